@@ -1,0 +1,20 @@
+"""The command line. Subcommands need no display."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+
+SUBCOMMANDS = ("inspect", "run", "compare", "convert", "render")
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    # The plain forms skip the parser, whose import would delay the window.
+    if len(arguments) <= 1 and not any(a in SUBCOMMANDS or a.startswith("-") for a in arguments):
+        from opscope.app.main import show_window
+
+        sys.exit(show_window(Path(arguments[0]) if arguments else None))
+    from opscope.app.cli.parser import run_command_line
+
+    sys.exit(run_command_line(arguments))

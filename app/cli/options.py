@@ -1,0 +1,45 @@
+"""The arguments that subcommands share."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from opscope.engine.errors import OpscopeError
+
+if TYPE_CHECKING:
+    from opscope.engine.session import Session
+
+FINDING = 1  # the exit status for an error in the graph, a stop on NaN or a difference
+
+ModelArgument = Annotated[Path, typer.Argument(help="An ONNX, OpenVINO IR or .tza file.")]
+ShapeOption = Annotated[
+    list[str] | None,
+    typer.Option("--shape", metavar="NAME=4,3,224,224", help="Set an input's shape. Repeatable."),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def open_session(model: Path, shapes: list[str] | None) -> Session:
+    """The model, settled, with its input shapes set."""
+    from opscope.engine.editing.values import SetInputShape
+    from opscope.engine.graph.shape_text import parse_shape
+    from opscope.engine.session import Session
+
+    session = Session.open(model)
+    for text in shapes or ():
+        name, equals, dims = text.rpartition("=")
+        if not equals:
+            raise OpscopeError(f"--shape takes NAME=SIZES, such as x=4,3,224,224, not '{text}'")
+        name = name if name in session.model.graph.inputs else name.strip()
+        session.apply(SetInputShape(name, parse_shape(dims)))
+    session.settle()
+    return session
+
+
+def printable(text: object) -> str:
+    """Text from a model, with the control characters that a terminal would obey spelled out."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda m: ascii(m[0])[1:-1], str(text))

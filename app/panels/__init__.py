@@ -1,0 +1,1 @@
+"""Docked panels. They talk through the document, and never import one another."""

@@ -1,0 +1,1 @@
+"""Runs and debugs the shown model, off the GUI thread."""

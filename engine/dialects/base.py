@@ -1,0 +1,75 @@
+"""What a file format's vocabulary provides."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from opscope.engine.graph.model import Model
+from opscope.engine.graph.node import Node, OpKey
+from opscope.engine.graph.tensor import Tensor, new_token
+from opscope.engine.ops.base import Op
+
+# A tensor's name, "" for an operand that is left out, or a literal made from an attribute.
+Operand: TypeAlias = str | Tensor
+
+
+class Binding:
+    """The operation that a node stands for, and its operands in the operation's order."""
+
+    __slots__ = ("fallback", "op", "operands", "token")
+
+    def __init__(self, op: Op, operands: Sequence[Operand], fallback: bool = False) -> None:
+        self.op, self.operands = op, tuple(operands)
+        self.fallback = fallback  # it runs on `onnx.reference`
+        self.token = new_token()
+
+
+@dataclass(frozen=True)
+class AttributeSpec:
+    """`kind` is int, float, string, tensor or graph, or one of those with an s."""
+
+    name: str
+    kind: str
+    default: Any = None
+    required: bool = False
+    choices: tuple[Any, ...] = ()
+    help: str = ""
+
+
+@dataclass(frozen=True)
+class PortSpec:
+    name: str
+    optional: bool = False
+    variadic: bool = False
+
+
+@dataclass(frozen=True)
+class OpSpec:
+    """What the palette and the inspector show of an operator."""
+
+    key: OpKey
+    inputs: tuple[PortSpec, ...]
+    outputs: tuple[PortSpec, ...]
+    attributes: tuple[AttributeSpec, ...] = ()
+    help: str = ""
+
+
+class Dialect(ABC):
+    @abstractmethod
+    def bind(self, node: Node, model: Model) -> Binding:
+        """Raises `UnsupportedError` for an unknown operator and `GraphError` for a malformed one.
+
+        It may read the model's functions and opsets, and nothing else of it: bindings are reused
+        by later revisions.
+        """
+
+    @abstractmethod
+    def spec(self, key: OpKey, model: Model) -> OpSpec | None:
+        """None for an unknown operator."""
+
+    @abstractmethod
+    def operators(self, model: Model) -> list[OpKey]:
+        """The operators that can be added to this model."""

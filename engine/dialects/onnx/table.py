@@ -1,0 +1,47 @@
+"""The table of ONNX spellings: for each domain and type, a function for each first version."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from opscope.engine.dialects.base import Binding, Operand, OpSpec
+from opscope.engine.errors import GraphError
+from opscope.engine.graph.node import Node, OpKey
+from opscope.engine.graph.tensor import Tensor
+from opscope.engine.ops.base import Op
+
+# Returning a bare operation means that its operands are the node's inputs.
+Bind: TypeAlias = Callable[[Node], Op | Binding]
+BindT = TypeVar("BindT", bound=Bind)
+
+BINDINGS: dict[tuple[str, str], dict[int, Bind]] = {}
+EXTRA_SPECS: dict[tuple[str, str], OpSpec] = {}  # for operators that `onnx.defs` does not know
+
+
+def binds(*types: str, since: int = 1, domain: str = "") -> Callable[[BindT], BindT]:
+    def register(function: BindT) -> BindT:
+        for op_type in types:
+            BINDINGS.setdefault((domain, op_type), {})[since] = function
+        return function
+
+    return register
+
+
+def find(key: OpKey) -> Bind | None:
+    versions = BINDINGS.get((key.domain, key.type), {})
+    since = max((version for version in versions if version <= key.version), default=None)
+    return None if since is None else versions[since]
+
+
+def required(node: Node, name: str) -> Any:
+    if name not in node.attributes:
+        raise GraphError(f"the attribute '{name}' is missing")
+    return node.attributes[name]
+
+
+def literal(node: Node, name: str, dtype: Any = np.int64) -> Operand:
+    """An attribute that later versions turned into an input, as that operand."""
+    return Tensor.of(node.attributes[name], dtype) if name in node.attributes else ""

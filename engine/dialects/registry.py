@@ -1,0 +1,51 @@
+"""Finds a node's dialect and remembers its binding."""
+
+from __future__ import annotations
+
+import importlib
+from functools import cache
+
+from opscope.engine.dialects.base import Binding, Dialect, OpSpec
+from opscope.engine.errors import GraphError, OpscopeError
+from opscope.engine.graph.model import Model
+from opscope.engine.graph.node import Node
+from opscope.engine.ops.evaluate import MALFORMED
+
+
+@cache
+def dialect(name: str) -> Dialect:
+    """The `DIALECT` of the module or package of that name, imported when a file first needs it."""
+    return importlib.import_module(f"opscope.engine.dialects.{name}").DIALECT
+
+
+def spec_of(node: Node, model: Model) -> OpSpec | None:
+    return dialect(node.op.dialect).spec(node.op, model)
+
+
+class Binder:
+    """Binds each node once, so that a binding's token can stand for it in result keys."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._bindings: dict[int, Binding] = {}
+
+    def for_model(self, model: Model) -> Binder:
+        """This binder, unless the revision changes what nodes mean."""
+        same = model.functions is self._model.functions and model.opsets == self._model.opsets
+        return self if same else Binder(model)
+
+    def bind(self, node: Node) -> Binding:
+        binding = self._bindings.get(node.token)
+        if binding is None:
+            try:
+                binding = dialect(node.op.dialect).bind(node, self._model)
+            except MALFORMED as error:
+                raise GraphError(f"its attributes or inputs are malformed ({error})") from error
+            self._bindings[node.token] = binding
+        return binding
+
+    def try_bind(self, node: Node) -> Binding | None:
+        try:
+            return self.bind(node)
+        except OpscopeError:
+            return None

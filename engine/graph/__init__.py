@@ -1,0 +1,1 @@
+"""The frozen graph and its vocabulary. Nothing here knows a file format or an operator."""

@@ -1,0 +1,1 @@
+"""numba kernels. They take arrays and numbers, and know nothing of graphs."""

@@ -1,0 +1,34 @@
+"""Conversions between the forms that a value takes in a run."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from opscope.engine.graph.stored import Array, Stored
+from opscope.engine.ops.context import Context
+
+NARROW_FLOATS = frozenset(
+    [np.dtype(np.float16)]
+    + [np.dtype(getattr(ml_dtypes, n)) for n in ml_dtypes.__all__ if n.startswith(("float", "bfl"))]
+)
+
+
+def is_float(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind == "f" or dtype in NARROW_FLOATS
+
+
+def plain(ctx: Context, value: Any) -> Any:
+    """The value in row-major order."""
+    if not isinstance(value, Stored):
+        return value
+    return ctx.derived(value, "plain", lambda: value.logical().copy())
+
+
+def convert_float(ctx: Context, value: Array | Stored, dtype: np.dtype[Any]) -> Array | Stored:
+    """Widen or round a float tensor, keeping its format."""
+    if isinstance(value, Stored):
+        return Stored(value.buffer.astype(dtype), value.layout._replace(dtype=dtype))
+    return ctx.derived(value, dtype, lambda: value.astype(dtype))

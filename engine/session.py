@@ -1,0 +1,119 @@
+"""One open model: its history, its analysis and what its runs have kept."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from opscope.engine.analysis.diagnostics import find_problems
+from opscope.engine.analysis.infer import Analysis, InnerGraphError
+from opscope.engine.analysis.invalidate import invalidate
+from opscope.engine.analysis.problem import Problem
+from opscope.engine.analysis.trace import Trace
+from opscope.engine.editing.base import Edit
+from opscope.engine.editing.history import History
+from opscope.engine.formats.detect import read_model
+from opscope.engine.graph.model import Model
+from opscope.engine.runtime.feeds import conform_feeds
+from opscope.engine.runtime.machine import Machine, RunOptions
+from opscope.engine.runtime.states import States
+from opscope.engine.runtime.store import Store
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """A session at one moment. It never changes, so any thread may read it."""
+
+    analysis: Analysis
+    path: Path | None
+    modified: bool
+    edits: tuple[Edit, ...]  # the whole history, undone edits included
+    position: int  # how many of them are applied
+
+    @property
+    def model(self) -> Model:
+        return self.analysis.model
+
+    @cached_property
+    def problems(self) -> list[Problem]:
+        return find_problems(self.analysis)
+
+    @cached_property
+    def faults(self) -> dict[int, str]:
+        """Where a run must stop. A fault inside a subgraph shows when the run gets there."""
+        return {
+            node_id: str(state.error)
+            for node_id, state in self.analysis.states.items()
+            if state.error
+            and node_id not in self.analysis.invalid
+            and not isinstance(state.error, InnerGraphError)
+        }
+
+
+class Session:
+    """One thread may edit while another runs: the two sides share only snapshots.
+
+    It opens unsettled. With `automatic` off, edits leave nodes invalid until `settle` asks.
+    """
+
+    def __init__(self, model: Model, path: Path | None = None) -> None:
+        self.history, self.path = History(model), path
+        self.automatic = True
+        self.store, self.states = Store(), States()
+        self._saved = model
+        self._publish(Analysis(model))
+
+    @classmethod
+    def open(cls, path: Path) -> Session:
+        return cls(read_model(path), path)
+
+    @property
+    def model(self) -> Model:
+        return self.snapshot.model
+
+    def apply(self, edit: Edit) -> Trace:
+        model = edit.apply(self.history.model)
+        analysis, trace = invalidate(self.snapshot.analysis, model, self.automatic)
+        self.history.push(edit, model)
+        self._publish(analysis)
+        return trace
+
+    def go_to(self, position: int) -> Trace:
+        """Undo or redo until `position` edits are applied."""
+        self.history.go_to(position)
+        analysis, trace = invalidate(self.snapshot.analysis, self.history.model, self.automatic)
+        self._publish(analysis)
+        return trace
+
+    def settle(self, ids: Iterable[int] | None = None) -> Trace:
+        """Recalculate these nodes and their invalid ancestors; by default, every invalid node."""
+        if not self.snapshot.analysis.invalid:
+            return Trace()
+        analysis, events = self.snapshot.analysis.settled(ids)
+        self._publish(analysis)
+        return Trace(settled=events)
+
+    def mark_saved(self, path: Path) -> None:
+        self.path, self._saved = path, self.history.model
+        self._publish(self.snapshot.analysis)
+
+    def machine(
+        self,
+        feeds: Mapping[str, Any],
+        fallback: bool = True,
+        batch_limit: int = 0,
+        snapshot: Snapshot | None = None,
+    ) -> Machine:
+        """A run of a snapshot, by default the latest, paused before its first node."""
+        snapshot = snapshot or self.snapshot
+        model, options = snapshot.model, RunOptions(fallback, batch_limit, snapshot.faults)
+        feeds = conform_feeds(model.graph, feeds)
+        return Machine(model, snapshot.analysis.binder, self.store, self.states, feeds, options)
+
+    def _publish(self, analysis: Analysis) -> None:
+        edits = tuple(revision.edit for revision in self.history.revisions if revision.edit)
+        modified = analysis.model is not self._saved
+        self.snapshot = Snapshot(analysis, self.path, modified, edits, self.history.position)

@@ -1,0 +1,30 @@
+import threading
+
+import pytest
+from PySide6.QtCore import QSettings
+
+from opscope.app.theme import theme
+from opscope.app.window import Window
+from tests.support.window import Driver
+
+
+@pytest.fixture
+def ui(qtbot, tmp_path, monkeypatch):
+    """A shown window with settings of its own, which must leave no thread and raise nothing."""
+    monkeypatch.setenv("OPSCOPE_STATE", str(tmp_path / "state"))
+    QSettings.setPath(QSettings.Format.IniFormat, QSettings.Scope.UserScope, str(tmp_path))
+    theme.apply(dark=False)
+    window = Window()
+    crashes = []
+    window.document.crashed.connect(crashes.append)
+    with qtbot.waitActive(window):
+        window.show()
+        window.activateWindow()
+    yield Driver(window, qtbot)
+    window.confirm_leaving = lambda proceed: proceed()
+    window.close()
+    window.document.shut_down(wait_seconds=60)
+    window.deleteLater()
+    assert not [t.name for t in threading.enumerate() if t.name.startswith("opscope-")]
+    if crashes:
+        raise crashes[0]
