@@ -1,7 +1,6 @@
 import threading
 
 import pytest
-from PySide6.QtCore import QSettings
 
 from opscope.app.theme import theme
 from opscope.app.window import Window
@@ -12,7 +11,6 @@ from tests.support.window import Driver
 def ui(qtbot, tmp_path, monkeypatch):
     """A shown window with settings of its own, which must leave no thread and raise nothing."""
     monkeypatch.setenv("OPSCOPE_STATE", str(tmp_path / "state"))
-    QSettings.setPath(QSettings.Format.IniFormat, QSettings.Scope.UserScope, str(tmp_path))
     theme.apply(dark=False)
     window = Window()
     crashes = []
