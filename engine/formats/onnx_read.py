@@ -37,6 +37,14 @@ def read_onnx(path: Path) -> Model:
     return model_from_proto(proto, path)
 
 
+def empty_model() -> Model:
+    opsets = [onnx.helper.make_opsetid("", 21)]
+    graph = onnx.GraphProto(name="main")
+    return model_from_proto(
+        onnx.ModelProto(ir_version=10, producer_name="Opscope", opset_import=opsets, graph=graph)
+    )
+
+
 def model_from_proto(proto: onnx.ModelProto, path: Path | None = None) -> Model:
     opsets = _opsets(proto.opset_import) or {"": 1}
     reader = _Reader(proto, TensorReader(path))

@@ -1,0 +1,107 @@
+"""The File menu: opening and closing models."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QEvent, QObject
+from PySide6.QtGui import QDropEvent
+from PySide6.QtWidgets import QFileDialog
+
+from opscope.app.actions.base import Command
+from opscope.app.settings import settings
+
+if TYPE_CHECKING:
+    from opscope.app.window import Window
+    from opscope.engine.session import Session
+
+_MODEL_SUFFIXES = (".onnx", ".xml", ".tza")
+_MODEL_FILTER = "Models (*.onnx *.xml *.tza *.ONNX *.XML *.TZA);;All files (*)"
+_RECENT_COUNT = 10
+
+
+def recent_files() -> list[Path]:
+    """The newest first."""
+    stored = settings().value("recent", [], list)
+    return [Path(path) for path in stored] if isinstance(stored, list) else []
+
+
+class _Opener(QObject):
+    def __init__(self, window: Window) -> None:
+        super().__init__(window)
+        self._window, self._document = window, window.document
+        self._recent_menu = window.commands.menu("File/Open recent", 2)
+        self._recent_menu.aboutToShow.connect(self._list_recent)
+        self._noted: Path | None = None
+        self._document.changed.connect(self._note_recent)
+        window.canvas.file_dropped.connect(self._dropped_on_canvas)
+        window.setAcceptDrops(True)
+        window.installEventFilter(self)
+
+    def choose(self) -> None:
+        folder = next((str(path.parent) for path in recent_files()), "")
+        name, _ = QFileDialog.getOpenFileName(self._window, "Open a model", folder, _MODEL_FILTER)
+        if name:
+            self._window.open_file(Path(name))
+
+    def new(self) -> None:
+        self._window.confirm_leaving(lambda: self._document.load(_empty_session, "New model"))
+
+    def close(self) -> None:
+        self._window.confirm_leaving(self._document.close)
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if not isinstance(event, QDropEvent):
+            return False
+        files = [url.toLocalFile() for url in event.mimeData().urls() if url.isLocalFile()]
+        if files:
+            event.acceptProposedAction()
+            if event.type() == QEvent.Type.Drop:
+                self._window.open_file(Path(files[0]))
+        return bool(files)
+
+    def _dropped_on_canvas(self, path: Path, _input: str | None) -> None:
+        # Any other file is data for an input.
+        if path.suffix.lower() in _MODEL_SUFFIXES:
+            self._window.open_file(path)
+
+    def _note_recent(self) -> None:
+        snapshot = self._document.snapshot
+        if snapshot and snapshot.path and snapshot.path != self._noted:
+            self._noted = snapshot.path
+            paths = dict.fromkeys([snapshot.path.absolute(), *recent_files()])
+            settings().setValue("recent", [str(path) for path in paths][:_RECENT_COUNT])
+
+    def _list_recent(self) -> None:
+        self._recent_menu.clear()
+        for path in recent_files():
+            action = self._recent_menu.addAction(str(path).replace("&", "&&"))
+            action.triggered.connect(lambda _=False, path=path: self._window.open_file(path))
+        if self._recent_menu.isEmpty():
+            self._recent_menu.addAction("No recent files").setEnabled(False)
+
+
+def _empty_session() -> Session:
+    from opscope.engine.formats.onnx_read import empty_model
+    from opscope.engine.session import Session
+
+    return Session(empty_model())
+
+
+def install(window: Window) -> None:
+    opener, document = _Opener(window), window.document
+    window.commands.add(
+        Command("file.new", "New", opener.new, "File", 0, "Ctrl+N", "file-outline"),
+        Command("file.open", "Open…", opener.choose, "File", 1, "Ctrl+O", "folder-open-outline", 0),
+        Command(
+            "file.close",
+            "Close",
+            opener.close,
+            "File",
+            80,
+            "Ctrl+W",
+            enabled=lambda: document.snapshot is not None,
+        ),
+        Command("file.quit", "Quit", window.close, "File", 90, "Ctrl+Q"),
+    )
