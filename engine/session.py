@@ -10,13 +10,15 @@ from typing import Any
 
 from opscope.engine.analysis.diagnostics import find_problems
 from opscope.engine.analysis.infer import Analysis, InnerGraphError
-from opscope.engine.analysis.invalidate import invalidate
+from opscope.engine.analysis.invalidate import invalidate, store_layout
 from opscope.engine.analysis.problem import Problem
 from opscope.engine.analysis.trace import Trace
 from opscope.engine.editing.base import Edit
 from opscope.engine.editing.history import History
 from opscope.engine.formats.detect import read_model
+from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.model import Model
+from opscope.engine.graph.node import Node
 from opscope.engine.runtime.feeds import conform_feeds
 from opscope.engine.runtime.machine import Machine, RunOptions
 from opscope.engine.runtime.states import States
@@ -95,6 +97,12 @@ class Session:
         analysis, events = self.snapshot.analysis.settled(ids)
         self._publish(analysis)
         return Trace(settled=events)
+
+    def store_layout(self, node: Node, layout: Layout | None, invalidate_users: bool) -> Trace:
+        """Set or recalculate one node's cached layout. It is no edit, so history is untouched."""
+        analysis, trace = store_layout(self.snapshot.analysis, node, layout, invalidate_users)
+        self._publish(analysis)
+        return trace
 
     def mark_saved(self, path: Path) -> None:
         self.path, self._saved = path, self.history.model

@@ -2,16 +2,179 @@
 
 from __future__ import annotations
 
-from opscope.engine.analysis.infer import Analysis
+from collections import Counter
+from collections.abc import Iterator
+
+from opscope.engine.analysis import repairs
+from opscope.engine.analysis.blame import trace_blame
+from opscope.engine.analysis.infer import Analysis, InnerGraphError
+from opscope.engine.analysis.pinned_batch import unpin_batch
 from opscope.engine.analysis.problem import Problem
+from opscope.engine.errors import GraphError
+from opscope.engine.graph.dims import differ
+from opscope.engine.graph.layout import Layout
+from opscope.engine.graph.node import Node
+from opscope.engine.graph.tensor import Tensor
+from opscope.engine.ops.primitives import MutableData, Power
+
+_MOST_TRACED = 50  # errors whose causes are traced; nobody reads further before fixing these
+_MOST_NAMED = 3
 
 
 def find_problems(analysis: Analysis) -> list[Problem]:
-    problems = []
-    for node in analysis.graph.sorted_nodes():
-        state = analysis.states.get(node.id)
-        if state and state.error:
-            problems.append(Problem("error", node.label, f"{node.label}: {state.error}"))
-        elif state and state.unsupported:
-            problems.append(Problem("warning", node.label, f"{node.label}: {state.unsupported}"))
-    return problems
+    """Errors first, in execution order. What an invalid node last said is not reported."""
+    checks = (
+        _node_errors, _cycles, _missing_outputs, _buffer_clashes, _unsupported, _missing_weights,
+        _stale_layouts, _unsorted, _repeated_names, _unused_powers,
+    )  # fmt: skip
+    problems = [problem for check in checks for problem in check(analysis)]
+    problems += [Problem("warning", None, note) for note in analysis.model.notes]
+    return sorted(problems, key=lambda problem: problem.severity != "error")
+
+
+def _node_errors(analysis: Analysis) -> Iterator[Problem]:
+    topology = analysis.graph.topology
+    failed = {i: state.error for i, state in analysis.states.items() if state.error}
+    ids = failed.keys() - analysis.invalid - topology.unordered
+    for count, node_id in enumerate(sorted(ids, key=topology.rank.__getitem__)):
+        yield _error(analysis, analysis.graph.nodes[node_id], failed[node_id], count < _MOST_TRACED)
+
+
+def _error(analysis: Analysis, node: Node, error: GraphError, traced: bool) -> Problem:
+    callers = []
+    while isinstance(error, InnerGraphError):
+        callers.append(node.label)
+        analysis, node = error.analysis, error.node
+        error = analysis.states[node.id].error or GraphError(str(error))
+    message = f"{_subject(node)}: {error}"
+    if not traced:
+        return Problem("error", node.label, message)
+    blame = trace_blame(analysis, node, error)
+    repair = None if callers else unpin_batch(analysis, node, blame)
+    path = (*reversed(blame.path), node.label, *callers)
+    return Problem("error", node.label, message, tuple(blame.causes), path, repair)
+
+
+def _cycles(analysis: Analysis) -> Iterator[Problem]:
+    graph = analysis.graph
+    if graph.topology.unordered:
+        looped = graph.topology.on_cycles()
+        labels = tuple(node.label for node in graph.nodes.values() if node.id in looped)
+        message = f"the graph has a cycle through {_some(labels)}"
+        yield Problem("error", labels[0], message, labels, labels)
+
+
+def _missing_outputs(analysis: Analysis) -> Iterator[Problem]:
+    for name in analysis.graph.outputs:
+        if not analysis.graph.defines(name):
+            yield Problem("error", None, f"nothing produces the output '{name}'")
+
+
+def _buffer_clashes(analysis: Analysis) -> Iterator[Problem]:
+    first: dict[str, tuple[Node, Layout]] = {}
+    for node in analysis.graph.nodes.values():
+        if node.type != "MutableData" or node.id in analysis.invalid or not node.outputs:
+            continue
+        binding, layout = analysis.binder.try_bind(node), analysis.layout(node.outputs[0])
+        if binding and layout and isinstance(binding.op, MutableData):
+            other, held = first.setdefault(binding.op.buffer, (node, layout))
+            if contradict(held, layout):
+                message = (
+                    f"{_subject(node)}: the buffer '{binding.op.buffer}' holds {held} at "
+                    f"'{other.label}', but {layout} here"
+                )
+                yield Problem("error", node.label, message, (other.label,))
+
+
+def _unsupported(analysis: Analysis) -> Iterator[Problem]:
+    seen = set()  # a function's nodes are analysed once for each call
+    for scope in analysis.nested():
+        for node_id, state in scope.states.items():
+            if state.unsupported and (node := scope.graph.nodes[node_id]).label not in seen:
+                seen.add(node.label)
+                yield Problem("warning", node.label, f"{_subject(node)}: {state.unsupported}")
+
+
+def _missing_weights(analysis: Analysis) -> Iterator[Problem]:
+    missing: dict[str, list[str]] = {}
+    for scope in analysis.nested():
+        for name, tensor in scope.graph.constants.items():
+            if tensor.missing:
+                missing.setdefault(tensor.missing, []).append(name)
+        for node in scope.graph.nodes.values():
+            if isinstance(value := node.attributes.get("value"), Tensor) and value.missing:
+                missing.setdefault(value.missing, []).extend(node.outputs)
+    for reason, names in missing.items():
+        yield Problem("warning", None, f"{reason}, so {_some(names)} cannot be read", tuple(names))
+
+
+def contradict(a: Layout, b: Layout) -> bool:
+    """Whether no tensor could have both layouts' type and size."""
+    if a.dtype is not None and b.dtype is not None and a.dtype != b.dtype:
+        return True
+    if a.shape is None or b.shape is None or a.shape == b.shape or a.container or b.container:
+        return False
+    return len(a.shape) != len(b.shape) or any(map(differ, a.shape, b.shape))
+
+
+def _stale_layouts(analysis: Analysis) -> Iterator[Problem]:
+    graph, stale = analysis.graph, {}
+    for name, stored in graph.declared.items():
+        found = analysis.layout(name)
+        is_valid = graph.topology.producer.get(name) not in analysis.invalid
+        if found and is_valid and contradict(stored, found):
+            stale[name] = found
+    if not stale:
+        return
+    name = min(stale, key=lambda n: graph.topology.rank.get(graph.topology.producer.get(n, 0), -1))
+    node, more = graph.producer(name), len(stale) - 1
+    message = f"the stored shape of '{name}' is stale: it says {graph.declared[name]}"
+    message += f", but the tensor is {stale[name]}"
+    message += f" ({more} more {'is' if more == 1 else 'are'} stale too)" if more else ""
+    label = node.label if node else None
+    yield Problem("warning", label, message, repair=repairs.update_stored_layouts(stale))
+
+
+def _unsorted(analysis: Analysis) -> Iterator[Problem]:
+    topology = analysis.graph.topology
+    if not topology.is_sorted and not topology.unordered:
+        message = "the nodes are not sorted: some come before the nodes that they read"
+        yield Problem("warning", None, message, repair=repairs.SORT_NODES)
+
+
+def _repeated_names(analysis: Analysis) -> Iterator[Problem]:
+    nodes = analysis.graph.nodes.values()
+    sharing: dict[str, list[str]] = {}
+    for node in nodes:
+        if node.name and node.name != node.label:
+            sharing.setdefault(node.name, []).append(node.label)
+    for name, labels in sharing.items():
+        if len(labels) > 1:
+            message = f"the node name '{name}' is repeated: {_some(labels)} share it"
+            yield Problem("warning", labels[0], message, tuple(labels), repair=repairs.RENAME_NODES)
+    if len(analysis.graph.topology.producer) != sum(len(node.outputs) for node in nodes):
+        for name, count in Counter(name for node in nodes for name in node.outputs).items():
+            if name and count > 1:
+                labels = [node.label for node in nodes if name in node.outputs]
+                message = f"the tensor name '{name}' is repeated: {_some(labels)} produce it"
+                yield Problem("warning", labels[-1], message, tuple(labels))
+
+
+def _unused_powers(analysis: Analysis) -> Iterator[Problem]:
+    graph = analysis.graph
+    for node_id, users in graph.topology.users.items():
+        if not users and set(graph.outputs).isdisjoint((node := graph.nodes[node_id]).outputs):
+            binding = analysis.binder.try_bind(node)
+            if binding and isinstance(binding.op, Power):
+                yield Problem("warning", node.label, f"{_subject(node)}: nothing reads its output")
+
+
+def _subject(node: Node) -> str:
+    return f"{node.type} '{node.label}'"
+
+
+def _some(names: tuple[str, ...] | list[str]) -> str:
+    quoted = [f"'{name}'" for name in names[:_MOST_NAMED]]
+    if len(names) > _MOST_NAMED:
+        quoted.append(f"{len(names) - _MOST_NAMED} more")
+    return " and ".join(filter(None, (", ".join(quoted[:-1]), quoted[-1])))

@@ -122,7 +122,8 @@ class Analysis:
         if state.blocked_by is not None:
             culprit = self.graph.nodes[state.blocked_by].label
             return Event(Outcome.BLOCKED, node.id, node.label, before, after, culprit)
-        outcome = Outcome.UNCHANGED if before == after else Outcome.CHANGED
+        same = before == after or _unpadded(before) == _unpadded(after)
+        outcome = Outcome.UNCHANGED if same else Outcome.CHANGED
         return Event(outcome, node.id, node.label, before, after)
 
     def recalculate(self, node: Node) -> bool:
@@ -226,3 +227,7 @@ def source_fact(graph: Graph, name: str) -> Fact:
 def _padded(fact: Fact, node: Node) -> Fact:
     padding = node.output_padding.merge(fact.layout.padding)
     return Fact(fact.layout._replace(padding=padding), fact.content, fact.reason)
+
+
+def _unpadded(layouts: tuple[Layout | None, ...]) -> list[Layout | None]:
+    return [layout and layout.without_padding() for layout in layouts]

@@ -6,7 +6,8 @@ import heapq
 from collections.abc import Iterable
 
 from opscope.engine.analysis.infer import Analysis, source_fact
-from opscope.engine.analysis.trace import Event, Invalidation, Trace
+from opscope.engine.analysis.trace import Event, Invalidation, Outcome, Trace
+from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.model import Model
@@ -28,6 +29,26 @@ def invalidate(old: Analysis, model: Model, settle: bool = True) -> tuple[Analys
     origins = [event for node in edited if (event := wave.start_at(node, old, edited))]
     settled = new.settle_in_place() if settle else []
     return new, Trace(sources, origins, wave.steps, settled)
+
+
+def store_layout(
+    old: Analysis, node: Node, layout: Layout | None, invalidate_users: bool
+) -> tuple[Analysis, Trace]:
+    """Put `layout` in the node's cache or, with None, recalculate it even if it is valid."""
+    new, settled = old.settled(old.graph.topology.dependencies[node.id])
+    before = new.layouts_of(node)
+    if layout is None:
+        new.recalculate(node)
+    else:
+        padding = (before[0].padding if before[0] else node.output_padding).merge(layout.padding)
+        new.recalculate(node)
+        new.facts[node.outputs[0]] = Fact(layout._replace(padding=padding))
+        new.dirty.update([node.id, *new.graph.topology.users[node.id]])
+    new.invalid.discard(node.id)
+    event, wave = new.event(node, before), _Wave(new)
+    if invalidate_users and event.outcome is not Outcome.UNCHANGED:
+        wave.spread(*node.outputs)
+    return new, Trace({}, [event], wave.steps, settled)
 
 
 def _edited_nodes(old: Analysis, new: Analysis) -> dict[Node, None]:
@@ -97,7 +118,7 @@ class _Wave:
         differs = analysis.recalculate(node)
         event = analysis.event(node, before)
         if differs and (
-            _unpadded(before) != _unpadded(event.after)
+            event.outcome is Outcome.CHANGED
             or state is None
             or state.summary != analysis.states[node.id].summary
             or self.reaches_a_size(self.topology.users[node.id], edited)
@@ -140,7 +161,3 @@ class _Wave:
                     heapq.heappush(queue, (rank[user], user))
         analysis.facts, analysis.states, analysis.dirty = trial.facts, trial.states, trial.dirty
         return False
-
-
-def _unpadded(layouts: tuple[Layout | None, ...]) -> list[Layout | None]:
-    return [layout and layout.without_padding() for layout in layouts]

@@ -48,6 +48,7 @@ class Node:
     subgraphs: Mapping[str, Graph] = field(default_factory=dict)
     origin: Any = None
     output_padding: Padding = NO_PADDING
+    memory_dependencies: frozenset[str] = frozenset()  # nodes it must not share a buffer with
     id: int = field(default_factory=new_token)
     token: int = field(default_factory=new_token, init=False)
 

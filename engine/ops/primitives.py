@@ -127,7 +127,7 @@ class Fill(Op):
     def _check_declared(port: Layout, shape: Shape, value: Fact) -> None:
         if port.dtype is not None and value.dtype is not None and port.dtype != value.dtype:
             raise GraphError(
-                f"expected a {port.type_name} value like its output, found {type_name(value.dtype)}",
+                f"its output is {port.type_name}, but its value is {type_name(value.dtype)}",
                 [(1, None)],
             )
         if port.shape is None:
