@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import cache
-
 import onnx
 
-from opscope.engine.dialects.base import AttributeSpec, Binding, Dialect, OpSpec, PortSpec
-from opscope.engine.dialects.onnx.table import BINDINGS, EXTRA_SPECS, find
+from opscope.engine.dialects.base import Binding, Dialect, OpSpec
+from opscope.engine.dialects.onnx.bodies import StandardBody, has_body
+from opscope.engine.dialects.onnx.fallback import bind_fallback
+from opscope.engine.dialects.onnx.functions import bind_call, function_spec
+from opscope.engine.dialects.onnx.specs import schema_of, standard_spec
+from opscope.engine.dialects.onnx.table import BINDINGS, find
 from opscope.engine.errors import GraphError, UnsupportedError
 from opscope.engine.graph.model import Model
 from opscope.engine.graph.node import Node, OpKey
@@ -16,23 +17,48 @@ from opscope.engine.graph.node import Node, OpKey
 
 class OnnxDialect(Dialect):
     def bind(self, node: Node, model: Model) -> Binding:
-        bind = find(node.op)
-        if bind is None:
-            raise UnsupportedError(f"the operator {node.op.domain}.{node.type} is unknown")
-        _check_inputs(node, _spec(node.op))
-        bound = bind(node)
-        return bound if isinstance(bound, Binding) else Binding(bound, node.inputs)
+        """By preference: the model's function, an operation, the standard's body, the fallback."""
+        if function := model.functions.get((node.op.domain, node.type)):
+            return bind_call(node, function, model)
+        try:
+            return _bind_native(node)
+        except UnsupportedError:
+            schema = schema_of(node.op)
+            if binding := schema and bind_fallback(node, schema):
+                return binding
+            raise
 
     def spec(self, key: OpKey, model: Model) -> OpSpec | None:
-        return _spec(key)
+        if function := model.functions.get((key.domain, key.type)):
+            return function_spec(key, function)
+        return standard_spec(key)
 
     def operators(self, model: Model) -> list[OpKey]:
         known = {(s.domain, s.name) for s in onnx.defs.get_all_schemas()} | BINDINGS.keys()
-        keys = (OpKey("onnx", d, name, model.opsets.get(d, 1)) for d, name in sorted(known))
-        return [key for key in keys if _spec(key)]
+        keys = (
+            OpKey("onnx", domain, name, model.opsets.get(domain, 1))
+            for domain, name in sorted(known | model.functions.keys())
+        )
+        return [key for key in keys if self.spec(key, model) and not _is_withdrawn(key)]
 
 
-def _check_inputs(node: Node, spec: OpSpec | None) -> None:
+def _bind_native(node: Node) -> Binding:
+    _check_ports(node, standard_spec(node.op))
+    if bind := find(node.op):
+        bound = bind(node)
+        return bound if isinstance(bound, Binding) else Binding(bound, node.inputs)
+    schema = schema_of(node.op)
+    if schema and has_body(schema) and not node.subgraphs:
+        return Binding(StandardBody(node, schema, _bind_native), node.inputs)
+    name = f"'{node.type}' of the domain '{node.op.domain}'" if node.op.domain else f"'{node.type}'"
+    if schema:
+        raise UnsupportedError(f"the operator {name} is not implemented")
+    if onnx.defs.has(node.type, node.op.domain):
+        raise UnsupportedError(f"the operator {name} does not exist in opset {node.op.version}")
+    raise UnsupportedError(f"the operator {name} is unknown")
+
+
+def _check_ports(node: Node, spec: OpSpec | None) -> None:
     if spec is None:
         return
     for slot, port in enumerate(spec.inputs):
@@ -42,28 +68,6 @@ def _check_inputs(node: Node, spec: OpSpec | None) -> None:
         raise GraphError(f"expected at most {len(spec.inputs)} inputs, found {len(node.inputs)}")
 
 
-@cache
-def _spec(key: OpKey) -> OpSpec | None:
-    if not onnx.defs.has(key.type, key.version, key.domain):
-        return EXTRA_SPECS.get((key.domain, key.type))
-    schema = onnx.defs.get_schema(key.type, key.version, key.domain)
-    option = onnx.defs.OpSchema.FormalParameterOption
-
-    def ports(parameters: Sequence[onnx.defs.OpSchema.FormalParameter]) -> tuple[PortSpec, ...]:
-        return tuple(
-            PortSpec(p.name, p.option != option.Single, p.option == option.Variadic)
-            for p in parameters
-        )
-
-    attributes = []
-    for name, attribute in schema.attributes.items():
-        stored = attribute.default_value
-        default = onnx.helper.get_attribute_value(stored) if stored.type else None
-        default = default.decode() if isinstance(default, bytes) else default
-        kind = onnx.AttributeProto.AttributeType.Name(int(attribute.type)).lower()  # type: ignore[call-overload]
-        attributes.append(
-            AttributeSpec(name, kind, default, attribute.required, (), attribute.description)
-        )
-    return OpSpec(
-        key, ports(schema.inputs), ports(schema.outputs), tuple(attributes), schema.doc or ""
-    )
+def _is_withdrawn(key: OpKey) -> bool:
+    schema = schema_of(key)
+    return schema is not None and schema.deprecated
