@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QApplication
 TEXT_PIXELS = 12
 SMALL_TEXT_PIXELS = 11
 ICON_PIXELS = 18
+ROW_PIXELS = 22
 SPACING = 8
 
 
