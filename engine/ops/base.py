@@ -12,7 +12,7 @@ from opscope.engine.graph.stored import Value
 from opscope.engine.graph.tensor import Tensor
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)  # so that a subclass with `eq=False` compares by identity
 class Op:
     """A frozen dataclass whose fields are its settings.
 
