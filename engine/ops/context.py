@@ -33,7 +33,8 @@ class Context:
         return self._allocate(tuple(shape), dtype)
 
     def random(self, seed: int | None = None) -> np.random.Generator:
-        return np.random.default_rng(self.seed if seed is None else seed % 2**64)
+        """A node's own seed stands in for its position; each loop iteration still differs."""
+        return np.random.default_rng(self.seed if seed is None else (seed % 2**64, *self.seed[1:]))
 
     def mark_constant(self, value: object) -> None:
         """Promise that this very object stays the same from run to run."""
