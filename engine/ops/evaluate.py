@@ -45,6 +45,11 @@ def run_op(op: Op, ctx: Context, values: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(outputs)
 
 
+def run_plain(op: Op, ctx: Context, *values: Any) -> Any:
+    """The first output, in row-major order. For an operation that builds on another."""
+    return plain(ctx, run_op(op, ctx, values)[0])
+
+
 def _run_composite(op: Composite, ctx: Context, operands: Sequence[Any]) -> Any:
     def apply(inner: Op, *args: Any, outputs: int = 1) -> Any:
         values = [x.array if isinstance(x, Tensor) else x for x in args]
