@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from opscope.engine.errors import GraphError
 from opscope.engine.graph.dims import Dim, Shape, Unknown, format_shape, maximum
-from opscope.engine.graph.layout import type_name
+from opscope.engine.graph.fact import Fact
+from opscope.engine.graph.layout import Layout, type_name
 
 
 def axis_index(axis: int, rank: int, operand: int = 0) -> int:
@@ -17,6 +18,46 @@ def axis_index(axis: int, rank: int, operand: int = 0) -> int:
             f"axis {axis} does not exist in a tensor of rank {rank}", [(operand, None)]
         )
     return axis % rank
+
+
+def distinct_axes(axes: Iterable[int], rank: int, operand: int = 0) -> list[int]:
+    found = [axis_index(axis, rank, operand) for axis in axes]
+    if len(set(found)) < len(found):
+        raise GraphError(f"the axes {found} name an axis twice", [(operand, None)])
+    return found
+
+
+def one_of(value: Any, choices: Collection[Any], what: str) -> None:
+    if value not in choices:
+        raise GraphError(f"expected {what} among {', '.join(map(str, choices))}, found '{value}'")
+
+
+def single(values: Sequence[Any], what: str, operand: int) -> Any:
+    """The only element of an operand."""
+    if len(values) != 1:
+        raise GraphError(f"expected one value as {what}, found {len(values)}", [(operand, None)])
+    return values[0]
+
+
+def not_negative(sizes: Iterable[Dim], what: str, operand: int) -> None:
+    for size in sizes:
+        if isinstance(size, int) and size < 0:
+            raise GraphError(f"expected {what} of at least 0, found {size}", [(operand, None)])
+
+
+def integers(array: Any) -> list[int]:
+    """What `Fact.sizes` is to a shape rule, for a run."""
+    return [int(value) for value in array.ravel().tolist()]
+
+
+def replaced(shape: Sequence[Any], axis: int, *sizes: Any) -> tuple[Any, ...]:
+    """The shape with any number of sizes in place of one axis."""
+    return (*shape[:axis], *sizes, *shape[axis + 1 :])
+
+
+def same_size(x: Fact, dtype: Any = None) -> Fact:
+    """A plain tensor of the operand's size, even if that is unknown, and by default its type."""
+    return Fact(Layout(x.dtype if dtype is None else dtype, x.layout.shape), None, x.reason)
 
 
 def common_type(*operands: Any, first: int = 0) -> Any:
