@@ -65,6 +65,13 @@ class Commands(QObject):
         self._recolour()
         self.refresh()
 
+    def in_menu_order(self) -> list[Command]:
+        def place(command: Command) -> tuple[int, int]:
+            top = command.menu.partition("/")[0]
+            return MENUS.index(top) if top else len(MENUS), command.order
+
+        return sorted(self.records.values(), key=place)
+
     def refresh(self) -> None:
         for key, command in self.records.items():
             if command.enabled:

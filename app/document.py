@@ -140,11 +140,17 @@ class Document(QObject):
         if reveal:
             self.reveal_requested.emit()
 
+    def select_name(self, name: str, prefer_tensor: bool = False) -> None:
+        """Select and reveal a node by its name or, failing that, a tensor."""
+        nodes = () if prefer_tensor or self.shown is None else self.shown.model.walk()
+        node = next((node for _, node in nodes if node.label == name), None)
+        self.select(Selection((node.id,)) if node else Selection(tensor=name), reveal=True)
+
     def mark(self, **changes: Any) -> None:
         self.marks = replace(self.marks, **changes)
         self.marks_changed.emit()
 
-    def report(self, error: Exception) -> None:
+    def report(self, error: BaseException) -> None:
         if isinstance(error, OpscopeError):
             self.message.emit(Message("error", str(error)))
         else:

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from PySide6.QtGui import QIcon
 from PySide6.QtWidgets import QApplication
 
+from opscope.app.settings import THEMES, chosen_theme
 from opscope.app.theme import theme
 from opscope.app.window import Window
+from opscope.resources import ICON
 
 if TYPE_CHECKING:
     from opscope.engine.session import Session
@@ -20,10 +24,16 @@ def show_window(model: Path | None, read: Callable[[], Session] | None = None) -
     """`read` opens the model in some other way than the usual."""
     # Workers hold the GIL between kernels; by default the GUI thread would wait 5 ms each time.
     sys.setswitchinterval(0.001)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl+C in the terminal ends it
     application = QApplication(sys.argv[:1])
     application.setApplicationName("Opscope")
-    theme.apply()
+    application.setDesktopFileName("opscope")
+    application.setWindowIcon(QIcon(str(ICON)))
+    theme.apply(THEMES[chosen_theme()])
+    application.styleHints().colorSchemeChanged.connect(lambda: theme.apply(THEMES[chosen_theme()]))
     window = Window()
+    # An exception in a slot must not end the program, or the user's edits would go with it.
+    sys.excepthook = lambda _, error, __: window.document.report(error)
     window.show()
     if model and read:
         window.document.load(read, f"Opening {model.name}")

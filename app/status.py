@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QFrame, QHBoxLayout, QProgressBar, QPushButton, QW
 from opscope.app.document import Document, Message
 from opscope.app.jobs import Job
 from opscope.app.theme import SPACING
-from opscope.app.widgets import icon_button, label
+from opscope.app.widgets import button, icon_button, label
 
 _PROGRESS_STEPS = 1000
 
@@ -40,11 +40,10 @@ class Banner(QFrame):
         self.setProperty("level", message.level)
         self.style().polish(self)
         for title, action in message.buttons:
-            button = QPushButton(title.replace("&", "&&"))
-            button.clicked.connect(self.hide)
-            button.clicked.connect(lambda _=False, action=action: action())
-            self._row.insertWidget(self._row.count() - 1, button)
-            self.buttons.append(button)
+            choice = button(title, self.hide)
+            choice.clicked.connect(lambda _=False, action=action: action())
+            self._row.insertWidget(self._row.count() - 1, choice)
+            self.buttons.append(choice)
 
 
 class Progress(QWidget):

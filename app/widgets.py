@@ -5,8 +5,17 @@ from __future__ import annotations
 import html
 from collections.abc import Callable
 
-from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QLabel, QStackedWidget, QToolButton, QWidget
+from PySide6.QtCore import QSize, Qt
+from PySide6.QtGui import QColor, QPainter, QPaintEvent
+from PySide6.QtWidgets import (
+    QAbstractButton,
+    QLabel,
+    QPushButton,
+    QSizePolicy,
+    QStackedWidget,
+    QToolButton,
+    QWidget,
+)
 
 from opscope.app.theme import SPACING, theme
 
@@ -26,12 +35,49 @@ def tooltip(text: str) -> str:
     return f"<p style='white-space:pre-wrap'>{html.escape(text)}</p>"
 
 
+def button(text: str, clicked: Callable[[], object], primary: bool = False) -> QPushButton:
+    widget = QPushButton(text.replace("&", "&&"))
+    widget.setProperty("primary", primary)
+    widget.clicked.connect(lambda: clicked())
+    return widget
+
+
+class Link(QAbstractButton):
+    """A name that leads somewhere. It shortens itself to fit, keeping both ends."""
+
+    def __init__(self, text: str, clicked: Callable[[], object]) -> None:
+        super().__init__()
+        self.shown = text
+        self.setAccessibleName(text)
+        self.setToolTip(tooltip(text))
+        self.setCursor(Qt.CursorShape.PointingHandCursor)
+        self.setAttribute(Qt.WidgetAttribute.WA_Hover)
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
+        self.clicked.connect(lambda: clicked())
+
+    def sizeHint(self) -> QSize:
+        metrics = self.fontMetrics()
+        return QSize(metrics.horizontalAdvance(self.shown) + 2, metrics.height() + 2)
+
+    def minimumSizeHint(self) -> QSize:
+        return QSize(SPACING, self.sizeHint().height())
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        painter, style = QPainter(self), self.font()
+        style.setUnderline(self.underMouse() or self.hasFocus())
+        painter.setFont(style)
+        painter.setPen(QColor(theme.colours.accent))
+        text = self.fontMetrics().elidedText(self.shown, Qt.TextElideMode.ElideMiddle, self.width())
+        flags = Qt.AlignmentFlag.AlignVCenter | Qt.TextFlag.TextSingleLine
+        painter.drawText(self.rect(), flags, text)
+
+
 def icon_button(icon: str, tip: str, clicked: Callable[[], object]) -> QToolButton:
-    button = _IconButton(icon)
-    button.setToolTip(tip)
-    button.setAccessibleName(tip)
-    button.clicked.connect(lambda: clicked())
-    return button
+    widget = _IconButton(icon)
+    widget.setToolTip(tip)
+    widget.setAccessibleName(tip)
+    widget.clicked.connect(lambda: clicked())
+    return widget
 
 
 class _IconButton(QToolButton):

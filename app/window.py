@@ -5,16 +5,16 @@ from __future__ import annotations
 import importlib
 import pkgutil
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import QByteArray, Signal
 from PySide6.QtGui import QCloseEvent
 from PySide6.QtWidgets import (
     QDockWidget,
     QLabel,
     QMainWindow,
     QStackedWidget,
-    QTabWidget,
     QVBoxLayout,
     QWidget,
 )
@@ -23,21 +23,14 @@ from opscope.app import actions
 from opscope.app.actions.base import Command
 from opscope.app.canvas.view import GraphView
 from opscope.app.commands import Commands
+from opscope.app.docks import DockArrangement
 from opscope.app.document import Document
 from opscope.app.running.runner import Runner
+from opscope.app.settings import settings
 from opscope.app.status import Banner, Progress
 from opscope.app.theme import SPACING
 from opscope.app.welcome import WelcomePage
 from opscope.app.widgets import label
-
-_Area = Qt.DockWidgetArea
-# Each group shares a set of tabs.
-_PANEL_GROUPS = (
-    (_Area.LeftDockWidgetArea, ("Inputs", "Outline", "Palette", "History")),
-    (_Area.RightDockWidgetArea, ("Inspector", "Summary")),
-    (_Area.RightDockWidgetArea, ("Tensor",)),
-    (_Area.BottomDockWidgetArea, ("Problems", "Changes", "Steps", "Memory", "Passes", "Compare")),
-)
 
 
 class Window(QMainWindow):
@@ -49,20 +42,20 @@ class Window(QMainWindow):
         self.commands = Commands(self)
         self.runner = Runner(self.document)
         self.canvas = GraphView(self.document)
-        self.welcome = WelcomePage(self.open_file)
+        self.welcome = WelcomePage(self.open_file, lambda key: self.commands.actions[key].trigger())
         self.banner, self.progress = Banner(self.document), Progress(self.document)
         self.panels: dict[str, QWidget] = {}
         self.docks: dict[str, QDockWidget] = {}
         # Asked before the model is replaced or closed; it calls its argument to go ahead.
         self.confirm_leaving: Callable[[Callable[[], object]], object] = lambda proceed: proceed()
         self._may_close = False
-        self._hidden_docks: list[QDockWidget] = []
         self._status_fields: dict[int, QLabel] = {}
         self._build_centre()
         for module in pkgutil.iter_modules(actions.__path__):
             area = importlib.import_module(f"{actions.__name__}.{module.name}")
             getattr(area, "install", lambda _: None)(self)
-        self._arrange_panels()
+        self._arrangement = DockArrangement(self, self.docks)
+        self._add_panel_commands()
         self.commands.build()
         for _, field in sorted(self._status_fields.items()):
             self.statusBar().addWidget(field)
@@ -72,7 +65,9 @@ class Window(QMainWindow):
         document.changed.connect(self._show_title)
         for signal in (document.shown_changed, document.selection_changed, document.marks_changed):
             signal.connect(self.commands.refresh)
-        self.resize(1366, 768)
+        geometry = settings().value("window/geometry")
+        if not isinstance(geometry, QByteArray) or not self.restoreGeometry(geometry):
+            self.resize(1366, 768)
         self._show_page()
         self._show_title()
 
@@ -80,7 +75,7 @@ class Window(QMainWindow):
         self.confirm_leaving(lambda: self.document.open(path))
 
     def add_panel(self, title: str, widget: QWidget) -> None:
-        """`title` is one of those in `_PANEL_GROUPS`."""
+        """`title` is one of those that `docks.py` places."""
         dock = QDockWidget(title, self)
         dock.setObjectName(title)
         dock.setWidget(widget)
@@ -99,9 +94,12 @@ class Window(QMainWindow):
         return field
 
     def closeEvent(self, event: QCloseEvent) -> None:
-        self.confirm_leaving(self._allow_closing) if not self._may_close else None
+        if not self._may_close:
+            self.confirm_leaving(self._allow_closing)
         event.setAccepted(self._may_close)
         if self._may_close:
+            self._arrangement.remember()
+            settings().setValue("window/geometry", self.saveGeometry())
             self.closing.emit()
             self.document.shut_down(wait_seconds=2)
 
@@ -121,24 +119,30 @@ class Window(QMainWindow):
         self.centre_column.addWidget(self._pages, 1)
         self.setCentralWidget(centre)
 
-    def _arrange_panels(self) -> None:
-        self.setTabPosition(_Area.AllDockWidgetAreas, QTabWidget.TabPosition.North)
-        self.setCorner(Qt.Corner.BottomRightCorner, _Area.RightDockWidgetArea)
-        for area, titles in _PANEL_GROUPS:
-            docks = [self.docks[title] for title in titles if title in self.docks]
-            for dock in docks:
-                self.addDockWidget(area, dock)
-                if dock is not docks[0]:
-                    self.tabifyDockWidget(docks[0], dock)
-                title = dock.windowTitle()
-                show = lambda title=title: self.show_panel(title, focus=True)  # noqa: E731
-                self.commands.add(Command(f"panel.{title}", title, show, "View/Panels", 90))
-            if docks:
-                docks[0].raise_()
+    def _add_panel_commands(self) -> None:
+        def is_open() -> bool:
+            return self.document.snapshot is not None
+
+        for title in self.docks:
+            show = partial(self.show_panel, title, focus=True)
+            self.commands.add(
+                Command(f"panel.{title}", title, show, "View/Panels", 90, enabled=is_open)
+            )
+        self.commands.add(
+            Command(
+                "panel.canvas", "Go to the canvas", self.canvas.setFocus, "View/Panels", 100, "F6",
+                enabled=is_open,
+            ),
+            Command(
+                "panel.reset", "Reset the arrangement", self._arrangement.reset, "View/Panels", 101,
+                enabled=is_open,
+            ),
+        )  # fmt: skip
 
     def _show_page(self) -> None:
         is_open = self.document.snapshot is not None
         self._pages.setCurrentWidget(self.canvas if is_open else self.welcome)
+        self._arrangement.set_shown(is_open)
         if is_open:
             self.canvas.setFocus()
 

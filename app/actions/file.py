@@ -10,7 +10,7 @@ from PySide6.QtGui import QDropEvent
 from PySide6.QtWidgets import QFileDialog
 
 from opscope.app.actions.base import Command
-from opscope.app.settings import settings
+from opscope.app.settings import recent_files, settings
 
 if TYPE_CHECKING:
     from opscope.app.window import Window
@@ -19,12 +19,6 @@ if TYPE_CHECKING:
 _MODEL_SUFFIXES = (".onnx", ".xml", ".tza")
 _MODEL_FILTER = "Models (*.onnx *.xml *.tza *.ONNX *.XML *.TZA);;All files (*)"
 _RECENT_COUNT = 10
-
-
-def recent_files() -> list[Path]:
-    """The newest first."""
-    stored = settings().value("recent", [], list)
-    return [Path(path) for path in stored] if isinstance(stored, list) else []
 
 
 class _Opener(QObject):

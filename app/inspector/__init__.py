@@ -1,0 +1,1 @@
+"""The Inspector: whatever is selected, with its editable settings."""

@@ -1,0 +1,135 @@
+"""The Inspector's page of a node."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from PySide6.QtWidgets import QFileDialog, QSpinBox
+
+from opscope.app.inspector.fields import attribute_editor
+from opscope.app.inspector.page import Page
+from opscope.app.inspector.subject import Subject
+from opscope.app.widgets import button, icon_button, label, tooltip
+from opscope.engine.dialects.base import AttributeSpec, PortSpec
+from opscope.engine.editing.memory import AttachMemory
+from opscope.engine.editing.names import RenameNode
+from opscope.engine.editing.values import ApplyRepair, SetAttribute
+from opscope.engine.graph.tensor import Tensor
+from opscope.engine.ops.primitives import MutableData
+from opscope.engine.runtime.feed_files import read_array
+
+if TYPE_CHECKING:
+    from opscope.app.window import Window
+
+_FLAGS = ("constant", "in data flow", "output", "can share buffer")
+_LONGEST_HELP = 1200
+
+
+class NodePage(Page):
+    def __init__(self, window: Window, subject: Subject) -> None:
+        super().__init__(window, subject)
+        assert subject.node is not None and subject.description is not None
+        self._node = node = subject.node
+        spec, topology = subject.spec, self.graph.topology
+        heading = label(node.type, "heading")
+        heading.setMinimumWidth(1)
+        heading.setToolTip(tooltip(spec.help.strip()[:_LONGEST_HELP]) if spec and spec.help else "")
+        self.wide(heading, label(f"{node.op.domain} v{node.op.version}".strip(), "muted"))
+        name = self.field("name", node.name, self._rename)
+        name.setPlaceholderText(node.label)
+        self.row("Name", name)
+        self._add_state()
+        self._add_attributes()
+        self._add_primitive_controls()
+        self.list_tensors("Inputs", _ports(spec.inputs if spec else (), node.inputs))
+        self.list_tensors("Outputs", _ports(spec.outputs if spec else (), node.outputs))
+        self.list_nodes("Users", [self.graph.nodes[i] for i in topology.users.get(node.id, ())])
+        self.section("Program node")
+        if layout := next(iter(self.scope.layouts_of(node)), None):
+            self.layout_rows(layout)
+        self.row("Flags", ", ".join(f for f in _FLAGS if subject.description[f]) or "none")
+        self.row("Kernel", subject.description["implementation"])
+        self.add_description()
+
+    def _add_state(self) -> None:
+        state = self.scope.states.get(self._node.id)
+        if self._node.id in self.scope.invalid and self.graph is self.scope.model.graph:
+            self.text("Its layout is invalid. What shows here is the cached one.", "warning")
+            settle = button("Recalculate", partial(self.document.settle, [self._node.id]), True)
+            settle.setObjectName("recalculate")
+            self.wide(settle)
+        elif state and state.blocked_by is not None:
+            self.row("Blocked by", self.node_link(self.graph.nodes[state.blocked_by]))
+        for problem in self.subject.problems:
+            self.text(problem.message, problem.severity)
+            if problem.repair and self.editable:
+                edit = ApplyRepair(problem.message, problem.repair)
+                repair = button("Repair", partial(self.document.apply, edit), primary=True)
+                repair.setToolTip(tooltip(problem.repair.title))
+                self.wide(repair)
+
+    def _add_attributes(self) -> None:
+        node, spec = self._node, self.subject.spec
+        known = {a.name: a for a in (spec.attributes if spec else ()) if "graph" not in a.kind}
+        others = [AttributeSpec(name, "") for name in node.attributes if name not in known]
+        rows = sorted([*known.values(), *others], key=lambda a: a.name not in node.attributes)
+        if rows or node.subgraphs:
+            self.section("Attributes")
+        for attribute in rows:
+            value, commit = node.attributes.get(attribute.name), partial(self._set, attribute.name)
+            if value is None and "tensor" in attribute.kind:
+                continue
+            editor = attribute_editor(attribute, value, commit)
+            editor.setEnabled(self.editable)
+            editor.setToolTip(tooltip(attribute.help) if attribute.help else "")
+            reset = icon_button("restore", "Back to the default", partial(commit, None))
+            policy = reset.sizePolicy()
+            policy.setRetainSizeWhenHidden(True)
+            reset.setSizePolicy(policy)
+            self.row(attribute.name, editor, reset, tip=attribute.help)
+            reset.setVisible(self.editable and value is not None and not attribute.required)
+        for key, graph in node.subgraphs.items():
+            self.row(key, f"a subgraph of {len(graph.nodes):,} nodes")
+
+    def _add_primitive_controls(self) -> None:
+        binding, runner = self.scope.binder.try_bind(self._node), self.main.runner
+        if binding and isinstance(binding.op, MutableData) and self.editable:
+            self.section("Buffer")
+            reset = button("Reset", runner.reset_state)
+            reset.setObjectName("reset")
+            reset.setToolTip("Fill every mutable buffer again")
+            attach = button("Attach array…", self._attach)
+            attach.setObjectName("attach")
+            self.wide(attach, reset)
+        elif binding and binding.op.limits_batch:
+            self.section("Dynamic batch")
+            limit = QSpinBox(maximum=2**30, specialValueText="all items", keyboardTracking=False)
+            limit.setObjectName("batch_limit")
+            limit.setValue(runner.batch_limit)
+            limit.valueChanged.connect(runner.set_batch_limit)
+            self.row("Limit", limit, tip="Later items keep their old contents.")
+
+    def _set(self, name: str, value: Any) -> None:
+        node = self._node.label
+        self.edit(lambda: SetAttribute(node, name, value))
+
+    def _rename(self, new: str) -> None:
+        node = self._node.label
+        self.edit(lambda: RenameNode(node, new.strip()))
+
+    def _attach(self) -> None:
+        node = self._node.label
+        name, _ = QFileDialog.getOpenFileName(self.main, "Attach an array", "", "Arrays (*.npy)")
+        if name:
+            self.edit(lambda: AttachMemory(node, Tensor.of(read_array(Path(name)))))
+
+
+def _ports(specs: Sequence[PortSpec], names: Sequence[str]) -> Iterator[tuple[str, str]]:
+    captions = (spec.name for spec in specs if not spec.variadic)
+    numbered = itertools.chain(captions, itertools.repeat(""))
+    for slot, (caption, name) in enumerate(zip(numbered, names, strict=False)):
+        yield caption or str(slot), name

@@ -1,0 +1,67 @@
+"""The Inspector's dock."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QTimer
+
+from opscope.app.form import FormView
+from opscope.app.jobs import Job
+from opscope.app.marks import Selection
+from opscope.app.widgets import Panel
+
+if TYPE_CHECKING:
+    from opscope.app.inspector.subject import Subject
+    from opscope.app.window import Window
+
+
+class Inspector(Panel):
+    def __init__(self, window: Window) -> None:
+        super().__init__("Open a model to inspect its nodes and tensors.")
+        self._window, self._document = window, window.document
+        self._view = FormView()
+        self._selection: Selection | None = None  # that of the page on show
+        self._kernel = ""
+        # An edit signals several times, and one page is enough.
+        self._soon = QTimer(self, singleShot=True, interval=0)
+        self._soon.timeout.connect(self._look_up)
+        self._document.shown_changed.connect(lambda: self._soon.start())
+        self._document.selection_changed.connect(self._soon.start)
+        window.runner.changed.connect(self._follow_kernel)
+
+    def _selected_kernel(self) -> str:
+        nodes = self._document.selection.nodes
+        return self._window.runner.kernel_of(nodes[0]) if len(nodes) == 1 else ""
+
+    def _follow_kernel(self) -> None:
+        if self._selected_kernel() != self._kernel:
+            self._soon.start()
+
+    def _look_up(self) -> None:
+        shown, selection = self._document.shown, self._document.selection
+        self._kernel = kernel = self._selected_kernel()
+        if shown is None:
+            self.show_hint()
+            return
+
+        def work(_: Job) -> Subject:
+            # Imported here, so that the GUI thread finds the pages' engine modules loaded.
+            from opscope.app.inspector import node_page, subject  # noqa: F401
+
+            return subject.look_up(shown, selection, kernel)
+
+        def done(subject: Subject) -> None:
+            if shown is self._document.shown and selection == self._document.selection:
+                self._show(subject, selection)
+
+        self._document.model_worker.submit(work, done, key="inspect")
+
+    def _show(self, subject: Subject, selection: Selection) -> None:
+        from opscope.app.inspector.node_page import NodePage
+        from opscope.app.inspector.page import ModelPage, TensorPage
+
+        page = NodePage if subject.node else ModelPage if subject.tensor is None else TensorPage
+        self._view.show_form(page(self._window, subject), selection == self._selection)
+        self._selection = selection
+        self.show_content(self._view)

@@ -1,0 +1,43 @@
+"""Looks up what the Inspector shows. It runs on a worker, as some of it walks the whole graph."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from opscope.app.marks import Selection
+from opscope.engine.analysis.infer import Analysis
+from opscope.engine.analysis.problem import Problem
+from opscope.engine.analysis.program_node import describe, locate
+from opscope.engine.dialects.base import OpSpec
+from opscope.engine.dialects.registry import spec_of
+from opscope.engine.graph.node import Node
+from opscope.engine.session import Snapshot
+
+
+class Subject(NamedTuple):
+    """A node, a tensor or, with neither, the model. `scope` is the graph that holds it."""
+
+    scope: Analysis
+    node: Node | None = None
+    tensor: str | None = None
+    spec: OpSpec | None = None
+    description: dict[str, Any] | None = None
+    problems: tuple[Problem, ...] = ()
+
+
+def look_up(snapshot: Snapshot, selection: Selection, kernel: str) -> Subject:
+    analysis, name = snapshot.analysis, selection.tensor
+    if name is not None:
+        scope = next((s for s in analysis.nested() if s.graph.defines(name)), None)
+        if scope is None:
+            return Subject(analysis)
+        is_source = scope.graph.producer(name) is None
+        return Subject(scope, None, name, None, describe(scope, name) if is_source else None)
+    nodes = snapshot.model.walk() if len(selection.nodes) == 1 else ()
+    node = next((node for _, node in nodes if node.id == selection.nodes[0]), None)
+    if node is None:
+        return Subject(analysis)
+    scope, _ = locate(analysis, node.label)
+    problems = tuple(problem for problem in snapshot.problems if problem.node == node.label)
+    description = describe(analysis, node.label, kernel)
+    return Subject(scope, node, None, spec_of(node, snapshot.model), description, problems)
