@@ -7,9 +7,14 @@ from opscope.engine.graph.dims import Unknown
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.layout import Layout
 
+EMPTY = "the sequence is empty"  # the reason of a fact that any claim about its elements fits
+
 
 def either(a: Fact, b: Fact, reason: str) -> Fact:
     """What is true of both. Where they differ, `reason` says why it is unknown."""
+    for one, other in ((a, b), (b, a)):
+        if one.reason == EMPTY and one.layout.container == other.layout.container == "sequence":
+            return other
     if a.same_as(b):
         return in_container(a, a.layout.container, keep_content=True)
     first, second = a.layout, b.layout

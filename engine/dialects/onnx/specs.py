@@ -12,7 +12,8 @@ from opscope.engine.dialects.base import AttributeSpec, OpSpec, PortSpec
 from opscope.engine.dialects.onnx.protos import attribute_value
 from opscope.engine.dialects.onnx.table import EXTRA_SPECS
 from opscope.engine.dialects.onnx.types import DTYPES
-from opscope.engine.graph.node import OpKey
+from opscope.engine.errors import GraphError
+from opscope.engine.graph.node import Node, OpKey
 
 _TYPE_ATTRIBUTES = {"to", "dtype", "output_dtype", "output_datatype"}
 _FLAGS = """
@@ -55,6 +56,9 @@ _WORDS = {
     "aggregate_function": "SUM AVERAGE MIN MAX",
     "kernel_type": "LINEAR POLY RBF SIGMOID",
     "Normalizer.norm": "MAX L1 L2",
+    "cast_to": "TO_FLOAT TO_INT64 TO_STRING",
+    "map_form": "DENSE SPARSE",
+    "Momentum.mode": "standard nesterov",
 }
 
 
@@ -80,6 +84,20 @@ def standard_spec(key: OpKey) -> OpSpec | None:
     return OpSpec(
         key, _ports(schema.inputs), _ports(schema.outputs), tuple(attributes), schema.doc or ""
     )
+
+
+def setting(node: Node, name: str) -> Any:
+    """The attribute, or its default in the node's opset; None if it has neither."""
+    spec = standard_spec(node.op)
+    known = next((x for x in (spec.attributes if spec else ()) if x.name == name), None)
+    if known is None:
+        return node.attributes.get(name)
+    value = node.attributes.get(name, known.default)
+    if value is None and known.required:
+        raise GraphError(f"the attribute '{name}' is missing")
+    if known.kind == "string" and known.choices and value not in known.choices:
+        raise GraphError(f"expected one of {', '.join(known.choices)} as '{name}', found '{value}'")
+    return value
 
 
 def _ports(parameters: Sequence[onnx.defs.OpSchema.FormalParameter]) -> tuple[PortSpec, ...]:

@@ -1,0 +1,63 @@
+"""String operators and TfIdfVectorizer."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from opscope.engine.dialects.onnx.specs import setting
+from opscope.engine.dialects.onnx.table import binds, required
+from opscope.engine.errors import GraphError, UnsupportedError
+from opscope.engine.graph.node import Node
+from opscope.engine.ops import strings
+from opscope.engine.ops.base import Op
+
+
+@binds("StringConcat")
+def string_concat(node: Node) -> Op:
+    return strings.StringConcat()
+
+
+@binds("RegexFullMatch")
+def regex_full_match(node: Node) -> Op:
+    try:  # the standard names RE2, whose \w, \d and \s know only ASCII
+        return strings.RegexFullMatch(re.compile(required(node, "pattern"), re.ASCII))
+    except re.error as error:
+        raise UnsupportedError(f"its pattern cannot be read: {error}") from error
+
+
+@binds("StringSplit")
+def string_split(node: Node) -> Op:
+    get = node.attributes.get
+    return strings.StringSplit(get("delimiter") or None, get("maxsplit", -1))
+
+
+@binds("StringNormalizer")
+def string_normalizer(node: Node) -> Op:
+    return strings.StringNormalizer(
+        setting(node, "stopwords") or (),
+        bool(setting(node, "is_case_sensitive")),
+        setting(node, "case_change_action"),
+    )
+
+
+@binds("TfIdfVectorizer")
+def tf_idf_vectorizer(node: Node) -> Op:
+    words, mode = setting(node, "pool_strings"), setting(node, "mode")
+    pool = np.array(words, object) if words else np.array(required(node, "pool_int64s"))
+    sections = np.split(pool, setting(node, "ngram_counts"))[1:]
+    tables = [section.reshape(-1, length) for length, section in enumerate(sections, 1)]
+    columns, counts = np.array(setting(node, "ngram_indexes")), [len(table) for table in tables]
+    if len(columns) != sum(counts) or columns.min() < 0:
+        raise GraphError(f"expected {sum(counts)} ngram_indexes, none of them negative")
+    lengths = range(setting(node, "min_gram_length"), setting(node, "max_gram_length") + 1)
+    pools = zip(tables, np.split(columns, np.cumsum(counts)), strict=False)
+    weights = setting(node, "weights")
+    return strings.CountNgrams(
+        tuple(pool for pool in pools if pool[0].shape[1] in lengths),
+        setting(node, "max_skip_count"),
+        int(columns.max()) + 1,
+        mode == "IDF",
+        np.array(weights, np.float32) if weights and mode != "TF" else None,
+    )
