@@ -10,6 +10,11 @@ from opscope.engine.graph.dims import Dim, differ, format_shape
 from opscope.engine.graph.fact import Undecidable
 
 
+def filled(operands: Sequence[Any], count: int) -> tuple[Any, ...]:
+    """Exactly `count` operands, with None for those left off the end."""
+    return (*operands, *[None] * count)[:count]
+
+
 def expect_rank(operand: Any, slot: int, name: str, *ranks: int) -> None:
     if operand.ndim not in ranks:
         raise GraphError(
@@ -46,7 +51,7 @@ def expect_shape(
             )
 
 
-def split_evenly(size: Dim, parts: int, what: str, blame: tuple[int, int]) -> Dim:
+def split_evenly(size: Dim, parts: int, what: str, blame: tuple[int, int | None]) -> Dim:
     """The size of each of `parts` equal parts, which `what` names: "heads", say."""
     if parts < 1:
         raise GraphError(f"the number of {what} must be at least 1, not {parts}")

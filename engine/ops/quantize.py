@@ -33,11 +33,12 @@ class Coding(NamedTuple):
     """Where an operation finds the meaning of one tensor's codes.
 
     `codes`, `scale` and `zero_point` are positions among its operands followed, from
-    `OUTPUT`, by its outputs. An operation lists these as `codings`.
+    `OUTPUT`, by its outputs. An operation lists these as `codings`. One that leaves the
+    scaling to later nodes has no `scale`.
     """
 
     codes: int
-    scale: int
+    scale: int | None
     zero_point: int
     axis: int = 1
     block_size: int = 0

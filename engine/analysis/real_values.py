@@ -1,0 +1,126 @@
+"""What a quantised tensor's codes stand for, found from the nodes around it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from opscope.engine.dialects.registry import Binder
+from opscope.engine.errors import GraphError
+from opscope.engine.graph.graph import Graph
+from opscope.engine.graph.node import Node
+from opscope.engine.graph.stored import Array
+from opscope.engine.ops.context import Context
+from opscope.engine.ops.quantize import FLOAT32, OUTPUT, Coding, Dequantize
+
+# Their results are some of their first input's codes, so one scale serves both.
+_MOVERS = frozenset(
+    [
+        "DepthToSpace",
+        "Expand",
+        "Flatten",
+        "Gather",
+        "GatherElements",
+        "GatherND",
+        "Identity",
+        "MaxPool",
+        "NhwcMaxPool",
+        "Pad",
+        "Reshape",
+        "Resize",
+        "Slice",
+        "SpaceToDepth",
+        "Split",
+        "Squeeze",
+        "Tile",
+        "Transpose",
+        "Unsqueeze",
+    ]
+)
+_MOST_VISITED = 64
+
+
+@dataclass(frozen=True)
+class Quantisation:
+    """`scale` and `zero_point` are tensors' names; "" is a zero point of 0.
+
+    `moved` says that they were found beyond a node that rearranges the codes.
+    """
+
+    scale: str
+    zero_point: str = ""
+    axis: int = 1
+    block_size: int = 0
+    moved: bool = False
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return (self.scale, self.zero_point) if self.zero_point else (self.scale,)
+
+    def real_values(self, codes: Array, read: Callable[[str], Array]) -> Array:
+        """As float32. Raises `GraphError` if the scales do not fit the codes."""
+        scale, *zero_point = map(read, self.sources)
+        if scale.size != 1 and self.moved:
+            raise GraphError("its scales belong to the axes of a rearranged copy of it")
+        axis = self.axis
+        if scale.ndim > 1 and scale.size in scale.shape and not self.block_size:
+            axis = scale.shape.index(scale.size) - scale.ndim  # it is shaped to broadcast
+            scale = scale.reshape(-1)
+        with np.errstate(all="ignore"):
+            return Dequantize(axis, self.block_size, FLOAT32).run(
+                Context(), codes, scale, *zero_point
+            )
+
+
+def find_quantisation(graph: Graph, name: str, binder: Binder) -> Quantisation | None:
+    """None if no node nearby treats the tensor as codes. It reads no tensor's contents."""
+    names = [name]
+    for current in names:
+        producer = graph.producer(current)
+        for node in filter(None, (producer, *graph.readers(current))):
+            for found in _at_node(graph, node, current, binder):
+                return replace(found, moved=current != name)
+            alike = (*node.inputs[:1], *node.outputs[: None if node.type == "Split" else 1])
+            if node.type in _MOVERS and current in alike and len(names) < _MOST_VISITED:
+                names += [other for other in alike if other and other not in names]
+    return None
+
+
+def _at_node(graph: Graph, node: Node, name: str, binder: Binder) -> Iterator[Quantisation]:
+    binding = binder.try_bind(node)
+    codings: tuple[Coding, ...] = getattr(binding and binding.op, "codings", ())
+    if binding is None or not codings:
+        return
+    ports: dict[int | None, Any] = dict(enumerate(node.outputs, OUTPUT))
+    ports.update((slot, x) for slot, x in enumerate(binding.operands) if isinstance(x, str))
+    if codings[0].scale is not None:
+        for coding in codings:
+            if ports.get(coding.codes) == name and ports.get(coding.scale):
+                zero_point = ports.get(coding.zero_point, "")
+                yield Quantisation(ports[coding.scale], zero_point, *coding[3:])
+    elif scale := _scale_of_sums(graph, node):
+        if name in node.outputs:
+            yield Quantisation(scale, axis=-1)
+        elif name == ports[1] and (own := _scale_of_weights(graph, node, scale)):
+            yield Quantisation(own, ports.get(codings[1].zero_point, ""), codings[1].axis)
+
+
+def _scale_of_sums(graph: Graph, product: Node) -> str:
+    """Dynamic quantisation casts an integer product and multiplies it by its factors' scales."""
+    for cast in graph.readers(product.outputs[0]):
+        for scaling in graph.readers(cast.outputs[0]) if cast.type == "Cast" else ():
+            if scaling.type == "Mul":
+                return next((x for x in scaling.inputs if x != cast.outputs[0]), "")
+    return ""
+
+
+def _scale_of_weights(graph: Graph, product: Node, scale_of_sums: str) -> str:
+    """The factor of the sums' scale that does not come with the activations' codes."""
+    both, quantiser = graph.producer(scale_of_sums), graph.producer(product.inputs[0])
+    if both is None or quantiser is None or both.type != "Mul":
+        return ""
+    others = [x for x in both.inputs if x not in quantiser.outputs]
+    return others[0] if len(others) == 1 else ""
