@@ -25,3 +25,9 @@ def aligned_empty(shape: tuple[int, ...], dtype: npt.DTypeLike = np.float32) -> 
     raw = np.empty(size + CACHE_LINE, np.uint8)
     start = -raw.ctypes.data % CACHE_LINE
     return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def check_reach(flat: npt.NDArray[Any], reach: tuple[int, int]) -> None:
+    """Kernels check no bounds, so the range of offsets in their tables is checked before each."""
+    if reach[0] < 0 or reach[1] > flat.size or flat.dtype != np.float32:
+        raise ValueError(f"a kernel needs float32 elements {reach} of {flat.size} {flat.dtype}")

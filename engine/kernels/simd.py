@@ -28,8 +28,8 @@ def _target() -> tuple[int, int]:
 
 W, NR_MAX = _target()
 
-_I32, _FLOAT = ir.IntType(32), ir.FloatType()
-_VF, _VI, _VB = (ir.VectorType(t, W) for t in (_FLOAT, _I32, ir.IntType(1)))
+INT32, _FLOAT = ir.IntType(32), ir.FloatType()
+FLOATS, _VI, _VB = (ir.VectorType(t, W) for t in (_FLOAT, INT32, ir.IntType(1)))
 
 
 class VecType(types.Type):
@@ -45,41 +45,42 @@ vec = VecType()
 @register_model(VecType)
 class _VecModel(models.PrimitiveModel):
     def __init__(self, dmm: Any, fe_type: VecType) -> None:
-        super().__init__(dmm, fe_type, _VF)
+        super().__init__(dmm, fe_type, FLOATS)
 
 
-def _llvm(b: ir.IRBuilder, name: str, ret: ir.Type, *args: ir.Value) -> ir.Value:
+def call_llvm(b: ir.IRBuilder, name: str, ret: ir.Type, *args: ir.Value) -> ir.Value:
     fn_type = ir.FunctionType(ret, [a.type for a in args])
     return b.call(cgutils.get_or_insert_function(b.module, fn_type, name), args)
 
 
-def _broadcast(b: ir.IRBuilder, x: ir.Value) -> ir.Value:
+def broadcast(b: ir.IRBuilder, x: ir.Value) -> ir.Value:
     empty = ir.Constant(ir.VectorType(x.type, W), ir.Undefined)
-    return b.shuffle_vector(b.insert_element(empty, x, _I32(0)), empty, ir.Constant(_VI, None))
+    return b.shuffle_vector(b.insert_element(empty, x, INT32(0)), empty, ir.Constant(_VI, None))
 
 
 def _as_vec(ctx: Any, b: ir.IRBuilder, ty: types.Type, x: ir.Value) -> ir.Value:
     """Scalars become float32 here, so a Python literal never widens the maths to float64."""
-    return x if ty == vec else _broadcast(b, ctx.cast(b, x, ty, types.float32))
+    return x if ty == vec else broadcast(b, ctx.cast(b, x, ty, types.float32))
 
 
-def _address(ctx: Any, b: ir.IRBuilder, ty: types.Type, buf: ir.Value, i: ir.Value) -> ir.Value:
+def address(ctx: Any, b: ir.IRBuilder, ty: types.Type, buf: ir.Value, i: ir.Value) -> ir.Value:
     if ty.dtype != types.float32 or getattr(ty, "layout", "C") != "C":
         raise numba.TypingError(f"expected contiguous float32 memory, got {ty}")
     return b.gep(ctx.make_array(ty)(ctx, b, buf).data if isinstance(ty, types.Array) else buf, [i])
 
 
-def _vec_ptr(b: ir.IRBuilder, p: ir.Value, offset: int = 0) -> ir.Value:
-    return b.bitcast(b.gep(p, [_I32(offset)]), _VF.as_pointer())
+def vector_pointer(b: ir.IRBuilder, p: ir.Value, offset: int = 0) -> ir.Value:
+    return b.bitcast(b.gep(p, [INT32(offset)]), FLOATS.as_pointer())
 
 
-def _first_lanes(b: ir.IRBuilder, n: ir.Value) -> ir.Value:
-    return b.icmp_signed("<", ir.Constant(_VI, list(range(W))), _broadcast(b, b.trunc(n, _I32)))
+def first_lanes(b: ir.IRBuilder, n: ir.Value) -> ir.Value:
+    n = b.select(b.icmp_signed("<", n, n.type(W)), n, n.type(W))  # so that it fits in 32 bits
+    return b.icmp_signed("<", ir.Constant(_VI, list(range(W))), broadcast(b, b.trunc(n, INT32)))
 
 
-def _fmuladd(b: ir.IRBuilder, x: ir.Value, y: ir.Value, z: ir.Value) -> ir.Value:
+def fmuladd(b: ir.IRBuilder, x: ir.Value, y: ir.Value, z: ir.Value) -> ir.Value:
     # Not llvm.fma, which becomes a libm call per lane on CPUs without FMA.
-    return _llvm(b, f"llvm.fmuladd.v{W}f32", _VF, x, y, z)
+    return call_llvm(b, f"llvm.fmuladd.v{W}f32", FLOATS, x, y, z)
 
 
 def _lanewise(emit: Callable[..., ir.Value], ret: types.Type, *args: types.Type) -> Any:
@@ -100,7 +101,7 @@ def splat(_: Any, x: Any) -> Any:
 @intrinsic
 def fma(_: Any, x: Any, y: Any, z: Any) -> Any:
     """x * y + z."""
-    return _lanewise(_fmuladd, vec, x, y, z)
+    return _lanewise(fmuladd, vec, x, y, z)
 
 
 @intrinsic
@@ -114,19 +115,21 @@ def if_less(_: Any, x: Any, y: Any, then: Any, other: Any) -> Any:
 @intrinsic
 def vmax(_: Any, x: Any, y: Any) -> Any:
     """Maximum that returns NaN if either operand is NaN."""
-    return _lanewise(lambda b, p, q: _llvm(b, f"llvm.maximum.v{W}f32", _VF, p, q), vec, x, y)
+    return _lanewise(lambda b, p, q: call_llvm(b, f"llvm.maximum.v{W}f32", FLOATS, p, q), vec, x, y)
 
 
 @intrinsic
 def copysign(_: Any, x: Any, y: Any) -> Any:
     """The magnitude of x with the sign of y."""
-    return _lanewise(lambda b, p, q: _llvm(b, f"llvm.copysign.v{W}f32", _VF, p, q), vec, x, y)
+    return _lanewise(
+        lambda b, p, q: call_llvm(b, f"llvm.copysign.v{W}f32", FLOATS, p, q), vec, x, y
+    )
 
 
 @intrinsic
 def low_bits_to_exponent(_: Any, x: Any) -> Any:
     shift = ir.Constant(_VI, [23] * W)
-    return _lanewise(lambda b, v: b.bitcast(b.shl(b.bitcast(v, _VI), shift), _VF), vec, x)
+    return _lanewise(lambda b, v: b.bitcast(b.shl(b.bitcast(v, _VI), shift), FLOATS), vec, x)
 
 
 def _fold(b: ir.IRBuilder, v: ir.Value, op: Callable[[ir.Value, ir.Value], ir.Value]) -> ir.Value:
@@ -145,7 +148,9 @@ def sum_lanes(_: Any, x: Any) -> Any:
 def max_lanes(_: Any, x: Any) -> Any:
     """The largest lane, in every lane; NaN if any lane is NaN."""
     name = f"llvm.maximum.v{W}f32"
-    return _lanewise(lambda b, v: _fold(b, v, lambda p, q: _llvm(b, name, _VF, p, q)), vec, x)
+    return _lanewise(
+        lambda b, v: _fold(b, v, lambda p, q: call_llvm(b, name, FLOATS, p, q)), vec, x
+    )
 
 
 def _define_operator(ops: Sequence[Any], instruction: str) -> None:
@@ -172,7 +177,7 @@ def load(_: Any, buf: Any, i: Any) -> Any:
     """buf.flat[i : i + W]."""
 
     def codegen(ctx: Any, b: ir.IRBuilder, sig: Any, v: Any) -> ir.Value:
-        return b.load(_vec_ptr(b, _address(ctx, b, buf, v[0], v[1])), align=4)
+        return b.load(vector_pointer(b, address(ctx, b, buf, v[0], v[1])), align=4)
 
     return vec(buf, types.intp), codegen
 
@@ -182,7 +187,7 @@ def store(_: Any, buf: Any, i: Any, x: Any) -> Any:
     """buf.flat[i : i + W] = x."""
 
     def codegen(ctx: Any, b: ir.IRBuilder, sig: Any, v: Any) -> None:
-        b.store(v[2], _vec_ptr(b, _address(ctx, b, buf, v[0], v[1])), align=4)
+        b.store(v[2], vector_pointer(b, address(ctx, b, buf, v[0], v[1])), align=4)
 
     return types.void(buf, types.intp, vec), codegen
 
@@ -192,9 +197,9 @@ def load_n(_: Any, buf: Any, i: Any, n: Any, fill: Any) -> Any:
     """Like load, but lanes from n on are `fill` and their memory is not touched."""
 
     def codegen(ctx: Any, b: ir.IRBuilder, sig: Any, v: Any) -> ir.Value:
-        p, rest = _vec_ptr(b, _address(ctx, b, buf, v[0], v[1])), _as_vec(ctx, b, fill, v[3])
-        return _llvm(
-            b, f"llvm.masked.load.v{W}f32.p0", _VF, p, _I32(4), _first_lanes(b, v[2]), rest
+        p, rest = vector_pointer(b, address(ctx, b, buf, v[0], v[1])), _as_vec(ctx, b, fill, v[3])
+        return call_llvm(
+            b, f"llvm.masked.load.v{W}f32.p0", FLOATS, p, INT32(4), first_lanes(b, v[2]), rest
         )
 
     return vec(buf, types.intp, types.intp, fill), codegen
@@ -205,13 +210,15 @@ def store_n(_: Any, buf: Any, i: Any, n: Any, x: Any) -> Any:
     """Like store, but writes only the first n lanes."""
 
     def codegen(ctx: Any, b: ir.IRBuilder, sig: Any, v: Any) -> None:
-        p = _vec_ptr(b, _address(ctx, b, buf, v[0], v[1]))
+        p = vector_pointer(b, address(ctx, b, buf, v[0], v[1]))
         with b.if_else(b.icmp_signed(">=", v[2], v[2].type(W)), likely=True) as (whole, part):
             with whole:
                 b.store(v[3], p, align=4)
             with part:
-                mask = _first_lanes(b, v[2])
-                _llvm(b, f"llvm.masked.store.v{W}f32.p0", ir.VoidType(), v[3], p, _I32(4), mask)
+                mask = first_lanes(b, v[2])
+                call_llvm(
+                    b, f"llvm.masked.store.v{W}f32.p0", ir.VoidType(), v[3], p, INT32(4), mask
+                )
 
     return types.void(buf, types.intp, types.intp, vec), codegen
 
@@ -221,10 +228,41 @@ def prefetch(_: Any, buf: Any, i: Any) -> Any:
     """Ask for buf.flat[i] to be cached; harmless past the end of buf."""
 
     def codegen(ctx: Any, b: ir.IRBuilder, sig: Any, v: Any) -> None:
-        p = _address(ctx, b, buf, v[0], v[1])
-        _llvm(b, "llvm.prefetch.p0", ir.VoidType(), p, _I32(0), _I32(2), _I32(1))
+        p = address(ctx, b, buf, v[0], v[1])
+        call_llvm(b, "llvm.prefetch.p0", ir.VoidType(), p, INT32(0), INT32(2), INT32(1))
 
     return types.void(buf, types.intp), codegen
+
+
+@intrinsic
+def transpose(_: Any, src: Any, i: Any, src_step: Any, dst: Any, j: Any, dst_step: Any) -> Any:
+    """Transpose W rows of W values. The two squares may be the same."""
+
+    def codegen(ctx: Any, b: ir.IRBuilder, sig: Any, v: Any) -> None:
+        def row(ty: Any, buf: ir.Value, start: ir.Value, step: ir.Value, r: int) -> ir.Value:
+            at = b.add(start, b.mul(step, step.type(r)))
+            return vector_pointer(b, address(ctx, b, ty, buf, at))
+
+        half = W // 2
+        zips = [[first + k // 2 + k % 2 * W for k in range(W)] for first in (0, half)]
+        rows = [b.load(row(src, *v[:3], r), align=4) for r in range(W)]
+        for _ in range(W.bit_length() - 1):
+            pairs = list(zip(rows[:half], rows[half:], strict=True))
+            rows = [b.shuffle_vector(x, y, ir.Constant(_VI, z)) for x, y in pairs for z in zips]
+        for r, values in enumerate(rows):
+            b.store(values, row(dst, *v[3:], r), align=4)
+
+    return types.void(src, types.intp, types.intp, dst, types.intp, types.intp), codegen
+
+
+@intrinsic
+def keep_lanes(_: Any, x: Any, n: Any) -> Any:
+    """x with 0 in the lanes from n on."""
+
+    def codegen(ctx: Any, b: ir.IRBuilder, sig: Any, v: Any) -> ir.Value:
+        return b.select(first_lanes(b, v[1]), v[0], FLOATS(None))
+
+    return vec(vec, types.intp), codegen
 
 
 @intrinsic(prefer_literal=True)
@@ -249,7 +287,7 @@ def horner(_: Any, coefficients: Any, x: Any) -> Any:
     def codegen(ctx: Any, b: ir.IRBuilder, sig: Any, v: Any) -> ir.Value:
         y, *rest = (_as_vec(ctx, b, coefficients.dtype, c) for c in cgutils.unpack_tuple(b, v[0]))
         for c in rest:
-            y = _fmuladd(b, y, v[1], c)
+            y = fmuladd(b, y, v[1], c)
         return y
 
     return vec(coefficients, vec), codegen

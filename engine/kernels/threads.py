@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 
@@ -39,6 +39,18 @@ def launch(
     else:
         with _pool_lock:
             parallel(_count, *args)
+
+
+class Launch(NamedTuple):
+    """A kernel with its arguments, already checked. Calling it again does the work again."""
+
+    serial: Callable[..., None]
+    parallel: Callable[..., None]
+    work: int
+    args: tuple[Any, ...]
+
+    def __call__(self) -> None:
+        launch(self.serial, self.parallel, self.work, *self.args)
 
 
 if os.environ.get("OPSCOPE_THREADS", "").isdecimal():

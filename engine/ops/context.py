@@ -32,6 +32,10 @@ class Context:
         """Recycled memory with arbitrary contents. Fresh pages would cost as much as the work."""
         return self._allocate(tuple(shape), dtype)
 
+    def launch(self, call: Callable[[], None]) -> None:
+        """Run a kernel. The optimised run records these calls, and repeats them next time."""
+        call()
+
     def random(self, seed: int | None = None) -> np.random.Generator:
         """A node's own seed stands in for its position; each loop iteration still differs."""
         return np.random.default_rng(self.seed if seed is None else (seed % 2**64, *self.seed[1:]))

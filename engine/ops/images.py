@@ -1,132 +1,107 @@
-"""Operations that put an image together: from blocks, from pooled values or from a file's bytes."""
+"""Float32 tensors of (batch, channels, *sizes), as the kernels see them: a buffer and its grid."""
 
 from __future__ import annotations
 
-import io
-from dataclasses import dataclass
-from typing import ClassVar
+import math
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from opscope.engine.errors import GraphError
-from opscope.engine.graph.dims import Unknown, product
-from opscope.engine.graph.fact import Fact
-from opscope.engine.graph.stored import Array
-from opscope.engine.ops.base import Op
-from opscope.engine.ops.checked import checked_shape
+from opscope.engine import limits
+from opscope.engine.graph.layout import Layout
+from opscope.engine.graph.memory_format import BLOCKED_BY_LANES, PLAIN_FORMATS
+from opscope.engine.graph.stored import Array, Stored
+from opscope.engine.kernels.arrays import readable
+from opscope.engine.kernels.copying import copy_between, fill_margins
+from opscope.engine.kernels.grid import Grid
+from opscope.engine.kernels.simd import W
 from opscope.engine.ops.context import Context
-from opscope.engine.ops.operand_checks import expect_rank, expect_shape, split_evenly
-from opscope.engine.ops.rules import axis_index
-from opscope.engine.ops.sliding import Sliding
 
-FAMILY = "shape"
-_FILE_FORMATS = ("BMP", "JPEG", "JPEG2000", "PNG", "PPM", "TIFF", "WEBP")
-
-
-@dataclass(frozen=True)
-class Col2Im(Op):
-    """Adds up blocks, given as [batch, channels * taps, positions], where they lie in an image."""
-
-    sliding: Sliding
-
-    def infer(self, x: Fact, image: Fact, block: Fact) -> Fact:
-        expect_shape(block, 2, "the block's shape", image.shape)
-        sizes, axes = image.sizes(), self.sliding.axes(block.sizes())
-        grid = [axis.positions(size) for axis, size in zip(axes, sizes, strict=True)]
-        if any(isinstance(count, int) and count < 1 for count in grid):
-            raise GraphError("its block is larger than the padded image", [(1, None), (2, None)])
-        expect_shape(x, 0, "the blocks", [None, None, product(grid)], {2: (1, None)})
-        if isinstance(taps := product(block.sizes()), int):
-            split_evenly(x.shape[1], taps, "taps", (0, 1))
-        return Fact.of(x.dtype, (x.shape[0], x.shape[1] // taps, *sizes))
-
-    def run(self, ctx: Context, x: Array, image: Array, block: Array) -> Array:
-        shape = checked_shape(self, x, image, block)
-        axes = list(zip(self.sliding.axes(block.tolist()), shape[2:], strict=True))
-        grid = [axis.positions(size) for axis, size in axes]
-        taps = np.moveaxis(x.reshape(*shape[:2], block.prod(), *grid), 2, 0)
-        padded = np.zeros((*shape[:2], *(a.before + n + a.after for a, n in axes)), x.dtype)
-        for tap, values in zip(np.ndindex(*block), taps, strict=True):
-            where = (
-                slice(k * axis.dilation, k * axis.dilation + count * axis.stride, axis.stride)
-                for k, count, (axis, _) in zip(tap, grid, axes, strict=True)
-            )
-            padded[:, :, *where] += values
-        return padded[:, :, *(slice(a.before, a.before + n) for a, n in axes)].copy()
+BLOCKED = BLOCKED_BY_LANES[W]
+FLOAT32 = np.dtype(np.float32)
+Around = tuple[tuple[int, int], ...]
+_FEWEST_BLOCKED_CHANNELS = 4  # with fewer, a blocked tensor would be mostly spare lanes
 
 
-@dataclass(frozen=True)
-class MaxUnpool(Op):
-    """Puts each value at its index in the flattened output, and zeros elsewhere."""
-
-    kernel: tuple[int, ...]
-    sliding: Sliding
-
-    widens: ClassVar[bool] = False
-
-    def infer(self, x: Fact, indices: Fact, shape: Fact | None = None) -> Fact:
-        expect_rank(x, 0, "an input", len(self.kernel) + 2)
-        expect_shape(indices, 1, "the indices", x.shape, {k: (0, k) for k in range(x.ndim)})
-        if shape is not None:
-            expect_shape(shape, 2, "the output's shape", [x.ndim])
-            return Fact.of(x.dtype, shape.sizes())
-        axes = zip(self.sliding.axes(self.kernel), x.shape[2:], strict=True)
-        return Fact.of(x.dtype, (*x.shape[:2], *(axis.extent(size) for axis, size in axes)))
-
-    def run(self, ctx: Context, x: Array, indices: Array, shape: Array | None = None) -> Array:
-        out = np.zeros(checked_shape(self, x, indices, shape), x.dtype)
-        for index in indices[(indices < 0) | (indices >= out.size)][:1]:
-            raise GraphError(f"index {index} is outside an output of {out.size}", [(1, None)])
-        out.reshape(-1)[indices.ravel()] = x.ravel()
-        return out
+class Image(NamedTuple):
+    flat: Array
+    grid: Grid
 
 
-@dataclass(frozen=True)
-class CenterCropPad(Op):
-    axes: tuple[int, ...] | None
-
-    widens: ClassVar[bool] = False
-
-    def infer(self, x: Fact, sizes: Fact) -> Fact:
-        axes = range(x.ndim) if self.axes is None else [axis_index(k, x.ndim) for k in self.axes]
-        expect_shape(sizes, 1, "the sizes", [len(axes)])
-        wanted = dict(zip(axes, sizes.sizes(), strict=True))
-        return Fact.of(x.dtype, (wanted.get(axis, size) for axis, size in enumerate(x.shape)))
-
-    def run(self, ctx: Context, x: Array, sizes: Array) -> Array:
-        out = np.zeros(checked_shape(self, x, sizes), x.dtype)
-        shared = list(map(min, x.shape, out.shape))
-        source, target = (
-            tuple(slice((n - k) // 2, (n + k) // 2) for n, k in zip(shape, shared, strict=True))
-            for shape in (x.shape, out.shape)
-        )
-        out[target] = x[source]
-        return out
+def suits_blocking(shape: tuple[Any, ...]) -> bool:
+    return len(shape) in (3, 4) and shape[1] >= _FEWEST_BLOCKED_CHANNELS
 
 
-@dataclass(frozen=True)
-class ImageDecoder(Op):
-    """Gives [height, width, channels], which is empty for bytes that cannot be decoded."""
+@lru_cache(maxsize=2048)
+def layout_grid(layout: Layout) -> Grid | None:
+    """None for a layout that the kernels cannot read or write."""
+    shape: Any = layout.shape
+    if layout.dtype != FLOAT32 or len(shape) < 3 or 0 in shape:
+        return None
+    margins = tuple(layout.padding.amounts(len(shape)))
+    if layout.format in PLAIN_FORMATS and not layout.padding:
+        return Grid(shape, 1, margins)
+    beyond = layout.padding.amounts(4)[len(shape) :]
+    if layout.format != BLOCKED or margins[1][0] % W or any(map(any, beyond)):
+        return None
+    return Grid(shape, W, margins)
 
-    pixel_format: str  # RGB, BGR or Grayscale
 
-    def infer(self, data: Fact) -> Fact:
-        size = Unknown("it depends on the encoded image")
-        return Fact.of(np.uint8, (size, size, self._channels))
+def grid_of(value: Array | Stored) -> Grid | None:
+    return layout_grid(value.layout if isinstance(value, Stored) else Layout(FLOAT32, value.shape))
 
-    def run(self, ctx: Context, data: Array) -> Array:
-        from PIL import Image  # few models need it
 
-        ctx.kernel = "Pillow"
-        try:
-            with Image.open(io.BytesIO(data.tobytes()), formats=_FILE_FORMATS) as image:
-                pixels = np.atleast_3d(image.convert("L" if self._channels == 1 else "RGB"))
-        except Image.DecompressionBombError as error:
-            raise GraphError(str(error)) from error
-        except (OSError, SyntaxError, ValueError):
-            return np.empty((0, 0, self._channels), np.uint8)
-        return pixels[..., :: -1 if self.pixel_format == "BGR" else 1].copy()
+def image_of(value: Array | Stored) -> Image:
+    if isinstance(value, Stored):
+        if (grid := grid_of(value)) is not None:
+            return Image(readable(value.buffer), grid)
+        value = value.logical()
+    return Image(readable(value), Grid.of(value.shape, 1))
 
-    @property
-    def _channels(self) -> int:
-        return 1 if self.pixel_format == "Grayscale" else 3
+
+def new_image(ctx: Context, grid: Grid, fill: float = 0.0) -> Image:
+    """Recycled memory, so the margins are written every time."""
+    size = math.prod(grid.extents)
+    limits.TENSOR_BYTES.check(4 * size, "a tensor with its padding")
+    flat = ctx.empty((size,))
+    if any(map(any, grid.margins[2:])):
+        ctx.launch(fill_margins(grid, flat, fill))
+    return Image(flat, grid)
+
+
+def new_value(ctx: Context, layout: Layout) -> tuple[Any, Image]:
+    """An unwritten tensor, and the image through which to write it."""
+    grid = layout_grid(layout)
+    assert grid is not None
+    image = new_image(ctx, grid, layout.padding.fill)
+    if grid.lanes == 1:
+        return image.flat.reshape(grid.shape), image
+    return Stored(image.flat.reshape(*grid.extents[:3], -1, W), layout), image
+
+
+def copy_image(ctx: Context, source: Image, target: Image) -> None:
+    ctx.launch(copy_between(source.grid, target.grid).bind(readable(source.flat), target.flat))
+
+
+def rearranged(ctx: Context, value: Array | Stored, layout: Layout) -> Any:
+    """A copy of a tensor in a layout that `layout_grid` accepts."""
+    result, image = new_value(ctx, layout)
+    copy_image(ctx, image_of(value), image)
+    return result
+
+
+def arranged(
+    ctx: Context, value: Array | Stored, lanes: int, around: Around, fill: float = 0.0
+) -> Image:
+    """The tensor with these lanes and at least these margins: itself if it has them, or a copy."""
+    image = image_of(value)
+    grid = image.grid
+    # One block holds the channels side by side as well as channels-last does.
+    if grid.lanes == lanes or (grid.lanes == W and grid.shape[1] <= W):
+        held = value.layout.padding.fill if isinstance(value, Stored) else 0.0
+        if grid.has_room(around) and (held == fill or not any(map(any, around))):
+            return image
+    target = new_image(ctx, Grid.of(grid.shape, lanes, around), fill)
+    copy_image(ctx, image, target)
+    return Image(readable(target.flat), target.grid)

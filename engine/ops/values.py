@@ -7,8 +7,12 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.stored import Array, Stored
 from opscope.engine.ops.context import Context
+from opscope.engine.ops.images import BLOCKED, grid_of, rearranged
+
+__all__ = ["BLOCKED", "NARROW_FLOATS", "blocked", "convert_float", "is_float", "plain"]
 
 NARROW_FLOATS = frozenset(
     [np.dtype(np.float16)]
@@ -24,7 +28,23 @@ def plain(ctx: Context, value: Any) -> Any:
     """The value in row-major order."""
     if not isinstance(value, Stored):
         return value
-    return ctx.derived(value, "plain", lambda: value.logical().copy())
+    return ctx.derived(value, "plain", lambda: _unblock(ctx, value))
+
+
+def _unblock(ctx: Context, value: Stored) -> Array:
+    if grid_of(value) is None:
+        return value.logical().copy()
+    return rearranged(ctx, value, Layout(value.dtype, value.shape))
+
+
+def blocked(ctx: Context, value: Array | Stored) -> Stored:
+    """A tensor of rank 3 or 4 in the format `BLOCKED`, without padding."""
+    layout = Layout(value.dtype, value.shape, BLOCKED)
+    if isinstance(value, Stored) and value.layout == layout:
+        return value
+    if value.dtype != np.float32 or 0 in value.shape:
+        return Stored.from_logical(plain(ctx, value), layout)
+    return rearranged(ctx, value, layout)
 
 
 def convert_float(ctx: Context, value: Array | Stored, dtype: np.dtype[Any]) -> Array | Stored:
