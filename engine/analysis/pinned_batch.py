@@ -16,6 +16,7 @@ from opscope.engine.graph.model import Model
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.tensor import Tensor
 from opscope.engine.ops.base import Constant
+from opscope.engine.ops.shaping import Reshape
 
 
 def unpin_batch(analysis: Analysis, failed: Node, blame: Blame) -> Repair | None:
@@ -52,7 +53,7 @@ def _try_candidates(
     }
     for node in (failed, *blame.sizing.values()):
         binding = analysis.binder.try_bind(node)
-        if not binding or type(binding.op).__name__ != "Reshape":
+        if not binding or not isinstance(binding.op, Reshape):
             continue
         name = binding.operands[1]
         if not isinstance(name, str) or not _is_constant(analysis, name):
