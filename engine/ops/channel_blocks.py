@@ -7,8 +7,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.memory_format import BLOCKED_BY_LANES
 from opscope.engine.graph.stored import Array, Stored
@@ -55,10 +53,3 @@ def against_blocks(ctx: Context, value: Any, rank: int, lanes: int) -> Array:
         return Stored.from_logical(plain(ctx, value).reshape(b, f, y, x), layout).buffer
 
     return ctx.derived(value, ("against blocks", rank, lanes), build)
-
-
-def padded_channels(vector: Array, lanes: int) -> Array:
-    """One value for each channel, followed by zeros for the spare lanes."""
-    padded = np.zeros(vector.size + -vector.size % lanes, vector.dtype)
-    padded[: vector.size] = vector
-    return padded

@@ -1,0 +1,62 @@
+"""Softmax and its relatives."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from opscope.engine.graph.fact import Fact
+from opscope.engine.graph.stored import Array
+from opscope.engine.kernels import normalize
+from opscope.engine.kernels.arrays import readable
+from opscope.engine.kernels.threads import launch
+from opscope.engine.ops.base import Op
+from opscope.engine.ops.context import Context
+from opscope.engine.ops.rules import axis_index, one_of, same_size
+from opscope.engine.ops.vectorised import suits_kernel
+
+FAMILY = "activation"
+
+
+@dataclass(frozen=True)
+class Softmax(Op):
+    """`kind` is softmax, log_softmax or hardmax. With `flatten` it spans the later axes too."""
+
+    axis: int = -1
+    kind: str = "softmax"
+    flatten: bool = False
+
+    def __post_init__(self) -> None:
+        one_of(self.kind, ("softmax", "log_softmax", "hardmax"), "a kind")
+
+    def infer(self, x: Fact) -> Fact:
+        axis_index(self.axis, x.ndim)
+        return same_size(x)
+
+    def run(self, ctx: Context, x: Array) -> Array:
+        axis = axis_index(self.axis, x.ndim)
+        if not x.size:
+            return x
+        n, inner = x.shape[axis], math.prod(x.shape[axis + 1 :])
+        if self.flatten:
+            n, inner = n * inner, 1
+        out = ctx.empty(x.shape, x.dtype)
+        if self.kind == "softmax" and suits_kernel(x):
+            arguments = readable(x), out.reshape(-1), n, inner
+            launch(normalize.softmax, normalize.softmax_parallel, 16 * x.size, *arguments)
+            ctx.kernel = "simd softmax"
+            return out
+        lines, results = x.reshape(-1, n, inner), out.reshape(-1, n, inner)
+        if self.kind == "hardmax":
+            results[...] = 0
+            np.put_along_axis(results, lines.argmax(1, keepdims=True), 1, 1)
+            return out
+        np.subtract(lines, lines.max(1, keepdims=True), out=results)
+        powers = np.exp(results, out=ctx.empty(lines.shape, x.dtype))
+        if self.kind == "softmax":
+            np.divide(powers, powers.sum(1, keepdims=True), out=results)
+        else:
+            results -= np.log(powers.sum(1, keepdims=True))
+        return out
