@@ -9,7 +9,7 @@ import numpy as np
 
 from opscope.engine import limits
 from opscope.engine.errors import GraphError, UnsupportedError
-from opscope.engine.graph.dims import best_known, differ, format_shape, product
+from opscope.engine.graph.dims import best_known, differ, product
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.stored import Array
 from opscope.engine.kernels import sampling
@@ -19,7 +19,7 @@ from opscope.engine.ops.checked import checked_shape
 from opscope.engine.ops.context import Context
 from opscope.engine.ops.operand_checks import expect_rank, expect_shape, split_evenly
 from opscope.engine.ops.rules import common_type
-from opscope.engine.ops.sliding import Sliding
+from opscope.engine.ops.window import Window, expect_images
 
 FAMILY = "convolution"
 _TAPS = {"nearest": 1, "linear": 2, "cubic": 4}
@@ -35,7 +35,7 @@ class GridSample(Op):
     align_corners: bool
 
     def infer(self, x: Fact, grid: Fact) -> Fact:
-        expect_image(x)
+        expect_images(x.shape)
         wanted = [x.shape[0], *[None] * (x.ndim - 2), x.ndim - 2]
         expect_shape(grid, 1, "the grid", wanted, {0: (0, 0)})
         batch = best_known(x.shape[0], grid.shape[0])
@@ -82,7 +82,7 @@ class AffineGrid(Op):
 class DeformConv(Op):
     """A convolution whose taps are moved by `offsets` and scaled by `mask`."""
 
-    sliding: Sliding
+    window: Window
     groups: int
     offset_groups: int
 
@@ -90,15 +90,14 @@ class DeformConv(Op):
         self, x: Fact, w: Fact, offsets: Fact, bias: Fact | None = None, mask: Fact | None = None
     ) -> Fact:
         dtype = common_type(x, w, offsets, bias, mask)
-        expect_image(x)
+        expect_images(x.shape)
         expect_rank(w, 1, "weights", x.ndim)
         batch, channels, *sizes = x.shape
         split_evenly(channels, self.offset_groups, "offset groups", (0, 1))
         split_evenly(w.shape[0], self.groups, "groups", (1, 0))
         if differ(channels, wanted := w.shape[1] * self.groups):
             raise GraphError(f"expected {wanted} channels, found {channels}", [(0, 1), (1, 1)])
-        axes = self.sliding.axes(w.shape[2:])
-        grid = [axis.positions(size) for axis, size in zip(axes, sizes, strict=True)]
+        grid = [axis.output for axis in self.window.axes(sizes, w.shape[2:])]
         taps = self.offset_groups * product(w.shape[2:])
         sources = {axis: (0, axis) for axis in range(x.ndim) if axis != 1}
         expect_shape(offsets, 2, "the offsets", [batch, taps * len(sizes), *grid], sources)
@@ -120,7 +119,8 @@ class DeformConv(Op):
         out = ctx.empty((*shape[:2], points), x.dtype)
         if not out.size:
             return out.reshape(shape)
-        _, strides, dilations, before, _ = np.array(self.sliding.axes(w.shape[2:])).T
+        axes = self.window.axes(x.shape[2:], w.shape[2:])
+        strides, dilations, before = np.array([(a.stride, a.dilation, a.lower) for a in axes]).T
         taps = np.indices(w.shape[2:]).reshape(rank, -1).T * dilations - before
         origins = np.indices(shape[2:]).reshape(rank, -1).T * strides
         unmoved = (taps[:, None] + origins).astype(x.dtype)
@@ -135,12 +135,6 @@ class DeformConv(Op):
         if bias is not None:
             out += bias[:, None]
         return out.reshape(shape)
-
-
-def expect_image(x: Fact) -> None:
-    if x.ndim < 3:
-        found = format_shape(x.shape)
-        raise GraphError(f"expected a batch, channels and an image, found {found}", [(0, None)])
 
 
 def _interpolate(ctx: Context, x: Array, pixels: Array, taps: int, padding: int) -> Array:

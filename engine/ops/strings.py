@@ -107,9 +107,13 @@ class CountNgrams(Op):
 
     pools: tuple[tuple[Array, Array], ...]
     most_skipped: int
-    width: int
     presence_only: bool
-    weights: Array | None
+    columns: Array
+    weights: Array  # of each of `columns`
+
+    @property
+    def width(self) -> int:
+        return int(self.columns.max()) + 1
 
     def infer(self, x: Fact) -> Fact:
         expect_rank(x, 0, "tokens", 1, 2)
@@ -130,7 +134,8 @@ class CountNgrams(Op):
                 np.add.at(counts, (np.nonzero(found >= 0)[0], columns[found[found >= 0]]), 1)
         if self.presence_only:
             counts = np.minimum(counts, 1)
-        return (counts if self.weights is None else counts * self.weights).reshape(shape)
+        counts[:, self.columns] *= self.weights
+        return counts.reshape(shape)
 
     def result_types(self, *facts: Any) -> tuple[Any, ...]:
         return (np.dtype(np.float32),)

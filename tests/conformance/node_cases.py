@@ -41,6 +41,9 @@ def check_results(case, fallback):
     for inputs, expected in case.data_sets:
         outputs = prepared.run(_values(inputs))
         Runner.assert_similar_outputs(_values(expected), outputs, case.rtol, case.atol)
+        for got, want in zip(outputs, expected, strict=True):
+            if isinstance(want, list):  # the runner would let a sequence end early
+                assert [x.shape for x in got] == [x.shape for x in _values(want)]
 
 
 def check_layouts(case):
@@ -67,8 +70,10 @@ def fits(layout, value, sizes):
     """Whether all that the layout claims is true of the value."""
     if value is None:
         return "optional" in layout.container
+    if isinstance(value, dict):
+        return layout.container == "map"
     if isinstance(value, list):
-        element = layout._replace(container="")
+        element = layout._replace(container=layout.container.partition("sequence")[2].strip())
         return "sequence" in layout.container and all(fits(element, x, sizes) for x in value)
     value = np.asarray(value)
     dtype = np.dtype(object) if value.dtype.kind == "U" else value.dtype

@@ -53,11 +53,11 @@ def tf_idf_vectorizer(node: Node) -> Op:
         raise GraphError(f"expected {sum(counts)} ngram_indexes, none of them negative")
     lengths = range(setting(node, "min_gram_length"), setting(node, "max_gram_length") + 1)
     pools = zip(tables, np.split(columns, np.cumsum(counts)), strict=False)
-    weights = setting(node, "weights")
+    scales = setting(node, "weights") if mode != "TF" else None
     return strings.CountNgrams(
         tuple(pool for pool in pools if pool[0].shape[1] in lengths),
         setting(node, "max_skip_count"),
-        int(columns.max()) + 1,
         mode == "IDF",
-        np.array(weights, np.float32) if weights and mode != "TF" else None,
+        columns,
+        np.array(scales or 1, np.float32),
     )

@@ -5,13 +5,16 @@ from __future__ import annotations
 from opscope.engine.dialects.onnx.specs import setting
 from opscope.engine.dialects.onnx.table import binds
 from opscope.engine.graph.node import Node
-from opscope.engine.ops import images, regions, sampling
+from opscope.engine.ops import assembling, regions, sampling
 from opscope.engine.ops.base import Op
-from opscope.engine.ops.sliding import Sliding
+from opscope.engine.ops.window import Window
 
 
-def _sliding(node: Node) -> Sliding:
-    return Sliding(*(node.attributes.get(name, ()) for name in Sliding._fields))
+def _window(node: Node) -> Window:
+    strides, pads, dilations, kernel = (
+        setting(node, name) or () for name in ("strides", "pads", "dilations", "kernel_shape")
+    )
+    return Window(strides, pads, dilations, kernel=kernel)
 
 
 @binds("GridSample")
@@ -29,7 +32,7 @@ def affine_grid(node: Node) -> Op:
 @binds("DeformConv")
 def deform_conv(node: Node) -> Op:
     groups = setting(node, "group"), setting(node, "offset_group")
-    return sampling.DeformConv(_sliding(node), *groups)
+    return sampling.DeformConv(_window(node), *groups)
 
 
 @binds("NonMaxSuppression")
@@ -55,19 +58,19 @@ def max_roi_pool(node: Node) -> Op:
 
 @binds("MaxUnpool")
 def max_unpool(node: Node) -> Op:
-    return images.MaxUnpool(setting(node, "kernel_shape"), _sliding(node))
+    return assembling.MaxUnpool(_window(node))
 
 
 @binds("Col2Im")
 def col2im(node: Node) -> Op:
-    return images.Col2Im(_sliding(node))
+    return assembling.Col2Im(_window(node))
 
 
 @binds("CenterCropPad")
 def center_crop_pad(node: Node) -> Op:
-    return images.CenterCropPad(setting(node, "axes"))
+    return assembling.CenterCropPad(setting(node, "axes"))
 
 
 @binds("ImageDecoder")
 def image_decoder(node: Node) -> Op:
-    return images.ImageDecoder(setting(node, "pixel_format"))
+    return assembling.ImageDecoder(setting(node, "pixel_format"))
