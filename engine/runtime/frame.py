@@ -33,3 +33,4 @@ class Pending:
     def __init__(self, calls: Calls, result: Result, key: Hashable) -> None:
         self.calls, self.result, self.key = calls, result, key
         self.calls_made = 0
+        self.empty_call: Frame | None = None  # the latest one, if its graph has no node to stop at

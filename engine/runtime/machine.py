@@ -103,6 +103,9 @@ class Machine:
     def _step(self) -> None:
         frame = self.frame
         node = frame.nodes[frame.position]
+        if frame.pending is not None and frame.pending.empty_call is not None:
+            self._resume(frame, frame.pending.empty_call)
+            return
         try:
             if node.id in self.options.faults:
                 raise OpscopeError(self.options.faults[node.id])
@@ -239,6 +242,9 @@ class Machine:
                 finished.slots[name] = Result((value,), self.store.root_bit("call")), 0
             if finished.nodes:
                 self.frame = finished
+                return
+            if pending.calls_made > 1:  # a step each, or an endless loop could not be cancelled
+                pending.empty_call = finished
                 return
 
     def _commit_writes(self) -> None:
