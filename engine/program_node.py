@@ -62,21 +62,19 @@ class ProgramNode:
         inputs, slots = list(self._operator().inputs), self._slots(old)
         if slots:
             inputs[slots[0]] = ProgramNode(self._session, new)._tensor()
-        return self._set_inputs(inputs)
+        return self.set_inputs(inputs)
 
     def remove_dependency(self, old: int | str) -> Trace:
         """Remove a slot, or every slot that reads the node `old`. Later slots shift down."""
         slots = self._slots(old)
-        return self._set_inputs(
-            [n for i, n in enumerate(self._operator().inputs) if i not in slots]
-        )
+        return self.set_inputs([n for i, n in enumerate(self._operator().inputs) if i not in slots])
 
     def remove_if_dangling(self) -> bool:
         """Whether it was removed: it had no users and no dependencies, and was no output."""
         graph, tensor = self._session.model.graph, self._tensor()
         if without_dangling(graph, tensor) is graph:
             return False
-        self._session.apply(RemoveDangling(tensor))
+        self._session.apply(RemoveDangling(self.id, tensor))
         return True
 
     def add_memory_dependencies(self, names: str | Iterable[str]) -> None:
@@ -150,7 +148,8 @@ class ProgramNode:
         sources = (source.label if (source := graph.producer(name)) else name for name in inputs)
         return [slot for slot, source in enumerate(sources) if source == old]
 
-    def _set_inputs(self, inputs: list[str]) -> Trace:
+    def set_inputs(self, inputs: Sequence[str]) -> Trace:
+        """Replace every slot at once. These are names of tensors."""
         if tuple(inputs) == self._operator().inputs:
             return Trace()
         return self._session.apply(SetDependencies(self.id, tuple(inputs)))

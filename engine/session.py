@@ -15,7 +15,10 @@ from opscope.engine.analysis.problem import Problem
 from opscope.engine.analysis.trace import Trace
 from opscope.engine.editing.base import Edit
 from opscope.engine.editing.history import History
+from opscope.engine.editing.script import script_files
 from opscope.engine.formats.detect import read_model
+from opscope.engine.formats.on_disk import OnDisk
+from opscope.engine.formats.saving import is_export, own_suffix, save_files, save_model
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.model import Model
 from opscope.engine.graph.node import Node
@@ -63,9 +66,11 @@ class Session:
 
     def __init__(self, model: Model, path: Path | None = None) -> None:
         self.history, self.path = History(model), path
+        self.opened_from = path and path.absolute()
         self.automatic = True
         self.store, self.states = Store(), States()
-        self._saved = model
+        self.on_disk = OnDisk(model, path)
+        self.saved: Model | None = model  # the revision that the file at `path` holds
         self._publish(Analysis(model))
 
     @classmethod
@@ -104,9 +109,20 @@ class Session:
         self._publish(analysis)
         return trace
 
-    def mark_saved(self, path: Path) -> None:
-        self.path, self._saved = path, self.history.model
+    def save(self, path: Path, standard: bool = False, overwrite: bool = False) -> None:
+        """An export, unlike a save, leaves the session with the file that it had."""
+        if not overwrite:
+            self.on_disk.check(path)
+        self.on_disk.note(path, save_model(self.snapshot.analysis, path, standard))
+        if not standard and not is_export(self.model, path):
+            self.path, self.saved = path, self.model
+        elif self.path and self.path.resolve() == path.resolve():
+            self.saved = None
         self._publish(self.snapshot.analysis)
+
+    def export_script(self, path: Path) -> None:
+        edits = self.snapshot.edits[: self.snapshot.position]
+        save_files(path, script_files(edits, self.opened_from, own_suffix(self.model), path))
 
     def machine(
         self,
@@ -123,5 +139,5 @@ class Session:
 
     def _publish(self, analysis: Analysis) -> None:
         edits = tuple(revision.edit for revision in self.history.revisions if revision.edit)
-        modified = analysis.model is not self._saved
+        modified = analysis.model is not self.saved
         self.snapshot = Snapshot(analysis, self.path, modified, edits, self.history.position)

@@ -1,67 +1,332 @@
-"""The scripting interface."""
+"""The scripting interface. `docs/python.md` is its reference."""
 
 from __future__ import annotations
 
+import copy
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy.typing as npt
 
 from opscope.engine.analysis.problem import Problem
 from opscope.engine.analysis.trace import Trace
-from opscope.engine.editing.values import SetAttribute, SetInputShape, SetTensor
-from opscope.engine.errors import NotFoundError
-from opscope.engine.graph.layout import Layout
-from opscope.engine.graph.tensor import Tensor
+from opscope.engine.editing import boundaries, constants, copying, names, nodes, values, wiring
+from opscope.engine.editing.memory import AttachMemory
+from opscope.engine.editing.parsing import element_type, plain_dims, tensor_of
+from opscope.engine.editing.pruning import Extract, RemoveUnused
+from opscope.engine.editing.scopes import find_tensor, readers_of
+from opscope.engine.errors import EditError, NotFoundError
+from opscope.engine.formats.onnx_read import empty_model
+from opscope.engine.formats.weights_file import allowing_outside_weights
+from opscope.engine.graph.layout import Layout, type_name
+from opscope.engine.graph.stored import Array
+from opscope.engine.program_node import ProgramNode
 from opscope.engine.session import Session
+
+if TYPE_CHECKING:
+    from opscope.engine.runtime.debugger import Debugger
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Dims: TypeAlias = str | Sequence[int | str | None]
+Names: TypeAlias = str | Iterable[str]
 
 
 class Workspace:
-    """An open model. Get one from `Workspace.open` or `Workspace.new`."""
+    """An open model. Get one from `Workspace.open` or `Workspace.new`.
+
+    Each edit is one step of the history, and returns the trace of its wave. A refused one raises
+    and changes nothing. `graph` names a subgraph (`NODE/ATTRIBUTE`) or a function.
+    """
 
     def __init__(self, session: Session) -> None:
-        self._session = session
+        self._session, self._apply = session, session.apply
         session.settle()
 
-    @classmethod
-    def open(cls, path: str | os.PathLike[str]) -> Workspace:
-        """Open a model in any supported format."""
-        return cls(Session.open(Path(path)))
+    # Files
 
-    def layout(self, tensor: str) -> Layout:
-        """The tensor's `dtype`, `dims`, `format` and `padding`."""
-        analysis = self._session.snapshot.analysis
-        if (layout := analysis.layout(tensor)) is not None:
-            return layout
-        for inner in analysis.nested():
-            if tensor in inner.facts:
-                return inner.facts[tensor].layout
-        raise NotFoundError(f"no tensor is named '{tensor}'")
+    @classmethod
+    def open(cls, path: PathLike, *, allow_outside_weights: bool = False) -> Workspace:
+        """Open a model in any supported format."""
+        with allowing_outside_weights(allow_outside_weights):
+            return cls(Session.open(Path(path).absolute()))
+
+    @classmethod
+    def new(cls) -> Workspace:
+        """An empty ONNX graph."""
+        return cls(Session(empty_model()))
+
+    def save(
+        self, path: PathLike | None = None, *, standard: bool = False, overwrite: bool = False
+    ) -> None:
+        """By default, in place. With `standard`, as ONNX of standard operators only.
+
+        `overwrite` is the leave to replace what another program has since written there.
+        """
+        if (target := self._session.path if path is None else Path(path).absolute()) is None:
+            raise EditError("the model has no file yet, so give a path")
+        self._session.save(target, standard, overwrite)
+
+    def export_script(self, path: PathLike) -> None:
+        """Write a Python script that repeats the edits."""
+        self._session.export_script(Path(path))
+
+    # Looking
+
+    @property
+    def inputs(self) -> list[str]:
+        """The inputs that a run must be given."""
+        return list(self._session.model.graph.required_inputs)
+
+    @property
+    def outputs(self) -> list[str]:
+        return list(self._session.model.graph.outputs)
+
+    @property
+    def nodes(self) -> list[str]:
+        """Those of the main graph, then those of subgraphs and functions."""
+        return [node.label for _, node in self._session.model.walk()]
 
     @property
     def problems(self) -> list[Problem]:
         """Errors first. Each has `severity`, `node`, `message` and `causes`."""
         return list(self._session.snapshot.problems)
 
-    def set_input_shape(self, name: str, dims: Sequence[int | str | None]) -> Trace:
-        """A string is a symbolic size, and None an unknown one."""
-        return self._session.apply(SetInputShape(name, tuple(dims)))
+    def layout(self, tensor: str) -> Layout:
+        """The tensor's `dtype`, `dims`, `format` and `padding`, recalculated if it is invalid."""
+        session = self._session
+        if session.snapshot.analysis.invalid:
+            if producer := session.model.graph.producer(tensor):
+                session.settle([producer.id])
+            elif not session.model.graph.defines(tensor):
+                session.settle()
+        analysis = session.snapshot.analysis
+        if (layout := analysis.layout(tensor)) is not None:
+            return layout
+        for inner in analysis.nested():
+            if tensor in inner.facts:
+                return inner.facts[tensor].layout
+        find_tensor(session.model, tensor)  # it may lie in a subgraph that no rule looked into
+        return Layout(None, None)
 
-    def set_attribute(self, node: str, name: str, value: Any) -> Trace:
-        """A value of None removes the attribute."""
-        return self._session.apply(SetAttribute(node, name, value))
+    def constant(self, name: str, graph: str = "") -> Array:
+        """A constant's values, read-only."""
+        return values.find_constant(self._session.model, name, graph)[1].array
 
-    def set_tensor(self, name: str, array: npt.ArrayLike) -> Trace:
-        """Replace a constant with a copy of `array`."""
-        return self._session.apply(SetTensor(name, Tensor.of(array)))
+    def readers(self, tensor: str, graph: str = "") -> list[str]:
+        """The nodes that read a tensor, those in subgraphs too."""
+        scope = find_tensor(self._session.model, tensor, graph)
+        return [node.label for node in readers_of(scope.graph, tensor)]
+
+    def node(self, name: str) -> ProgramNode:
+        """A live handle on a node, an input or a constant."""
+        return ProgramNode(self._session, name)
+
+    def describe(self, node: str) -> dict[str, Any]:
+        """The program node's description, ready for `json.dumps`."""
+        return self.node(node).describe()
+
+    # The wave and the history
+
+    @property
+    def automatic(self) -> bool:
+        """While it is off, the nodes that a wave reaches stay invalid until they are asked for."""
+        return self._session.automatic
+
+    @automatic.setter
+    def automatic(self, on: bool) -> None:
+        self._session.automatic = on
+        if on:
+            self._session.settle()
+
+    def settle(self, node: str | None = None) -> Trace:
+        """Recalculate a node and its invalid ancestors; by default, every invalid node."""
+        if node is None:
+            return self._session.settle()
+        graph, found = self._session.model.locate(node)
+        return self._session.settle([found.id] if graph is self._session.model.graph else None)
+
+    @property
+    def history(self) -> list[str]:
+        """The titles of the edits that are applied, oldest first."""
+        snapshot = self._session.snapshot
+        return [edit.title for edit in snapshot.edits[: snapshot.position]]
 
     def undo(self) -> Trace:
         return self._session.go_to(self._session.history.position - 1)
 
     def redo(self) -> Trace:
         return self._session.go_to(self._session.history.position + 1)
+
+    def repair(self, problem: Problem | str) -> Trace:
+        """Apply the fix that a problem offers. A string is the fix's title."""
+        if isinstance(problem, str):
+            self._session.settle()
+            offers = [p for p in self.problems if p.repair and p.repair.title == problem]
+            if not offers:
+                raise NotFoundError(f"no problem offers the repair '{problem}'")
+            problem = offers[0]
+        if problem.repair is None:
+            raise EditError(f"there is no evident repair for this: {problem.message}")
+        return self._apply(values.ApplyRepair(problem.repair))
+
+    # Nodes
+
+    def add_node(
+        self,
+        type: str,
+        inputs: Names = (),
+        attributes: Mapping[str, Any] | None = None,
+        name: str | None = None,
+        graph: str = "",
+    ) -> Trace:
+        """Its output takes its name; several are `NAME.0`, `NAME.1` and so on."""
+        given = copy.deepcopy(attributes)
+        return self._apply(nodes.AddNode(type, _names(inputs), given, name, graph))
+
+    def insert_node(
+        self,
+        type: str,
+        tensor: str,
+        reader: str | None = None,
+        slot: int | str | None = None,
+        attributes: Mapping[str, Any] | None = None,
+        name: str | None = None,
+        graph: str = "",
+    ) -> Trace:
+        """Put a node between a tensor and all its readers, or just one `reader`."""
+        given = copy.deepcopy(attributes)
+        return self._apply(nodes.InsertNode(type, tensor, reader, slot, given, name, graph))
+
+    def delete_nodes(self, names: Names) -> Trace:
+        """Whatever read their outputs becomes a problem."""
+        return self._apply(nodes.DeleteNodes(_names(names)))
+
+    def bypass_nodes(self, names: Names) -> Trace:
+        """Remove each, and give its readers its first input that is not a constant."""
+        return self._apply(nodes.BypassNodes(_names(names)))
+
+    def duplicate_nodes(self, names: Names) -> Trace:
+        return self._apply(copying.DuplicateNodes(_names(names)))
+
+    def copy(self, names: Names) -> copying.Clipping:
+        """Nodes with their constants, for `paste` in this workspace or another."""
+        return copying.copy_nodes(self._session.model, _names(names))
+
+    def paste(self, clipping: copying.Clipping, graph: str = "") -> Trace:
+        return self._apply(copying.Paste(clipping, graph))
+
+    def rename_node(self, node: str, name: str) -> Trace:
+        return self._apply(names.RenameNode(node, name))
+
+    def change_type(self, node: str, type: str) -> Trace:
+        """It keeps the edges and attributes that the new operator also has."""
+        return self._apply(nodes.ChangeType(node, type))
+
+    def set_attribute(self, node: str, name: str, value: Any) -> Trace:
+        """Text is parsed by the attribute's kind. A value of None removes the attribute."""
+        return self._apply(values.SetAttribute(node, name, copy.deepcopy(value)))
+
+    def set_output_count(self, node: str, count: int) -> Trace:
+        return self._apply(nodes.SetOutputCount(node, count))
+
+    # Edges
+
+    def connect(self, tensor: str, node: str, slot: int | str | None = None) -> Trace:
+        """`slot` is an input's position or name; by default, the first that is free."""
+        return self._apply(wiring.Connect(tensor, node, slot))
+
+    def disconnect(self, node: str, slot: int | str) -> Trace:
+        return self._apply(wiring.Disconnect(node, slot))
+
+    def rename_tensor(self, tensor: str, name: str, graph: str = "") -> Trace:
+        return self._apply(names.RenameTensor(tensor, name, graph))
+
+    # Constants
+
+    def add_constant(
+        self,
+        name: str,
+        array: npt.ArrayLike,
+        node: str | None = None,
+        slot: int | str | None = None,
+        graph: str = "",
+    ) -> Trace:
+        """With a `node`, it is connected to that node's input `slot`."""
+        return self._apply(constants.AddConstant(name, tensor_of(array), node, slot, graph))
+
+    def set_tensor(self, name: str, array: npt.ArrayLike, graph: str = "") -> Trace:
+        """Replace a constant with a copy of `array`. A list takes the constant's type."""
+        _, old = values.find_constant(self._session.model, name, graph)
+        return self._apply(values.SetTensor(name, tensor_of(array, old.dtype), graph))
+
+    def set_element(self, name: str, index: Sequence[int], value: Any, graph: str = "") -> Trace:
+        return self._apply(constants.SetElement(name, tuple(map(int, index)), value, graph))
+
+    def fill_tensor(self, name: str, filler: str, graph: str = "") -> Trace:
+        """`filler` is "zero", "one" or "xavier"."""
+        return self._apply(constants.FillTensor(name, filler, graph))
+
+    def cast_tensor(self, name: str, dtype: npt.DTypeLike, graph: str = "") -> Trace:
+        return self._apply(constants.CastTensor(name, _type(dtype), graph))
+
+    def reshape_tensor(self, name: str, dims: Dims, graph: str = "") -> Trace:
+        """As many elements are rearranged. Otherwise each axis is cut, or extended with zeros."""
+        return self._apply(constants.ReshapeTensor(name, plain_dims(dims), graph))
+
+    def unshare_tensor(self, name: str, node: str, copy: str | None = None) -> Trace:
+        """Give one reader a copy of its own, by default named `NAME_copy`."""
+        return self._apply(constants.UnshareTensor(name, node, copy))
+
+    # Inputs and outputs
+
+    def add_input(
+        self, name: str, dims: Dims, dtype: npt.DTypeLike = "float32", graph: str = ""
+    ) -> Trace:
+        return self._apply(boundaries.AddInput(name, plain_dims(dims), _type(dtype), graph))
+
+    def make_input(self, tensor: str, graph: str = "") -> Trace:
+        """Its readers get a new input of the model. What computed it stays, unused."""
+        return self._apply(boundaries.MakeInput(tensor, graph))
+
+    def remove_input(self, name: str, graph: str = "") -> Trace:
+        return self._apply(boundaries.RemoveInput(name, graph))
+
+    def set_input_shape(self, name: str, dims: Dims, graph: str = "") -> Trace:
+        """A string is a symbolic size, and None an unknown one."""
+        return self._apply(values.SetInputShape(name, plain_dims(dims), graph))
+
+    def set_input_type(self, name: str, dtype: npt.DTypeLike, graph: str = "") -> Trace:
+        return self._apply(values.SetInputType(name, _type(dtype), graph))
+
+    def add_output(self, tensor: str, graph: str = "", local: bool = False) -> Trace:
+        """A tensor of a subgraph or function is led out to the model's outputs, unless `local`."""
+        return self._apply(boundaries.AddOutput(tensor, graph, local))
+
+    def replace_output(self, output: str, tensor: str, graph: str = "") -> Trace:
+        return self._apply(boundaries.ReplaceOutput(output, tensor, graph))
+
+    def remove_output(self, name: str, graph: str = "") -> Trace:
+        return self._apply(boundaries.RemoveOutput(name, graph))
+
+    def extract(self, inputs: Names = (), outputs: Names = (), graph: str = "") -> Trace:
+        """Keep the part between these tensors. With none on a side, the model's own serve."""
+        return self._apply(Extract(_names(inputs), _names(outputs), graph))
+
+    def remove_unused(self) -> Trace:
+        """Remove the nodes, constants, inputs and functions that no output depends on."""
+        return self._apply(RemoveUnused())
+
+    # Running
+
+    def attach_memory(self, node: str, array: npt.ArrayLike) -> Trace:
+        """A MutableData's buffer takes the array's contents and layout."""
+        return self._apply(AttachMemory(node, tensor_of(array)))
+
+    def reset_state(self) -> None:
+        """Refill every mutable buffer."""
+        self._session.states.reset(self._session.model)
 
     def run(
         self,
@@ -74,3 +339,19 @@ class Workspace:
         machine = self._session.machine(feeds, fallback, batch_limit)
         machine.finish()
         return machine.outputs()
+
+    def debug(
+        self, feeds: Mapping[str, Any], fallback: bool = True, batch_limit: int = 0
+    ) -> Debugger:
+        """A run that is paused before its first node."""
+        from opscope.engine.runtime.debugger import Debugger
+
+        return Debugger(self._session.machine(feeds, fallback, batch_limit))
+
+
+def _names(given: Names) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)
+
+
+def _type(given: npt.DTypeLike) -> str:
+    return type_name(element_type(given))

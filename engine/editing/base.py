@@ -2,13 +2,23 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
 
-from opscope.engine.errors import NotFoundError
+from opscope.engine.editing.scopes import all_scopes
 from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.model import Model
+
+
+class Call(NamedTuple):
+    """A call of the public interface: on the workspace or, with `node`, on that program node."""
+
+    method: str
+    arguments: tuple[Any, ...]
+    node: str | None = None
 
 
 @dataclass(frozen=True)
@@ -24,33 +34,24 @@ class Edit(ABC):
     def apply(self, model: Model) -> Model:
         """Raises `EditError` or `NotFoundError` to refuse. A shape error is no reason to."""
 
+    def call(self) -> Call:
+        """The call that repeats it: the method of its own name, given its fields."""
+        given = list(fields(self))
+        while given and _is_default(getattr(self, given[-1].name), given[-1].default):
+            given.pop()
+        method = re.sub("(?<!^)(?=[A-Z])", "_", type(self).__name__).lower()
+        return Call(method, tuple(getattr(self, field.name) for field in given))
+
+
+def _is_default(value: Any, default: Any) -> bool:
+    return type(value) is type(default) and value == default
+
 
 def change_graph(model: Model, target: Graph, change: Callable[[Graph], Graph]) -> Model:
     """The model with one of its graphs changed, be it the main one, a subgraph or a function."""
-
-    def rebuild(graph: Graph) -> Graph:
-        if graph is target:
-            return change(graph)
-        for node in graph.nodes.values():
-            for key, inner in node.subgraphs.items():
-                if (changed := rebuild(inner)) is not inner:
-                    subgraphs = {**node.subgraphs, key: changed}
-                    return graph.with_nodes([replace(node, subgraphs=subgraphs)])
-        return graph
-
-    if (main := rebuild(model.graph)) is not model.graph:
-        return replace(model, graph=main)
-    for key, function in model.functions.items():
-        if (body := rebuild(function.body)) is not function.body:
-            return replace(model, functions={**model.functions, key: function._replace(body=body)})
-    return model
+    return next(s for s in all_scopes(model) if s.graph is target).with_graph(change(target))
 
 
-def graph_defining(model: Model, tensor: str) -> Graph:
-    if model.graph.defines(tensor):
-        return model.graph
-    inner = (graph for _, node in model.walk() for graph in node.subgraphs.values())
-    for graph in (*inner, *(function.body for function in model.functions.values())):
-        if graph.defines(tensor):
-            return graph
-    raise NotFoundError(f"no tensor is named '{tensor}'")
+def count_of(labels: tuple[str, ...]) -> str:
+    """For a title."""
+    return labels[0] if len(labels) == 1 else f"{len(labels)} nodes"

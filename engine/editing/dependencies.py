@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
-from opscope.engine.editing.base import Edit, change_graph
+from opscope.engine.editing.base import Call, Edit, change_graph
 from opscope.engine.errors import EditError, NotFoundError
 from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.layout import Padding
@@ -49,6 +49,9 @@ class SetDependencies(Edit):
     def title(self) -> str:
         return f"Change the dependencies of {self.node}"
 
+    def call(self) -> Call:
+        return Call("set_inputs", (self.inputs,), self.node)
+
     def apply(self, model: Model) -> Model:
         holder, node = model.locate(self.node)
         self._check(holder, node, is_main=holder is model.graph)
@@ -74,11 +77,15 @@ class SetDependencies(Edit):
 
 @dataclass(frozen=True)
 class RemoveDangling(Edit):
+    node: str
     tensor: str
 
     @property
     def title(self) -> str:
         return f"Remove {self.tensor}"
+
+    def call(self) -> Call:
+        return Call("remove_if_dangling", (), self.node)
 
     def apply(self, model: Model) -> Model:
         return replace(model, graph=without_dangling(model.graph, self.tensor))
@@ -94,6 +101,9 @@ class SetOutputPadding(Edit):
     @property
     def title(self) -> str:
         return f"Pad the output of {self.node}"
+
+    def call(self) -> Call:
+        return Call("set_output_padding", (self.lower, self.upper, self.fill), self.node)
 
     def apply(self, model: Model) -> Model:
         if min((*self.lower, *self.upper), default=0) < 0:
@@ -111,6 +121,9 @@ class SetMemoryDependencies(Edit):
     @property
     def title(self) -> str:
         return f"Change the memory dependencies of {self.node}"
+
+    def call(self) -> Call:
+        return Call("add_memory_dependencies", (self.names,), self.node)
 
     def apply(self, model: Model) -> Model:
         return _with_node(model, self.node, memory_dependencies=frozenset(self.names))

@@ -5,37 +5,77 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
-from opscope.engine.editing.base import Edit, change_graph, graph_defining
+from opscope.engine.analysis.diagnostics import contradict
+from opscope.engine.analysis.problem import Repair
+from opscope.engine.dialects.base import AttributeSpec
+from opscope.engine.dialects.registry import Binder, spec_of
+from opscope.engine.editing.base import Call, Edit
+from opscope.engine.editing.parsing import attribute_value, element_type, input_shape
+from opscope.engine.editing.scopes import Scope, find_node, find_tensor
 from opscope.engine.errors import EditError, NotFoundError
-from opscope.engine.graph.dims import Unknown, symbol
+from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.model import Model
+from opscope.engine.graph.node import Node
 from opscope.engine.graph.tensor import Tensor
+from opscope.engine.ops.base import Constant
+
+# The domains whose specs list every attribute there is.
+_FULLY_SPECIFIED = {("onnx", domain) for domain in ("", "ai.onnx.ml", "opscope")}
 
 
 @dataclass(frozen=True)
 class SetInputShape(Edit):
     name: str
     dims: tuple[int | str | None, ...]
+    graph: str = ""
 
     @property
     def title(self) -> str:
         return f"Set the shape of {self.name}"
 
     def apply(self, model: Model) -> Model:
-        inputs = model.graph.inputs
-        if self.name not in inputs:
-            raise NotFoundError(f"the model has no input '{self.name}'")
-        unknown = Unknown(f"the input '{self.name}' leaves it open")
-        shape = tuple(
-            unknown if d is None else symbol(d) if isinstance(d, str) else int(d) for d in self.dims
-        )
-        layout = inputs[self.name]._replace(shape=shape)
-        return replace(model, graph=model.graph.with_fields(inputs={**inputs, self.name: layout}))
+        return _change_input(model, self.name, self.graph, shape=input_shape(self.name, self.dims))
+
+
+@dataclass(frozen=True)
+class SetInputType(Edit):
+    name: str
+    dtype: str
+    graph: str = ""
+
+    @property
+    def title(self) -> str:
+        return f"Set the type of {self.name}"
+
+    def apply(self, model: Model) -> Model:
+        return _change_input(model, self.name, self.graph, dtype=element_type(self.dtype))
+
+
+def find_input(model: Model, name: str, graph: str) -> Scope:
+    try:
+        if name in (scope := find_tensor(model, name, graph)).graph.inputs:
+            return scope
+    except NotFoundError:
+        if graph:
+            raise
+    known = ", ".join(f"'{name}'" for name in model.graph.required_inputs) or "none"
+    raise NotFoundError(f"the model has no input '{name}'; its inputs are {known}")
+
+
+def _change_input(model: Model, name: str, graph: str, **changes: Any) -> Model:
+    scope = find_input(model, name, graph)
+    if scope.function:
+        raise EditError(f"'{name}' takes its type and shape from each call of '{scope.name}'")
+    layout = scope.graph.inputs[name]._replace(**changes)
+    default = scope.graph.constants.get(name)
+    if default and contradict(layout, default.layout):
+        raise EditError(f"'{name}' has a default value of {default.layout}; change that instead")
+    return scope.with_graph(scope.graph.with_fields(inputs={**scope.graph.inputs, name: layout}))
 
 
 @dataclass(frozen=True)
 class SetAttribute(Edit):
-    """A value of None removes the attribute."""
+    """Text is parsed by the attribute's kind. A value of None removes the attribute."""
 
     node: str
     name: str
@@ -43,34 +83,95 @@ class SetAttribute(Edit):
 
     @property
     def title(self) -> str:
-        return f"Set {self.name} of {self.node}"
+        return f"{'Reset' if self.value is None else 'Set'} {self.name} of {self.node}"
 
     def apply(self, model: Model) -> Model:
-        holder, node = model.locate(self.node)
-        value = tuple(self.value) if isinstance(self.value, list) else self.value
-        attributes = {
-            k: v for k, v in {**node.attributes, self.name: value}.items() if v is not None
-        }
-        edited = replace(node, attributes=attributes)
-        return change_graph(model, holder, lambda graph: graph.with_nodes([edited]))
+        scope, node = find_node(model, self.node)
+        return scope.with_nodes(with_attribute(model, node, self.name, self.value))
+
+
+def with_attribute(model: Model, node: Node, name: str, value: Any) -> Node:
+    if name in node.subgraphs:
+        raise EditError(f"'{name}' of '{node.label}' is a subgraph; edit its nodes instead")
+    spec, attributes = _attribute_spec(model, node, name), dict(node.attributes)
+    if value is None:
+        attributes.pop(name, None)
+    else:
+        try:
+            attributes[name] = attribute_value(value, spec, attributes.get(name))
+        except EditError as error:
+            raise EditError(f"'{name}' of '{node.label}': {error}") from None
+        if node.op[:3] == ("onnx", "", "Constant"):  # its attributes exclude each other
+            attributes = {name: attributes[name]}
+    return replace(node, attributes=attributes)
+
+
+def _attribute_spec(model: Model, node: Node, name: str) -> AttributeSpec | None:
+    spec = spec_of(node, model)
+    known = {attribute.name: attribute for attribute in spec.attributes} if spec else {}
+    is_closed = spec and node.op[:2] in _FULLY_SPECIFIED
+    if not name or (is_closed and name not in known and name not in node.attributes):
+        has = f"it has {', '.join(known)}" if known else "it has none"
+        raise EditError(f"{node.type} has no attribute '{name}'; {has}")
+    return known.get(name)
 
 
 @dataclass(frozen=True)
 class SetTensor(Edit):
     name: str
     tensor: Tensor
+    graph: str = ""
 
     @property
     def title(self) -> str:
         return f"Replace {self.name}"
 
     def apply(self, model: Model) -> Model:
-        holder = graph_defining(model, self.name)
-        if self.name in holder.constants:
-            constants = {**holder.constants, self.name: self.tensor}
-            return change_graph(model, holder, lambda graph: graph.with_fields(constants=constants))
-        node = holder.producer(self.name)
-        if node is None or node.type != "Constant":
-            raise EditError(f"'{self.name}' is not a constant")
-        edited = replace(node, attributes={"value": self.tensor})
-        return change_graph(model, holder, lambda graph: graph.with_nodes([edited]))
+        scope = find_tensor(model, self.name, self.graph)
+        return with_constant(scope, self.name, self.tensor)
+
+
+def constant_in(scope: Scope, name: str) -> Tensor | None:
+    """The value of a constant or of a Constant node's output."""
+    if (node := scope.graph.producer(name)) is None:
+        return scope.graph.constants.get(name)
+    binding = None if node.inputs else Binder(scope.model).try_bind(node)
+    return binding.op.tensor if binding and isinstance(binding.op, Constant) else None
+
+
+def find_constant(model: Model, name: str, graph: str = "") -> tuple[Scope, Tensor]:
+    scope = find_tensor(model, name, graph)
+    if (tensor := constant_in(scope, name)) is None:
+        raise EditError(f"'{name}' is not a constant")
+    return scope, tensor
+
+
+def with_constant(scope: Scope, name: str, tensor: Tensor) -> Model:
+    graph = scope.graph
+    find_constant(scope.model, name, scope.name)
+    if node := graph.producer(name):
+        held = (key for key, value in node.attributes.items() if isinstance(value, Tensor))
+        key = next(held, "value")
+        others = {k: v for k, v in node.attributes.items() if not k.startswith("value_")}
+        return scope.with_nodes(replace(node, attributes={**others, key: tensor}))
+    graph = graph.with_fields(constants={**graph.constants, name: tensor})
+    for field in ("inputs", "declared"):  # what the file says about it follows
+        layouts: dict[str, Layout] = getattr(graph, field)
+        if name in layouts and contradict(layouts[name], tensor.layout):
+            graph = graph.with_fields(**{field: {**layouts, name: tensor.layout}})
+    return scope.with_graph(graph)
+
+
+@dataclass(frozen=True)
+class ApplyRepair(Edit):
+    repair: Repair
+
+    @property
+    def title(self) -> str:
+        return self.repair.title
+
+    def apply(self, model: Model) -> Model:
+        return self.repair.change(model)
+
+    def call(self) -> Call:
+        return Call("repair", (self.repair.title,))

@@ -13,8 +13,8 @@ from opscope.engine.formats.onnx_values import ValueWriter, rename, write_layout
 from opscope.engine.formats.onnx_wire import set_text, text_of
 from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.layout import Layout
-from opscope.engine.graph.model import Model
-from opscope.engine.graph.node import Node
+from opscope.engine.graph.model import Function, Model
+from opscope.engine.graph.node import AttributeReference, Node
 
 _KINDS = {name.lower(): kind for name, kind in onnx.AttributeProto.AttributeType.items()}
 _NO_LAYOUT = Layout(None, None)
@@ -40,8 +40,12 @@ class Patcher:
             _list_constants_as_inputs(proto.graph, model.graph, as_read.graph)
         if model.functions is not as_read.functions:
             del proto.functions[:]
-            for function in model.functions.values():
-                self._function(proto.functions.add(), function.body)
+            for key, function in model.functions.items():
+                if function.body.origin is None:
+                    self._new_function(proto.functions.add(), key, function)
+                else:
+                    self._function(proto.functions.add(), function.body)
+            proto.ir_version = max(proto.ir_version, 8 if proto.functions else 0)
         for domain in as_read.opsets.keys() - model.opsets.keys():
             _retain(proto.opset_import, lambda entry, gone=domain: entry.domain != gone)
         for domain in model.opsets.keys() - as_read.opsets.keys():
@@ -51,14 +55,37 @@ class Patcher:
             proto.opset_import.add(domain=domain, version=model.opsets[domain])
         return proto
 
+    def _new_function(
+        self, proto: onnx.FunctionProto, key: tuple[str, str], function: Function
+    ) -> None:
+        name, _, overload = key[1].partition(":")
+        for field, text in (("domain", key[0]), ("name", name), ("overload", overload)):
+            set_text(proto, field, *filter(None, [text]))
+        values = (v for _, node in function.body.walk() for v in node.attributes.values())
+        referred = {value.name for value in values if isinstance(value, AttributeReference)}
+        set_text(proto, "attribute", *sorted(referred - function.defaults.keys()))
+        for name, value in function.defaults.items():
+            rename(default := proto.attribute_proto.add(), name)
+            self.values.attribute(default, value, 0)
+        self._function(proto, function.body)
+
     def _function(self, proto: onnx.FunctionProto, body: Graph) -> None:
-        proto.CopyFrom(body.origin)
-        old = self._graphs[id(body.origin)]
-        if body is old:
-            return
+        if body.origin is not None:
+            proto.CopyFrom(body.origin)
+            if body is self._graphs[id(body.origin)]:
+                return
         set_text(proto, "input", *body.inputs)
         set_text(proto, "output", *body.outputs)
-        del proto.value_info[:]  # no one call's shapes need hold for the others
+        # No one call's new shapes need hold for the others, so those in doubt are dropped.
+        edited = [i for i, node in body.nodes.items() if node is not self._nodes.get(i)]
+        doubtful = body.topology.descendants(edited)
+        _retain(
+            proto.value_info,
+            lambda info: (
+                body.defines(name := text_of(info.name))
+                and body.topology.producer.get(name) not in doubtful
+            ),
+        )
         self._write_nodes(proto, body)
         for name, tensor in body.constants.items():  # a function has no initializers
             constant = onnx.NodeProto(op_type="Constant")

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from opscope.engine.analysis.infer import Analysis
@@ -34,14 +36,27 @@ def save_model(analysis: Analysis, path: Path, standard: bool = False) -> list[P
     title, suffix = _FORMATS["onnx" if standard else analysis.model.dialect]
     if path.suffix.lower() in _SUFFIXES - {suffix}:
         raise FileError(path, f"this would be an {title} model, whose name ends in {suffix}")
-    try:
+    with _reporting(path):
         target = _writable(path)
         steps, spares = _steps(_standard(analysis) if standard else analysis, target)
         write_atomically(steps, spares)
+    return [file for step in steps for file in step if file not in spares]
+
+
+def save_files(path: Path, files: Files) -> None:
+    """Write a file that is no model, and any that go with it."""
+    with _reporting(path):
+        _writable(path)
+        write_atomically([{file: chunks} for file, chunks in files.items()])
+
+
+@contextmanager
+def _reporting(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         cause = (error.strerror or str(error)).lower()
         raise FileError(path, f"it could not be saved: {cause}") from error
-    return [file for step in steps for file in step if file not in spares]
 
 
 def _writable(path: Path) -> Path:
