@@ -40,10 +40,11 @@ def check_results(case, fallback):
     prepared = backend.prepare(case.model, fallback=fallback)
     for inputs, expected in case.data_sets:
         outputs = prepared.run(_values(inputs))
-        Runner.assert_similar_outputs(_values(expected), outputs, case.rtol, case.atol)
-        for got, want in zip(outputs, expected, strict=True):
-            if isinstance(want, list):  # the runner would let a sequence end early
-                assert [x.shape for x in got] == [x.shape for x in _values(want)]
+        for got, want in zip(outputs, _values(expected), strict=True):
+            # Tensor by tensor: the runner lets a sequence end early, and trips on a scalar in one.
+            assert isinstance(got, list) == isinstance(want, list)
+            tensors = (_values(want), got) if isinstance(want, list) else ([want], [got])
+            Runner.assert_similar_outputs(*tensors, case.rtol, case.atol)
 
 
 def check_layouts(case):
@@ -89,7 +90,7 @@ def fits(layout, value, sizes):
 
 def _as_declared(graph, inputs):
     return {
-        dim.dim_param: size
+        dim.dim_param: Unknown("each element has its own") if isinstance(value, list) else size
         for info, value in zip(graph.input, inputs, strict=True)
         for tensor in (value[:1] if isinstance(value, list) else [value])
         for dim, size in zip(_dims(info), np.shape(tensor), strict=False)

@@ -116,7 +116,8 @@ class StandardBody(Op):
         function = onnx.FunctionProto.FromString(data)
         if not function.node:
             raise GraphError("its inputs or attributes are not ones that the standard allows")
-        opsets = {"": version, **{entry.domain: entry.version for entry in function.opset_import}}
+        opsets = {"": onnx.defs.onnx_opset_version(), node.op.domain: version}
+        opsets |= {entry.domain: entry.version for entry in function.opset_import}
         defaults = {name: attribute_value(a.default_value) for name, a in schema.attributes.items()}
         given = {name for name, tensor in zip(function.input, node.inputs, strict=False) if tensor}
         omitted = set(function.input) - given

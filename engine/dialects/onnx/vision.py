@@ -2,19 +2,13 @@
 
 from __future__ import annotations
 
+from opscope.engine.dialects.onnx.linear import window_settings
 from opscope.engine.dialects.onnx.specs import setting
 from opscope.engine.dialects.onnx.table import binds
 from opscope.engine.graph.node import Node
 from opscope.engine.ops import assembling, regions, sampling
 from opscope.engine.ops.base import Op
 from opscope.engine.ops.window import Window
-
-
-def _window(node: Node) -> Window:
-    strides, pads, dilations, kernel = (
-        setting(node, name) or () for name in ("strides", "pads", "dilations", "kernel_shape")
-    )
-    return Window(strides, pads, dilations, kernel=kernel)
 
 
 @binds("GridSample")
@@ -32,7 +26,7 @@ def affine_grid(node: Node) -> Op:
 @binds("DeformConv")
 def deform_conv(node: Node) -> Op:
     groups = setting(node, "group"), setting(node, "offset_group")
-    return sampling.DeformConv(_window(node), *groups)
+    return sampling.DeformConv(Window(**window_settings(node)), *groups)
 
 
 @binds("NonMaxSuppression")
@@ -58,12 +52,12 @@ def max_roi_pool(node: Node) -> Op:
 
 @binds("MaxUnpool")
 def max_unpool(node: Node) -> Op:
-    return assembling.MaxUnpool(_window(node))
+    return assembling.MaxUnpool(Window(**window_settings(node)))
 
 
 @binds("Col2Im")
 def col2im(node: Node) -> Op:
-    return assembling.Col2Im(_window(node))
+    return assembling.Col2Im(Window(**window_settings(node)))
 
 
 @binds("CenterCropPad")
