@@ -45,7 +45,7 @@ def _sigmoid(x: Any) -> Any:
 
 
 @vector_function
-def _unary(code: int, x: Any, alpha: Any, beta: Any) -> Any:
+def activate(code: int, x: Any, alpha: Any, beta: Any) -> Any:
     if code == RELU:
         return if_less(x, 0.0, 0.0, x)
     if code == CLAMP:
@@ -78,7 +78,7 @@ def unary(part: int, parts: int, code: int, x: Any, out: Any, alpha: float, beta
     a, b = splat(alpha), splat(beta)
     for i in range(first, last, W):
         v = load(x, i) if i + W <= last else load_n(x, i, last - i, 0.0)
-        store_n(out, i, min(last - i, W), _unary(code, v, a, b))
+        store_n(out, i, min(last - i, W), activate(code, v, a, b))
 
 
 @kernel(parallel=True)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opscope.engine.kernels.arrays import readable
+from opscope.engine.kernels.elementwise import LEAKY_RELU, activate
 from opscope.engine.kernels.jit import kernel
 from opscope.engine.kernels.simd import (
     W,
@@ -19,23 +20,19 @@ from opscope.engine.kernels.simd import (
     store_n,
     vector_function,
 )
-from opscope.engine.kernels.vector_math import verf, vexp, vtanh
 
-CURVES = (
-    "", "leaky_relu", "hard_sigmoid", "hard_swish", "sigmoid", "swish", "tanh", "gelu", "gelu_tanh",
-)  # fmt: skip
-_LEAKY, _HARD_SIGMOID, _HARD_SWISH, _SIGMOID, _SWISH, _TANH, _GELU, _GELU_TANH = range(1, 9)
+NO_CURVE = -1
 NOTHING = readable(np.zeros(0, np.float32))
 
 
 def finish_settings(
     low: float = -math.inf,
     high: float = math.inf,
-    curve: str = "",
+    curve: int = NO_CURVE,
     alpha: float = 0.0,
     beta: float = 0.0,
 ) -> Any:
-    return readable(np.array([low, high, CURVES.index(curve), alpha, beta], np.float32))
+    return readable(np.array([low, high, curve, alpha, beta], np.float32))
 
 
 class Finish(NamedTuple):
@@ -76,25 +73,15 @@ def apply_curve(
 ) -> None:  # fmt: skip
     """Finish one vector of channels in place, at `start + rows[first:last, 1]`."""
     curve, alpha, beta = int(settings[2]), splat(settings[3]), splat(settings[4])
-    count, zero, one = after.size // 3, splat(0.0), splat(1.0)
+    count = after.size // 3
     slope = load_n(after, channel, lanes, 0.0)
     rescale = load_n(after, count + channel, lanes, 0.0)
     shift = load_n(after, 2 * count + channel, lanes, 0.0)
     for row in range(first, last):
         at = start + rows[row, 1]
         x = load_n(out, at, lanes, 0.0)
-        if curve == _HARD_SWISH:
-            x = x * clip(fma(x, alpha, beta), zero, one)
-        elif curve == _LEAKY:
-            x = if_less(x, zero, x * slope, x)
-        elif curve == _GELU:
-            x = x * 0.5 * (verf(x * 0.5**0.5) + 1.0)
-        elif curve == _HARD_SIGMOID:
-            x = clip(fma(x, alpha, beta), zero, one)
-        elif curve == _SIGMOID or curve == _SWISH:  # noqa: SIM109
-            x = (x if curve == _SWISH else one) / (vexp(zero - x * alpha) + 1.0)
-        elif curve == _TANH:
-            x = vtanh(x)
-        elif curve == _GELU_TANH:
-            x = x * 0.5 * (vtanh(fma(x * x * x, 0.044715, x) * (2 / math.pi) ** 0.5) + 1.0)
+        if curve == LEAKY_RELU:
+            x = if_less(x, 0.0, x * slope, x)
+        elif curve != NO_CURVE:
+            x = activate(curve, x, alpha, beta)
         store_n(out, at, min(stored, W), keep_lanes(fma(x, rescale, shift), lanes))

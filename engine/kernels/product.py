@@ -159,7 +159,7 @@ class Product:
 
     `rows` holds each row's offset in a, out and the residual. `items` repeats the whole product at
     further offsets in a, w, out and the residual, and from another channel on. `steps` lead from
-    one vector of columns to the next in out and in the residual. A `blocked` output has spare lanes.
+    one vector of columns to the next in out and in the residual. `blocked` has spare lanes.
     """
 
     def __init__(

@@ -17,7 +17,8 @@ from opscope.engine.errors import OpscopeError
 
 _LEAST_WORK = 200_000  # multiply-adds, or the like, below which waking a thread does not pay
 _pool_lock = threading.Lock()  # numba's fallback pool aborts the process if entered twice
-_count: int = numba.config.NUMBA_NUM_THREADS
+MOST_THREADS: int = numba.config.NUMBA_NUM_THREADS
+_count = MOST_THREADS
 
 
 def thread_count() -> int:
@@ -28,7 +29,7 @@ def set_thread_count(count: int) -> None:
     global _count
     if count < 1:
         raise OpscopeError(f"the number of threads must be at least 1, not {count}")
-    _count = min(count, numba.config.NUMBA_NUM_THREADS)
+    _count = min(count, MOST_THREADS)
 
 
 def launch(

@@ -60,7 +60,7 @@ _FORMULAS: dict[str, Callable[[Array, float, float], Any]] = {
     "mish": lambda x, a, b: x * np.tanh(_softplus(x)),
     "softsign": lambda x, a, b: x / (1 + np.abs(x)),
 }
-_KERNELS = {
+KERNEL_CODES = {
     "relu": elementwise.RELU,
     "clamp": elementwise.CLAMP,
     "leaky_relu": elementwise.LEAKY_RELU,
@@ -92,8 +92,8 @@ class Activation(Op):
 
     def run(self, ctx: Context, x: Array | Stored) -> Array | Stored:
         values = elements(ctx, x)
-        if self.function in _KERNELS and suits_kernel(values):
-            result = map_unary(ctx, _KERNELS[self.function], values, self.alpha, self.beta)
+        if self.function in KERNEL_CODES and suits_kernel(values):
+            result = map_unary(ctx, KERNEL_CODES[self.function], values, self.alpha, self.beta)
         else:
             result = np.asarray(_FORMULAS[self.function](values, self.alpha, self.beta), x.dtype)
         return shaped_like(result, x)

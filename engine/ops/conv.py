@@ -17,7 +17,7 @@ from opscope.engine.graph.stored import Array, Stored
 from opscope.engine.kernels.arrays import readable
 from opscope.engine.kernels.finish import Finish
 from opscope.engine.ops.context import Context
-from opscope.engine.ops.conv_plan import ConvPlan
+from opscope.engine.ops.conv_plan import Channels, ConvPlan, Taps
 from opscope.engine.ops.images import FLOAT32
 from opscope.engine.ops.operand_checks import expect_shape
 from opscope.engine.ops.rules import common_type
@@ -29,7 +29,7 @@ FAMILY = "convolution"
 
 @dataclass(frozen=True)
 class Conv(Window):
-    """Operands: the input, weights of (outputs, inputs / groups, *kernel), and optionally a bias."""
+    """Operands: the input, weights of (outputs, inputs / groups, *kernel), an optional bias."""
 
     groups: int = 1
 
@@ -53,9 +53,18 @@ class Conv(Window):
         # The analysis folds tiny tensors, and should not wait for a compiler.
         if dtype != FLOAT32 or not size or 0 in plan.shape or max(size, weights.size) <= SMALL:
             return plan.run_generic(plain(ctx, x), self.grouped(weights), bias)
-        key = (type(self), plan.packing_key)
-        packed = ctx.derived(weights, key, lambda: plan.pack(self.grouped(weights)))
-        return plan.run(ctx, x, packed, Finish() if bias is None else Finish(bias=readable(bias)))
+        finish = Finish() if bias is None else Finish(bias=readable(bias))
+        return plan.run(ctx, x, self.packed(ctx, weights, plan.taps), finish)
+
+    def channels(self, weights: tuple[int, ...]) -> Channels:
+        inputs, _, outputs = self._channels(weights)
+        return Channels(self.groups, inputs // self.groups, outputs // self.groups, len(weights))
+
+    def packed(self, ctx: Context, weights: Array, taps: Sequence[Taps]) -> Array:
+        def pack() -> Array:
+            return self.channels(weights.shape).pack(self.grouped(weights), taps)
+
+        return ctx.derived(weights, (type(self), self.groups, taps), pack)
 
     def geometry(self, x: Shape, weights: Shape) -> tuple[Shape, list[Axis]]:
         """The output's shape, and the window along each axis."""
@@ -79,7 +88,7 @@ class Conv(Window):
             )
         if isinstance(weights[0], int) and weights[0] % self.groups:
             raise GraphError(
-                f"the {weights[0]} filters of its weights cannot be split into {self.groups} groups",
+                f"the {weights[0]} filters cannot be split into {self.groups} groups",
                 [(1, 0)],
             )
         inputs, input_axis, outputs = self._channels(weights)
@@ -93,7 +102,7 @@ class Conv(Window):
         axes = self.axes(x[2:], self.kernel or kernel)
         return (x[0], outputs, *(axis.output for axis in axes)), axes
 
-    def _channels(self, weights: Shape) -> tuple[Dim, int, Dim]:
+    def _channels(self, weights: Shape) -> tuple[Any, int, Any]:
         """The input channels, the axis of the weights that gives them, and the output channels."""
         return weights[1] * self.groups, 1, weights[0]
 
@@ -111,7 +120,7 @@ class ConvTranspose(Conv):
     output_padding: tuple[int, ...] = ()
     output_shape: tuple[int, ...] = ()
 
-    def _channels(self, weights: Shape) -> tuple[Dim, int, Dim]:
+    def _channels(self, weights: Shape) -> tuple[Any, int, Any]:
         return weights[0], 0, weights[1] * self.groups
 
     def grouped(self, weights: Array) -> Array:
@@ -157,4 +166,4 @@ def plan_of(conv: Conv, x: tuple[int, ...], weights: tuple[int, ...]) -> ConvPla
     shape: Any
     shape, axes = conv.geometry(x, weights)
     limits.TENSOR_BYTES.check(4 * math.prod(max(size, 1) for size in shape), "its output")
-    return ConvPlan(x, shape, conv.groups, conv.stencils(axes))
+    return ConvPlan(x, shape, conv.channels(weights), conv.stencils(axes))

@@ -40,58 +40,46 @@ from opscope.engine.ops.window import (
     tap_places,
 )
 
+# The taps that one stencil uses along each axis.
+Taps = tuple[range | tuple[int, ...], ...]
 
-class ConvPlan:
-    """A convolution is one stencil. A transposed one has a stencil for each phase of its strides.
 
-    Its methods take weights as (groups, outputs of a group, inputs of a group, *kernel).
-    """
+class Channels:
+    """What follows from the weights' shape alone. `inputs` and `outputs` are those of one group."""
 
-    def __init__(
-        self,
-        source: tuple[int, ...],
-        shape: tuple[int, ...],
-        groups: int,
-        stencils: Sequence[Stencil],
-    ) -> None:
-        self.shape, self.groups, self.stencils = shape, groups, stencils
-        self.inputs, self.outputs = source[1] // groups, shape[1] // groups
-        self.around = margins_for(source, stencils)
-        self.depthwise = groups > 1 and self.inputs == self.outputs == 1
+    def __init__(self, groups: int, inputs: int, outputs: int, rank: int) -> None:
+        self.groups, self.inputs, self.outputs = groups, inputs, outputs
+        self.depthwise = groups > 1 and inputs == outputs == 1
+        grouped = groups > 1 and not self.depthwise
         # Channels go last where blocks would be mostly empty, or would straddle the groups.
-        straddles = groups > 1 and not self.depthwise
-        few = source[1] < W // 2 and not self.depthwise
-        self.input_lanes = source[1] if few or (straddles and self.inputs % W) else W
-        blocked = self.depthwise or (suits_blocking(shape) and not (straddles and self.outputs % W))
-        self.output_lanes = W if blocked else shape[1]
-        self.layout = Layout(
-            FLOAT32, shape, BLOCKED if blocked and suits_blocking(shape) else PLAIN
-        )
-        self._blocked = blocked
-        self._segment = self.inputs if straddles and self.inputs % W else W
-        self.packing_key = (groups, tuple(tuple(walk.taps for walk in s) for s in stencils))
-        self.kernel = "depthwise" if self.depthwise else "direct"
-        self.flops = 2 * shape[0] * shape[1] * self.inputs
-        self.flops *= sum(math.prod(len(w.outputs) * len(w.taps) for w in s) for s in stencils)
+        straddled = grouped and inputs % W > 0
+        self.reads_blocks = self.depthwise or not (straddled or groups * inputs < W // 2)
+        self.segment = inputs if straddled else W
+        suits = suits_blocking((1, groups * outputs, *[1] * (rank - 2)))
+        self.writes_blocks = self.depthwise or (suits and not (grouped and outputs % W))
+        self.format = BLOCKED if suits and self.writes_blocks else PLAIN
 
-    def pack(self, weights: Array) -> Array:
-        """Flat, in the order in which the kernel reads them, with zeros up to whole vectors."""
-        sizes = [self._packed_size(stencil) for stencil in self.stencils]
+    def pack(self, weights: Array, stencils: Sequence[Taps]) -> Array:
+        """Flat, in the order in which the kernel reads them, with zeros up to whole vectors.
+
+        `weights` is (groups, outputs, inputs, *kernel).
+        """
+        sizes = [self.packed_size(taps) for taps in stencils]
         packed = aligned_empty((sum(sizes),))
-        for stencil, part in zip(self.stencils, np.split(packed, np.cumsum(sizes)), strict=False):
-            taps = weights
-            for axis, walk in enumerate(stencil, 3):
-                if walk.taps != range(weights.shape[axis]):
-                    taps = taps.take(np.array(walk.taps, np.intp), axis)
+        for taps, part in zip(stencils, np.split(packed, np.cumsum(sizes)), strict=False):
+            chosen = weights
+            for axis, along in enumerate(taps, 3):
+                if along != range(weights.shape[axis]):
+                    chosen = chosen.take(np.array(along, np.intp), axis)
             if part.size:
-                self._pack_taps(taps.reshape(*weights.shape[:3], -1), part)
+                self._pack_taps(chosen.reshape(*weights.shape[:3], -1), part)
         return readable(packed)
 
-    def _packed_size(self, stencil: Stencil) -> int:
-        taps = math.prod(len(walk.taps) for walk in stencil)
+    def packed_size(self, taps: Taps) -> int:
+        count = math.prod(map(len, taps))
         if self.depthwise:
-            return padded_columns(self.groups) * taps
-        return self.groups * padded_columns(self.outputs) * self.inputs * taps
+            return padded_columns(self.groups) * count
+        return self.groups * padded_columns(self.outputs) * self.inputs * count
 
     def _pack_taps(self, taps: Array, packed: Array) -> None:
         count = taps.shape[3]
@@ -100,13 +88,31 @@ class ConvPlan:
             packed[:] = padded.reshape(-1, W, count).swapaxes(1, 2).ravel()
             return
         if count > 1:
-            pieces = np.split(taps, range(self._segment, self.inputs, self._segment), 2)
+            pieces = np.split(taps, range(self.segment, self.inputs, self.segment), 2)
             taps = np.concatenate(
                 [piece.swapaxes(2, 3).reshape(*taps.shape[:2], -1) for piece in pieces], 2
             )
         depth = self.inputs * count
         starts = np.arange(self.groups) * self.outputs * depth
         packing(starts, depth, self.outputs, 1, depth).bind(readable(taps), packed)()
+
+
+class ConvPlan:
+    """A convolution is one stencil. A transposed one has one for each phase of its strides."""
+
+    def __init__(
+        self,
+        source: tuple[int, ...],
+        shape: tuple[int, ...],
+        channels: Channels,
+        stencils: Sequence[Stencil],
+    ) -> None:
+        self.shape, self.channels, self.stencils = shape, channels, stencils
+        self.around = margins_for(source, stencils)
+        self.taps = tuple(tuple(walk.taps for walk in stencil) for stencil in stencils)
+        self.layout = Layout(FLOAT32, shape, channels.format)
+        self._input_lanes = W if channels.reads_blocks else source[1]
+        self._output_lanes = W if channels.writes_blocks else shape[1]
 
     def run(
         self,
@@ -120,9 +126,9 @@ class ConvPlan:
         """`layout` may add padding to `self.layout`. A residual needs a blocked, dense output."""
         result, final = new_value(ctx, layout or self.layout)
         target = final
-        if final.grid.lanes != self.output_lanes:
-            target = new_image(ctx, Grid.of(self.shape, self.output_lanes))
-        source = arranged(ctx, x, self.input_lanes, self.around)
+        if final.grid.lanes != self._output_lanes:
+            target = new_image(ctx, Grid.of(self.shape, self._output_lanes))
+        source = arranged(ctx, x, self._input_lanes, self.around)
         added, added_grid = NOTHING, target.grid
         if residual is not None:
             added, added_grid = arranged(ctx, residual, W, ((0, 0),) * len(self.around))
@@ -130,30 +136,31 @@ class ConvPlan:
             ctx.launch(tables.bind(source.flat, packed[start:], target.flat, finish, added))
         if target is not final:
             copy_image(ctx, target, final)
-        ctx.kernel = f"{self.kernel} convolution"
+        ctx.kernel = "depthwise convolution" if self.channels.depthwise else "direct convolution"
         return result
 
     def tables(self, stencil: Stencil, source: Grid, target: Grid, added: Grid) -> Any:
-        if self.depthwise:
+        channels = self.channels
+        if channels.depthwise:
             return channelwise(stencil, source, target, WEIGHTED)
         rows = table(
             outer_sum([source.items(), input_places(stencil, source)]),
             *(outer_sum([g.items(), output_places(stencil, g)]) for g in (target, added)),
         )
-        firsts, taps = np.arange(0, self.inputs, self._segment), tap_places(stencil, source)
-        lengths = np.repeat(np.minimum(self.inputs - firsts, self._segment), len(taps))
-        group = np.arange(self.groups)
-        channel = group * self.outputs
+        firsts, taps = np.arange(0, channels.inputs, channels.segment), tap_places(stencil, source)
+        lengths = np.repeat(np.minimum(channels.inputs - firsts, channels.segment), len(taps))
+        group = np.arange(channels.groups)
+        channel = group * channels.outputs
         items = table(
-            source.channel(group * self.inputs),
-            group * (self._packed_size(stencil) // self.groups),
+            source.channel(group * channels.inputs),
+            group * (channels.packed_size(tuple(walk.taps for walk in stencil)) // channels.groups),
             target.channel(channel),
             added.channel(channel),
             channel,
         )
         runs = outer_sum([source.channel(firsts), taps]), lengths
-        steps = (target.steps[1], added.steps[1]) if self._blocked else (W, W)
-        return Product(rows, runs, self.outputs, items, steps, self._blocked)
+        steps = (target.steps[1], added.steps[1]) if channels.writes_blocks else (W, W)
+        return Product(rows, runs, channels.outputs, items, steps, channels.writes_blocks)
 
     def run_generic(self, x: Array, weights: Array, bias: Array | None) -> Array:
         """For every type but float32: one matrix product for each tap."""
@@ -164,7 +171,7 @@ class ConvPlan:
             for stencil in self.stencils:
                 part = out[(..., *(as_slice(walk.outputs) for walk in stencil))]
                 for tap, met in shifted_views(padded, self.around, stencil):
-                    columns = met.reshape(len(x), self.groups, self.inputs, -1)
+                    columns = met.reshape(len(x), len(weights), weights.shape[2], -1)
                     part += (weights[(..., *tap)] @ columns).reshape(part.shape)
         if bias is not None:
             out += bias.reshape(-1, *[1] * len(self.around))
@@ -177,7 +184,7 @@ def _tables(
 ) -> list[tuple[Product | Windows, int]]:
     """Each stencil's tables, and where its weights start."""
     found, start = [], 0
-    for stencil in plan.stencils:
+    for stencil, taps in zip(plan.stencils, plan.taps, strict=True):
         found.append((plan.tables(stencil, source, target, added), start))
-        start += plan._packed_size(stencil)
+        start += plan.channels.packed_size(taps)
     return found

@@ -19,6 +19,7 @@ from opscope.engine.kernels.simd import W
 from opscope.engine.ops.context import Context
 
 BLOCKED = BLOCKED_BY_LANES[W]
+CHANNELS_LAST = "byxf"
 FLOAT32 = np.dtype(np.float32)
 Around = tuple[tuple[int, int], ...]
 _FEWEST_BLOCKED_CHANNELS = 4  # with fewer, a blocked tensor would be mostly spare lanes
@@ -43,9 +44,11 @@ def layout_grid(layout: Layout) -> Grid | None:
     if layout.format in PLAIN_FORMATS and not layout.padding:
         return Grid(shape, 1, margins)
     beyond = layout.padding.amounts(4)[len(shape) :]
-    if layout.format != BLOCKED or margins[1][0] % W or any(map(any, beyond)):
+    if any(map(any, beyond)):
         return None
-    return Grid(shape, W, margins)
+    if layout.format == CHANNELS_LAST and margins[1] == (0, 0):
+        return Grid(shape, shape[1], margins)
+    return Grid(shape, W, margins) if layout.format == BLOCKED and not margins[1][0] % W else None
 
 
 def grid_of(value: Array | Stored) -> Grid | None:
@@ -75,9 +78,16 @@ def new_value(ctx: Context, layout: Layout) -> tuple[Any, Image]:
     grid = layout_grid(layout)
     assert grid is not None
     image = new_image(ctx, grid, layout.padding.fill)
-    if grid.lanes == 1:
-        return image.flat.reshape(grid.shape), image
-    return Stored(image.flat.reshape(*grid.extents[:3], -1, W), layout), image
+    return value_in(image.flat, layout), image
+
+
+def value_in(flat: Array, layout: Layout) -> Any:
+    """Flat memory as a tensor of a plain layout, or of one that `layout_grid` accepts."""
+    if layout.is_plain:
+        return flat.reshape(layout.shape)  # type: ignore[arg-type]
+    batch, blocks, height, *_, lanes = layout_grid(layout).extents  # type: ignore[union-attr]
+    outer = (batch, blocks) if layout.format == BLOCKED else (batch,)
+    return Stored(flat.reshape(*outer, height, -1, lanes), layout)
 
 
 def copy_image(ctx: Context, source: Image, target: Image) -> None:

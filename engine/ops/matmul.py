@@ -179,7 +179,7 @@ class MatMul(Op):
 
 @dataclass(frozen=True)
 class Gemm(Op):
-    """alpha * a @ b + beta * c, for two matrices and an optional c that broadcasts to the result."""
+    """alpha * a @ b + beta * c, for two matrices. The optional c broadcasts to the result."""
 
     alpha: float = 1.0
     beta: float = 1.0

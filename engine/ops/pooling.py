@@ -167,7 +167,6 @@ class PoolPlan:
         self.around = margins_for(source, [self.stencil])
         self.layout = Layout(FLOAT32, shape, BLOCKED if suits_blocking(shape) else PLAIN)
         self.mode, self.fill = (MAXIMUM, -math.inf) if isinstance(pool, MaxPool) else (MEAN, 0.0)
-        self.flops = math.prod(shape) * math.prod(pool.kernel)
         self._counts_padding = isinstance(pool, AveragePool) and pool.count_padding
 
     @cached_property
