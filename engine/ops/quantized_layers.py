@@ -152,7 +152,7 @@ class DynamicMatMul(Composite):
 
 @dataclass(frozen=True)
 class DynamicLSTM(Composite):
-    """Operands: those of `layer`, with both weights transposed codes, then each's scale and zero."""
+    """Operands: those of `layer`, with transposed codes as weights, then each scale and zero."""
 
     layer: Op
 
