@@ -22,6 +22,7 @@ from opscope.engine.formats.saving import is_export, own_suffix, save_files, sav
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.model import Model
 from opscope.engine.graph.node import Node
+from opscope.engine.runtime.debugger import Debugger
 from opscope.engine.runtime.feeds import conform_feeds
 from opscope.engine.runtime.machine import Machine, RunOptions
 from opscope.engine.runtime.states import States
@@ -133,9 +134,23 @@ class Session:
     ) -> Machine:
         """A run of a snapshot, by default the latest, paused before its first node."""
         snapshot = snapshot or self.snapshot
-        model, options = snapshot.model, RunOptions(fallback, batch_limit, snapshot.faults)
+        model = snapshot.model
+        options = RunOptions(fallback, batch_limit, snapshot.faults, snapshot.analysis.layout)
         feeds = conform_feeds(model.graph, feeds)
         return Machine(model, snapshot.analysis.binder, self.store, self.states, feeds, options)
+
+    def debugger(
+        self, feeds: Mapping[str, Any], fallback: bool = True, batch_limit: int = 0
+    ) -> Debugger:
+        """A paused run that moves on to each new revision."""
+
+        def latest(machine: Machine) -> Machine:
+            if machine.model is self.model:
+                return machine
+            kept = {name: x for name, x in machine.fed.items() if name in self.model.graph.inputs}
+            return self.machine(kept, fallback, batch_limit)
+
+        return Debugger(self.machine(feeds, fallback, batch_limit), latest)
 
     def _publish(self, analysis: Analysis) -> None:
         edits = tuple(revision.edit for revision in self.history.revisions if revision.edit)

@@ -3,15 +3,31 @@
 from __future__ import annotations
 
 import math
+import os
 from collections import deque
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from opscope.engine import limits
 from opscope.engine.graph.stored import Array
 from opscope.engine.kernels.arrays import aligned_empty
 
 _SMALL_BYTES = 4096  # malloc recycles these well enough
+# Windows cannot tell, but it refuses an allocation that it could not back.
+PHYSICAL_BYTES = (
+    os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else None
+)
+_FITS = limits.Limit("bytes", min(PHYSICAL_BYTES or math.inf, limits.TENSOR_BYTES.most))  # type: ignore[arg-type]
+
+Block: TypeAlias = tuple[Array, int]  # bytes and their address
+
+
+def check_fits(shape: tuple[int, ...], dtype: Any, subject: str) -> None:
+    """Raises `LimitError` for a tensor that is larger than this machine's memory."""
+    _FITS.check(
+        math.prod(shape) * np.dtype(dtype).itemsize, f"{subject} will not fit in memory: it"
+    )
 
 
 class Lease:
@@ -19,7 +35,7 @@ class Lease:
 
     __slots__ = ("__array_interface__", "_block", "_returned", "nbytes")
 
-    def __init__(self, block: tuple[Array, int], returned: deque[tuple[Array, int]]) -> None:
+    def __init__(self, block: Block, returned: deque[Block]) -> None:
         self._block, self._returned = block, returned
         self.nbytes = block[0].size
         self.__array_interface__ = {
@@ -36,20 +52,21 @@ class Lease:
 
 class BufferPool:
     def __init__(self) -> None:
-        self._free: dict[int, list[tuple[Array, int]]] = {}
-        self._returned: deque[tuple[Array, int]] = deque()
-        self._free_bytes = 0
+        self._recent: dict[int, list[Block]] = {}
+        self._older: dict[int, list[Block]] = {}
+        self._returned: deque[Block] = deque()
 
     def allocate(self, shape: tuple[int, ...], dtype: Any) -> Array:
         dtype = np.dtype(dtype)
         size = math.prod(shape) * dtype.itemsize
         if size < _SMALL_BYTES or dtype.hasobject:
             return np.empty(shape, dtype)
-        self._collect()
-        if blocks := self._free.get(size):
+        if self._returned:
+            self._collect()
+        if blocks := self._recent.get(size) or self._older.get(size):
             block = blocks.pop()
-            self._free_bytes -= size
         else:
+            check_fits(shape, dtype, "its result")
             raw = aligned_empty((size,), np.uint8)
             block = raw, raw.ctypes.data
         return np.asarray(Lease(block, self._returned)).view(dtype).reshape(shape)
@@ -57,21 +74,23 @@ class BufferPool:
     @property
     def free_bytes(self) -> int:
         self._collect()
-        return self._free_bytes
+        shelves = (*self._older.items(), *self._recent.items())
+        return sum(size * len(blocks) for size, blocks in shelves)
+
+    def age(self) -> None:
+        """Release what has lain idle since the last call: buffers for an old input size, say."""
+        self._collect()
+        self._older, self._recent = self._recent, {}
 
     def trim(self, keep: int) -> None:
         """Give idle memory back to the system until at most `keep` bytes are left."""
-        if self.free_bytes <= keep:
-            return
-        for size, blocks in list(self._free.items()):
-            while blocks and self._free_bytes > keep:
+        excess = self.free_bytes - keep
+        for size, blocks in (*self._older.items(), *self._recent.items()):
+            while blocks and excess > 0:
                 blocks.pop()
-                self._free_bytes -= size
-            if not blocks:
-                del self._free[size]
+                excess -= size
 
     def _collect(self) -> None:
         while self._returned:
             block = self._returned.popleft()
-            self._free.setdefault(block[0].size, []).append(block)
-            self._free_bytes += block[0].size
+            self._recent.setdefault(block[0].size, []).append(block)

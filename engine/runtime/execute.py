@@ -5,22 +5,46 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from opscope.engine.dialects.base import Binding
-from opscope.engine.errors import GraphError, OpscopeError, RunError
+import numpy as np
+
+from opscope.engine.errors import CancelledError, GraphError, OpscopeError, RunError
 from opscope.engine.graph.fact import Fact
-from opscope.engine.graph.node import Node
+from opscope.engine.graph.stored import Stored
 from opscope.engine.ops.base import ControlOp
-from opscope.engine.ops.evaluate import MALFORMED, infer_op
+from opscope.engine.ops.context import Context
+from opscope.engine.ops.evaluate import MALFORMED, infer_op, run_op
+from opscope.engine.runtime.result import Result
 
 FAILURES = (OpscopeError, MemoryError, *MALFORMED)
 
 
-def explain(node: Node, binding: Binding, values: Sequence[Any], error: BaseException) -> RunError:
+def compute(ctx: Context, result: Result, operands: Sequence[Any]) -> None:
+    """Fill in a result's values from its recipe. Call it under `np.errstate(all="ignore")`."""
+    assert result.binding is not None
+    try:
+        result.values = run_op(result.binding.op, ctx, operands)
+    except CancelledError:
+        raise
+    except FAILURES as error:
+        raise explain(result, operands, error) from error
+    if not result.roots:
+        mark_constants(ctx, result)
+
+
+def mark_constants(ctx: Context, result: Result) -> None:
+    for value in result.values or ():
+        if isinstance(value, np.ndarray | Stored):
+            ctx.mark_constant(value)
+
+
+def explain(result: Result, operands: Sequence[Any], error: BaseException) -> RunError:
     """The shape rule words a mismatch better than numpy does, so it gets the first say."""
+    node, binding = result.node, result.binding
+    assert node is not None and binding is not None
     if isinstance(error, MemoryError):
         return RunError(node.label, "its result does not fit in memory")
     if not isinstance(error, OpscopeError) and not isinstance(binding.op, ControlOp):
-        facts = [None if value is None else Fact.of_value(value) for value in values]
+        facts = [None if value is None else Fact.of_value(value) for value in operands]
         try:
             infer_op(binding.op, facts, len(node.outputs))
         except GraphError as clearer:

@@ -3,36 +3,61 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from opscope.engine.dialects.base import Binding
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.tensor import new_token
+from opscope.engine.runtime.statistics import Statistics, statistics_of
 
 
 class Result:
-    """`values` is None once evicted; `node`, `binding` and `sources` are the recipe to redo it.
+    """`values` is None once evicted, which only a `redoable` result ever is.
 
-    Feeds, constants and patches are results with no recipe. `roots` has a bit for each feed,
-    mutable buffer or patch that the values depend on, so 0 means that they are constant.
+    `node`, `binding` and `sources` are its recipe; feeds, constants and patches have none. `roots`
+    has a bit for each feed, mutable buffer or patch that the values depend on, so 0 means that
+    they are constant.
     """
 
     __slots__ = (
-        "binding", "inner", "kernel", "key", "node", "roots", "seconds", "sources", "statistics",
-        "token", "values",
+        "_statistics", "binding", "forwards", "inner", "kernel", "key", "node", "redoable",
+        "roots", "seconds", "sources", "token", "values",
     )  # fmt: skip
 
     def __init__(self, values: Sequence[Any], roots: int = 0, token: int | None = None) -> None:
         self.values: Sequence[Any] | None = values
         self.roots, self.token = roots, token or new_token()
-        self.key: Hashable = None
+        self.key: Hashable = self.token
         self.node: Node | None = None
         self.binding: Binding | None = None
         self.sources: Sequence[Slot | None] = ()
+        self.redoable = False
         self.seconds, self.kernel = 0.0, ""
-        self.statistics: Any = None
-        self.inner: dict[str, Slot] | None = None  # a control node's last frame
+        self.inner: Scope | None = None  # a control node's last call
+        self.forwards: Sequence[Slot] | None = None  # that call's outputs, if they are its own
+        self._statistics: list[Statistics] | None = None
+
+    @property
+    def statistics(self) -> list[Statistics]:
+        """Of each output. They are taken before an eviction, so they are always at hand."""
+        if self._statistics is None:
+            self._statistics = [statistics_of(value) for value in self.values or ()]
+        return self._statistics
+
+    @property
+    def ingredients(self) -> Sequence[Slot | None]:
+        """The slots whose values it is computed from."""
+        if self.forwards is not None or self.binding is None:
+            return self.forwards or ()
+        return self.sources[: len(self.binding.operands)]
 
 
 # A result and which of its outputs.
 Slot: TypeAlias = tuple[Result, int]
+
+
+class Scope(NamedTuple):
+    """What a frame has produced: slots by tensor name, and results by node id."""
+
+    slots: dict[str, Slot]
+    results: dict[int, Result]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from opscope.engine.graph.model import Model
+from opscope.engine.graph.stored import Value
 from opscope.engine.graph.tensor import Tensor
 
 
@@ -11,7 +12,7 @@ class States:
 
     def __init__(self) -> None:
         self._written: dict[str, tuple[Tensor | None, Tensor | None]] = {}
-        self.leftovers: dict[int, object] = {}  # the last output of each `limits_batch` node
+        self.leftovers: dict[int, Value] = {}  # the last output of each `limits_batch` node
 
     def contents(self, model: Model) -> dict[str, Tensor]:
         """The buffers that do not simply hold their filler's values."""

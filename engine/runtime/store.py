@@ -2,34 +2,69 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from opscope.engine.errors import OpscopeError
+from opscope.engine.graph.stored import Stored
 from opscope.engine.graph.tensor import Tensor
 from opscope.engine.ops.context import Context
-from opscope.engine.runtime.buffers import BufferPool
+from opscope.engine.ops.values import plain
+from opscope.engine.runtime.buffers import PHYSICAL_BYTES, BufferPool, Lease
+from opscope.engine.runtime.execute import compute, mark_constants
 from opscope.engine.runtime.result import Result
+
+DEFAULT_BUDGET = (PHYSICAL_BYTES or 8 << 30) // 3
+_REFILL = 0.8  # evicting down to this share of the budget keeps evictions rare
+
+Needed = Callable[[], Iterable[Result]]
 
 
 class Store:
-    """One thread owns a store and the debuggers that use it."""
+    """One thread owns a store and the debuggers that use it.
+
+    `nbytes` counts a buffer once however many results view it, and leaves out the model's own
+    weights. Past the budget, the results used longest ago lose their values and keep their recipe.
+    """
 
     def __init__(self) -> None:
         self.pool = BufferPool()
         self.context = Context(self.pool.allocate)
         self.results: dict[Hashable, Result] = {}
+        self.nbytes = 0
+        self.budget = self.ceiling = DEFAULT_BUDGET  # `shrink` is due above the ceiling
+        self._resident: dict[Result, list[Any]] = {}  # with their buffers, least recent first
+        self._views: dict[int, int] = {}  # how many resident values lie in each buffer, by its id
         self._root_bits: dict[Hashable, int] = {}
+        self._versions: dict[Hashable, Hashable] = {}
         self._feeds: dict[str, Result] = {}
+
+    def set_budget(self, nbytes: int, needed: Needed = tuple) -> None:
+        if nbytes <= 0:
+            raise OpscopeError(f"a memory budget must be above 0 bytes, not {nbytes}")
+        self.budget = self.ceiling = nbytes
+        if self.nbytes > nbytes:
+            self.shrink(needed())
+        self.pool.trim(nbytes - self.nbytes)
 
     def root_bit(self, root: Hashable) -> int:
         return self._root_bits.setdefault(root, 1 << len(self._root_bits))
 
+    def renew(self, root: Hashable, version: Hashable) -> int:
+        """The root's bit. If this is another version of it, what depended on the last retires."""
+        if self._versions.setdefault(root, version) != version:
+            self._versions[root] = version
+            self.retire(self.root_bit(root))
+        return self.root_bit(root)
+
     def constant(self, tensor: Tensor) -> Result:
         """Raises `FileError` if the contents cannot be read."""
-        self.context.mark_constant(tensor.array)
-        return Result((tensor.array,), token=tensor.token)
+        array = tensor.array
+        self.context.mark_constant(array)
+        return Result((array,), token=tensor.token)
 
     def feed(self, feeds: Mapping[str, Any]) -> dict[str, Result]:
         """Take copies of the feeds, and retire what depended on those that have changed."""
@@ -38,27 +73,135 @@ class Store:
             for name, value in feeds.items()
             if name not in self._feeds or not _identical(self._feeds[name].values, (value,))
         }
-        self.retire(sum(self.root_bit(("feed", name)) for name in changed))
+        if changed:
+            self.pool.age()
+            self.retire(sum(self.root_bit(("feed", name)) for name in changed))
         for name, value in changed.items():
-            self._feeds[name] = Result((self._copy(value),), self.root_bit(("feed", name)))
+            self._feeds[name] = Result((self.copy(value),), self.root_bit(("feed", name)))
+            self.keep(self._feeds[name])
         return {name: self._feeds[name] for name in feeds}
 
+    def find(self, key: Hashable) -> Result | None:
+        result = self.results.get(key)
+        if result is not None and result in self._resident:
+            self._resident[result] = self._resident.pop(result)
+        return result
+
     def keep(self, result: Result) -> None:
-        self.results[result.key] = result
+        if (known := self.results.setdefault(result.key, result)) is not result:
+            self._release(known)
+            self.results[result.key] = result
+        if result.values is None or result in self._resident:
+            return
+        buffers = self._resident[result] = []
+        _find_buffers(result.values, not result.roots, buffers)
+        views = self._views
+        for buffer in buffers:
+            count = views[id(buffer)] = views.get(id(buffer), 0) + 1
+            if count == 1:
+                self.nbytes += buffer.nbytes
+
+    def forget(self, result: Result) -> None:
+        """Whoever still holds the result keeps its values."""
+        if self.results.get(result.key) is result:
+            del self.results[result.key]
+        self._release(result)
 
     def retire(self, roots: int) -> None:
         """Forget what depends on these roots. Buffers that nobody holds return to the pool."""
-        if roots:
-            self.results = {key: r for key, r in self.results.items() if not r.roots & roots}
+        for result in [result for result in self.results.values() if result.roots & roots]:
+            del self.results[result.key]
+            self._release(result)
+        self.ceiling = self.budget
 
-    def _copy(self, value: Any) -> Any:
+    def forget_runs(self) -> None:
+        """Make the next run compute everything that is not constant."""
+        self.retire(-1)
+        self._feeds.clear()
+
+    def shrink(self, needed: Iterable[Result]) -> None:
+        spared = set(needed)
+        for result, buffers in list(self._resident.items()):
+            if self.nbytes <= _REFILL * self.budget:
+                break
+            if result.redoable and buffers and result not in spared:
+                result.statistics  # noqa: B018 (taken now, to outlive the values)
+                result.values = None
+                self._release(result)
+        # If what is needed is itself too much, trying again after every node would be wasted.
+        self.ceiling = self.budget if self.nbytes <= self.budget else int(self.nbytes * 1.05)
+        self.pool.trim(self.budget - self.nbytes)
+
+    def restore(self, wanted: Result, needed: Needed) -> Sequence[Any]:
+        """Compute an evicted result again, and those of its ancestors that this takes."""
+        order, ctx = _evicted_ancestry(wanted), self.context
+        waiting = Counter(slot[0] for result in order for slot in result.ingredients if slot)
+        waiting[wanted] += 1
+        for result in order:
+            operands = [slot and _values(slot[0])[slot[1]] for slot in result.ingredients]
+            if result.forwards is None:
+                ctx.batch_limit = 0
+                with np.errstate(all="ignore"):
+                    compute(ctx, result, operands)
+            else:
+                result.values = [plain(ctx, value) for value in operands]
+                if not result.roots:
+                    mark_constants(ctx, result)
+            del operands
+            self.keep(result)
+            waiting.subtract(slot[0] for slot in result.ingredients if slot)
+            if self.nbytes > self.ceiling:
+                self.shrink([*+waiting, *needed()])
+        return _values(wanted)
+
+    def copy(self, value: Any) -> Any:
         if isinstance(value, list):
-            return [self._copy(item) for item in value]
+            return [self.copy(item) for item in value]
         if not isinstance(value, np.ndarray):
-            return value
+            return dict(value) if isinstance(value, dict) else value
         copy = self.pool.allocate(value.shape, value.dtype)
         copy[...] = value
         return copy
+
+    def _release(self, result: Result) -> None:
+        views = self._views
+        for buffer in self._resident.pop(result, ()):
+            views[id(buffer)] -= 1
+            if not views[id(buffer)]:
+                del views[id(buffer)]
+                self.nbytes -= buffer.nbytes
+
+
+def _values(result: Result) -> Sequence[Any]:
+    assert result.values is not None
+    return result.values
+
+
+def _find_buffers(values: Iterable[Any], constant: bool, found: list[Any]) -> None:
+    for value in values:
+        if type(value) is Stored:
+            value = value.buffer
+        if isinstance(value, np.ndarray):
+            if not constant or value.flags.writeable:  # or else it views a weight
+                while isinstance(value.base, np.ndarray):
+                    value = value.base
+                found.append(value.base if type(value.base) is Lease else value)
+        elif type(value) is list:
+            _find_buffers(value, constant, found)
+
+
+def _evicted_ancestry(wanted: Result) -> list[Result]:
+    """Producers first, and without recursion: the chain may be as long as the graph."""
+    order: dict[Result, None] = {}
+    stack = [wanted]
+    while stack:
+        sources = (slot[0] for slot in stack[-1].ingredients if slot)
+        missing = next((r for r in sources if r.values is None and r not in order), None)
+        if missing is None:
+            order[stack.pop()] = None
+        else:
+            stack.append(missing)
+    return list(order)
 
 
 def _identical(a: Any, b: Any) -> bool:

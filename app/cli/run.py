@@ -1,0 +1,238 @@
+"""`opscope run`."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from opscope.app.cli.feeding import Feeding, InputOption, InputsOption, gather_feeds
+from opscope.app.cli.options import (
+    FINDING,
+    JsonOption,
+    ModelArgument,
+    ShapeOption,
+    open_session,
+    printable,
+)
+from opscope.engine.errors import FileError, GraphError, NotFoundError, OpscopeError, RunError
+
+if TYPE_CHECKING:
+    from opscope.engine.runtime.debugger import Debugger
+    from opscope.engine.runtime.statistics import Statistics
+    from opscope.engine.session import Session
+
+
+def _option(name: str, help: str, metavar: str | None = None) -> Any:
+    return typer.Option(name, help=help, metavar=metavar)
+
+
+@dataclass
+class _Outcome:
+    """`read` gives the value of any tensor in `statistics`."""
+
+    statistics: dict[str, Statistics]
+    read: Callable[[str], Any]
+    fallbacks: list[str] = field(default_factory=list)
+    stopped_at: str | None = None
+    stop: dict[str, Any] | None = None
+    error: RunError | None = None
+
+
+def command(
+    model: ModelArgument,
+    inputs: InputsOption = None,
+    named: InputOption = None,
+    shape: ShapeOption = None,
+    save: Annotated[Path | None, _option("--save", "Write the outputs.", "OUT.npz")] = None,
+    everything: Annotated[bool, _option("--all", "List and save every tensor.")] = False,
+    stop_on: Annotated[
+        list[str] | None,
+        _option("--stop-on", "nonfinite, zeros or above=LIMIT. Repeatable.", "CONDITION"),
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, _option("--ignore", "Never stop on this node. Repeatable.", "NODE")
+    ] = None,
+    optimize: Annotated[bool, _option("--optimize", "Run the optimised graph.")] = False,
+    no_fallback: Annotated[
+        bool, _option("--no-fallback", "Refuse operators that need onnx.reference.")
+    ] = False,
+    resize: Annotated[str, _option("--resize", "For images.", "stretch|crop|pad")] = "stretch",
+    channels: Annotated[str, _option("--channels", "For images.", "rgb|bgr")] = "rgb",
+    normalise: Annotated[
+        str, _option("--normalise", "For images.", "0..1|-1..1|0..255|imagenet")
+    ] = "0..1",
+    as_json: JsonOption = False,
+) -> None:
+    """Run a model and summarise its outputs."""
+    from opscope.engine.runtime.export import save_arrays
+    from opscope.engine.runtime.images import ImageOptions
+
+    conditions = _conditions(stop_on or ())
+    images = ImageOptions(resize.lower(), channels.lower(), normalise.lower())
+    session = open_session(model, shape)
+    if save and save.exists() and save.samefile(model):
+        raise FileError(save, "--save would overwrite the model")
+    feeding = gather_feeds(session.model, inputs, named, images)
+    notes = [feeding.note] if feeding.note else []
+    if optimize and (everything or conditions):
+        notes.append("not optimising: --all and --stop-on need every tensor of the file")
+    with _showing_progress() as show:
+        if optimize and not (everything or conditions):
+            outcome = _run_optimized(session, feeding, not no_fallback)
+        else:
+            debugger = session.debugger(feeding.feeds, not no_fallback)
+            debugger.stop_on(**conditions)
+            for node in ignore or ():
+                debugger.ignore(node)
+            debugger.on_step = lambda: show(debugger)
+            outcome = _run(debugger, everything)
+    if save and outcome.statistics:
+        save_arrays(save, ((name, outcome.read(name)) for name in outcome.statistics))
+    errors = [p.message for p in session.snapshot.problems if p.severity == "error"]
+    report = _report(session, feeding, outcome, errors, everything)
+    if as_json:
+        print(json.dumps(report, indent=1))
+    else:
+        for line in (*notes, *_lines(outcome), *(f"error: {error}" for error in errors)):
+            print(printable(line))
+    if outcome.error and not errors and not _is_finding(outcome.error):
+        raise outcome.error
+    if errors or outcome.stop:
+        raise typer.Exit(FINDING)
+
+
+def _conditions(texts: Sequence[str]) -> dict[str, Any]:
+    conditions: dict[str, Any] = {}
+    for text in texts:
+        word, _, limit = (part.strip() for part in text.lower().partition("="))
+        try:
+            if word in ("nonfinite", "non-finite", "nan", "zeros") and not limit:
+                conditions["zeros" if word == "zeros" else "nonfinite"] = True
+            elif word == "above" and float(limit) >= 0:
+                conditions["magnitude"] = float(limit)
+            else:
+                raise ValueError
+        except ValueError:
+            message = f"--stop-on takes nonfinite, zeros or above=LIMIT, not '{text}'"
+            raise OpscopeError(message) from None
+    return conditions
+
+
+def _run(debugger: Debugger, everything: bool) -> _Outcome:
+    from opscope.engine.runtime.breakpoints import offending_elements
+
+    outcome, machine = _Outcome({}, debugger.tensor), debugger.machine
+    try:
+        debugger.resume()
+    except RunError as error:
+        outcome.error = error
+    graph = machine.model.graph
+    names = list(graph.outputs)
+    if everything:
+        inner = (name for scope in debugger.scopes() for name in scope.slots if name)
+        names = list(dict.fromkeys([*graph.inputs, *graph.constants, *inner, *names]))
+    for name in names:
+        with suppress(NotFoundError, FileError):  # the run did not get that far
+            outcome.statistics[name] = debugger.statistics(name)
+    outcome.fallbacks = list(machine.fallbacks)
+    if stop := debugger.stop:
+        outcome.stopped_at = stop.node
+        outcome.stop = {
+            "reason": stop.reason,
+            "message": stop.message,
+            "tensor": stop.tensor,
+            "tensors": {name: r.statistics[port] for name, (r, port) in stop.slots.items()},
+            "elements": offending_elements(machine, stop),
+        }
+    return outcome
+
+
+def _run_optimized(session: Session, feeding: Feeding, fallback: bool) -> _Outcome:
+    from opscope.engine.runtime.statistics import statistics_of
+    from opscope.engine.workspace import Workspace
+
+    try:
+        outputs = Workspace(session).run(feeding.feeds, optimize=True, fallback=fallback)
+    except RunError:  # the source graph names the node as the file does
+        outcome = _run(session.debugger(feeding.feeds, fallback), everything=False)
+        if outcome.error is None:
+            raise
+        return outcome
+    bind = session.snapshot.analysis.binder.try_bind
+    fallbacks = [
+        n.label for n in session.model.graph.nodes.values() if (b := bind(n)) and b.fallback
+    ]
+    statistics = {name: statistics_of(value) for name, value in outputs.items()}
+    return _Outcome(statistics, outputs.__getitem__, fallbacks)
+
+
+def _is_finding(error: RunError) -> bool:
+    """Whether the graph is at fault, and not a missing file, operator or amount of memory."""
+    cause = error.__cause__
+    return isinstance(cause, GraphError) or not isinstance(cause, OpscopeError | MemoryError | None)
+
+
+def _report(
+    session: Session, feeding: Feeding, outcome: _Outcome, errors: list[str], everything: bool
+) -> dict[str, Any]:
+    found = {name: statistics.to_json() for name, statistics in outcome.statistics.items()}
+    stop = outcome.stop and {
+        **outcome.stop,
+        "tensors": {name: x.to_json() for name, x in outcome.stop["tensors"].items()},
+    }
+    return {
+        "inputs": feeding.sources,
+        "outputs": {name: found[name] for name in session.model.graph.outputs if name in found},
+        **({"tensors": found} if everything else {}),
+        "stopped_at": outcome.stopped_at,
+        "stop": stop,
+        "fallbacks": outcome.fallbacks,
+        "errors": errors,
+    }
+
+
+def _lines(outcome: _Outcome) -> Iterator[str]:
+    if outcome.fallbacks:
+        yield f"ran on the onnx.reference fallback: {', '.join(outcome.fallbacks)}"
+    for name, statistics in outcome.statistics.items():
+        yield f"{name}  {statistics}"
+    if (stop := outcome.stop) is None:
+        return
+    yield f"stopped: {stop['message']}"
+    for name, statistics in stop["tensors"].items():
+        yield f"  {'output' if name == stop['tensor'] else 'input '} {name}  {statistics}"
+    for element in stop["elements"]:
+        sources = ", ".join(f"{name} = {value}" for name, value in element["inputs"].items())
+        place = f"  {stop['tensor']}{element['index']} = {element['value']}"
+        yield f"{place}  from {sources}" if sources else place
+    if stop["reason"] != "error":
+        yield f"If that is deliberate, go past it with --ignore '{outcome.stopped_at}'."
+
+
+@contextmanager
+def _showing_progress() -> Iterator[Callable[[Debugger], object]]:
+    """A status line on a terminal. A pipe gets none, so that a failure is its only line."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich.console import Console
+
+    from opscope.engine.kernels.jit import reporting_compiles
+
+    def show(debugger: Debugger) -> None:
+        root = debugger.machine.root
+        if root.position % max(1, len(root.nodes) // 200) == 0:
+            status.update(f"Running node {root.position + 1} of {len(root.nodes)}")
+
+    with (
+        Console(stderr=True).status("Running") as status,
+        reporting_compiles(lambda name: status.update(f"Compiling {name} kernels, once only")),
+    ):
+        yield show
