@@ -70,4 +70,4 @@ def _check_ports(node: Node, spec: OpSpec | None) -> None:
 
 def _is_withdrawn(key: OpKey) -> bool:
     schema = schema_of(key)
-    return schema is not None and schema.deprecated
+    return not key.domain if schema is None else schema.deprecated

@@ -1,0 +1,23 @@
+"""One tensor put through several operations in turn."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from opscope.engine.graph.tensor import Tensor
+from opscope.engine.ops.base import Apply, Composite, Op
+
+FAMILY = "arithmetic"
+
+
+@dataclass(frozen=True)
+class Stepwise(Composite):
+    """A step is an operation, then the numbers that are its other operands, in the tensor's type."""
+
+    steps: tuple[tuple[Op, *tuple[Any, ...]], ...]
+
+    def expand(self, apply: Apply, x: Any) -> Any:
+        for op, *numbers in self.steps:
+            x = apply(op, x, *(Tensor.of(number, x.dtype) for number in numbers))
+        return x
