@@ -50,7 +50,7 @@ def _error(analysis: Analysis, node: Node, error: GraphError, traced: bool) -> P
     if not traced:
         return Problem("error", node.label, message)
     blame = trace_blame(analysis, node, error)
-    repair = None if callers else unpin_batch(analysis, node, blame)
+    blame, repair = (blame, None) if callers else unpin_batch(analysis, node, blame)
     path = (*reversed(blame.path), node.label, *callers)
     return Problem("error", node.label, message, tuple(blame.causes), path, repair)
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
-from opscope.engine.analysis.blame import Blame, trace_blame
+from opscope.engine.analysis.blame import Blame, is_constant, trace_blame
 from opscope.engine.analysis.infer import Analysis
 from opscope.engine.analysis.invalidate import invalidate
 from opscope.engine.analysis.problem import Repair
@@ -15,16 +16,26 @@ from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.model import Model
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.tensor import Tensor
-from opscope.engine.ops.base import Constant
 from opscope.engine.ops.shaping import Reshape
 
 
-def unpin_batch(analysis: Analysis, failed: Node, blame: Blame) -> Repair | None:
-    """A repair, if rewriting one of the blamed Reshapes is seen to clear the error."""
+class _Unpinned(NamedTuple):
+    analysis: Analysis
+    reshape: Node
+    constant: str
+    target: list[int]
+
+
+def unpin_batch(analysis: Analysis, failed: Node, blame: Blame) -> tuple[Blame, Repair | None]:
+    """If rewriting one of the blamed Reshapes is seen to clear the error, it alone is to blame."""
     found = _try_candidates(analysis, failed, blame)
     if found is None:
-        return None
-    return Repair(f"Let the batch through: change the target to {found[1]}", _unpin_all)
+        return blame, None
+    graph = analysis.graph
+    behind = {graph.nodes[i].label for i in graph.topology.descendants([found.reshape.id])}
+    causes = [found.constant] if found.reshape is failed else [found.reshape.label, found.constant]
+    proven = Blame(dict.fromkeys(causes), dict.fromkeys(n for n in blame.path if n in behind))
+    return proven, Repair(f"Let the batch through: reshape to {found.target}", _unpin_all)
 
 
 def _unpin_all(model: Model) -> Model:
@@ -39,15 +50,14 @@ def _unpin_all(model: Model) -> Model:
             break
         node = analysis.graph.nodes[node_id]
         if found := _try_candidates(analysis, node, trace_blame(analysis, node, error)):
-            analysis = found[0]
+            analysis = found.analysis
+            analysis.settle_in_place()
         else:
             hopeless.add(node_id)
     return analysis.model
 
 
-def _try_candidates(
-    analysis: Analysis, failed: Node, blame: Blame
-) -> tuple[Analysis, list[int]] | None:
+def _try_candidates(analysis: Analysis, failed: Node, blame: Blame) -> _Unpinned | None:
     batches = {
         layout.shape[0] for layout in analysis.graph.required_inputs.values() if layout.shape
     }
@@ -56,7 +66,7 @@ def _try_candidates(
         if not binding or not isinstance(binding.op, Reshape):
             continue
         name = binding.operands[1]
-        if not isinstance(name, str) or not _is_constant(analysis, name):
+        if not isinstance(name, str) or not is_constant(analysis, name):
             continue
         data, target = analysis.operand_facts(binding)[:2]
         if not data or not target or not target.is_numeric or not data.layout.shape:
@@ -68,15 +78,8 @@ def _try_candidates(
                 trial.settle_in_place([failed.id])
                 state = trial.states[failed.id]
                 if not state.error and state.blocked_by is None:
-                    trial.settle_in_place()
-                    return trial, sizes
+                    return _Unpinned(trial, node, name, sizes)
     return None
-
-
-def _is_constant(analysis: Analysis, name: str) -> bool:
-    node = analysis.graph.producer(name)
-    binding = node and analysis.binder.try_bind(node)
-    return name in analysis.graph.constants or bool(binding and isinstance(binding.op, Constant))
 
 
 def _targets(data: Fact, target: list[int], batch: int) -> Iterator[list[int]]:
