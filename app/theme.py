@@ -15,6 +15,16 @@ ICON_PIXELS = 18
 ROW_PIXELS = 22
 SPACING = 8
 
+# The canvas at 100 %.
+LABEL_PIXELS = 10
+CARD_RADIUS = 5.0
+CARD_PADDING = 8.0
+CARD_WIDTHS = (92.0, 236.0)
+HEADER_HEIGHT = 24.0
+ROW_HEIGHT = 16.0
+THUMBNAIL_SIZE = 56.0
+FRAME_PADDING = 24.0
+
 
 @dataclass(frozen=True)
 class Colours:
@@ -38,6 +48,7 @@ class Colours:
     invalid: str
     changed: str
     nonfinite: str
+    current: str
 
 
 LIGHT = Colours(
@@ -45,12 +56,14 @@ LIGHT = Colours(
     text="#1d232b", muted="#626c79", accent="#2563d9", on_accent="#ffffff", selected="#dbe7fc",
     canvas="#f7f8fa", card="#ffffff", card_border="#b9c0ca", edge="#7d8794", error="#d12f37",
     warning="#a96a00", success="#1e8a4c", invalid="#e08a00", changed="#0a93a8", nonfinite="#d6219c",
+    current="#7a3df0",
 )  # fmt: skip
 DARK = Colours(
     dark=True, window="#1b1e24", panel="#22262e", raised="#313742", border="#363c48",
     text="#e2e6ec", muted="#97a1af", accent="#5b95f7", on_accent="#0e1218", selected="#2b3f63",
     canvas="#16181d", card="#272c35", card_border="#4a5362", edge="#7e8a9a", error="#f4636b",
     warning="#e6ad45", success="#4cc383", invalid="#f5a623", changed="#3cc6da", nonfinite="#ff5ccb",
+    current="#b794ff",
 )  # fmt: skip
 
 # Card headers carry white text in both themes.
@@ -69,7 +82,11 @@ FAMILY_COLOURS = {
     "control": "#9c3f63",
     "primitive": "#b0561d",
     "other": "#454b55",
+    "group": "#3d5673",
 }
+ON_FAMILY = "#ffffff"
+# From low to high, for colouring cards by a measure.
+HEAT_RAMP = ("#2f4b8f", "#7a4a9e", "#c2467d", "#ec6a3c", "#f7c531")
 
 _STYLE_SHEET = """
 QMainWindow::separator {{ background: {c.window}; width: 4px; height: 4px; }}
@@ -124,6 +141,8 @@ QFrame[role="banner"] {{ background: {c.panel}; border-left: 4px solid {c.accent
     border-bottom: 1px solid {c.border}; }}
 QFrame[role="banner"][level="error"] {{ border-left-color: {c.error}; }}
 QFrame[role="banner"][level="warning"] {{ border-left-color: {c.warning}; }}
+QFrame[role="overlay"] {{ background: {c.panel}; border: 1px solid {c.border};
+    border-radius: 6px; }}
 QPushButton[role="tile"] {{ border-radius: 8px; text-align: left; padding: 0; }}
 """
 

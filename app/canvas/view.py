@@ -2,10 +2,53 @@
 
 from __future__ import annotations
 
-from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QWidget
+from pathlib import Path
 
+import numpy as np
+from PySide6.QtCore import QEvent, QPoint, QPointF, QRectF, Qt, Signal
+from PySide6.QtGui import (
+    QContextMenuEvent,
+    QDragLeaveEvent,
+    QDragMoveEvent,
+    QDropEvent,
+    QHelpEvent,
+    QKeyEvent,
+    QMouseEvent,
+    QNativeGestureEvent,
+    QPainter,
+    QPaintEvent,
+    QResizeEvent,
+    QWheelEvent,
+)
+from PySide6.QtWidgets import QApplication, QMenu, QToolTip, QWidget
+
+from opscope.app.canvas.camera import Camera
+from opscope.app.canvas.cards import Kind
+from opscope.app.canvas.gestures import Gesture, gesture_for, paint_port
+from opscope.app.canvas.looks import Looks
+from opscope.app.canvas.navigator import Navigator
+from opscope.app.canvas.overlays import Breadcrumb, Legend, Minimap
+from opscope.app.canvas.paint import READABLE_ZOOM, paint_scene
+from opscope.app.canvas.paint_cards import colour, pen
+from opscope.app.canvas.pointing import (
+    OUTPUT_OF_GRAPH,
+    Hit,
+    describe,
+    edge_under,
+    hit_at,
+    ports_of,
+    selection_of,
+)
+from opscope.app.canvas.replay import ReplayBar
+from opscope.app.canvas.scene import Scene
+from opscope.app.canvas.stage import Stage
 from opscope.app.document import Document
+from opscope.app.theme import SPACING, theme
+from opscope.app.widgets import tooltip
+
+OPERATOR_MIME_TYPE = "application/x-opscope-operator"
+_ZOOM_PER_NOTCH = 1.2
+_NOTCH = 120
 
 
 class GraphView(QWidget):
@@ -13,7 +56,254 @@ class GraphView(QWidget):
     operator_dropped = Signal(str, object)  # palette text; (tensor, reader id, slot) or None
     file_dropped = Signal(object, object)  # path; the input's name if dropped on one, else None
     menu_requested = Signal(object)  # a QMenu for the selection, to which features add actions
+    drawn = Signal()  # a frame with a graph in it has been painted
 
     def __init__(self, document: Document) -> None:
         super().__init__()
-        self._document = document
+        self.document = document
+        self.stage, self.camera = Stage(document, self), Camera(self)
+        self.navigator = Navigator(self.stage, self.camera, self)
+        self.minimap, self.legend = Minimap(self.stage, self.camera, self), Legend(self.stage, self)
+        self.breadcrumb = Breadcrumb(self.stage, self)
+        self.replay_bar = ReplayBar(self.stage.replay, self)
+        self.shows_minimap = True
+        self._gesture: Gesture | None = None
+        self._hover = Hit()
+        self._is_dropping = False
+        self.setAccessibleName("Graph")
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
+        self.setMouseTracking(True)
+        self.setAcceptDrops(True)
+        self.setMinimumSize(240, 160)
+        for signal in (self.stage.changed, self.camera.moved, self.navigator.glided):
+            signal.connect(self.refresh)
+        self.stage.replaced.connect(self._drop_pointer_state)
+        self.breadcrumb.chosen.connect(self.navigator.enter)
+
+    def reveal(self, target: int | str, animate: bool = True) -> None:
+        """Bring a node or a tensor into view, opening the groups that hide it."""
+        self.navigator.reveal(target, animate)
+
+    def point_of(self, target: int | str) -> QPoint:
+        """Where a click selects this node, or this input, output, constant or edge."""
+        scene, _ = self._shown()
+        diagram = scene.diagram
+        card = (
+            diagram.card_of_tensor(target) if isinstance(target, str) else diagram.card_of(target)
+        )
+        if card is None:
+            raise LookupError(f"{target} is not on the canvas")
+        point = scene.header(card).center()
+        if isinstance(target, str) and diagram.cards[card].tensor != target:
+            rows = [row.tensor for row in diagram.cards[card].rows]
+            if (wire := diagram.wire_of(target)) is not None:
+                point = scene.wire_point(wire) + scene.point(0, 12)
+            else:
+                point = scene.row_rect(card, rows.index(target)).center()
+        return self.camera.to_widget(point).toPoint()
+
+    def port_point(self, node_id: int, slot: int) -> QPoint:
+        """Where an input enters a node's card. Node -1 is the graph, whose slots are its outputs."""
+        scene, looks = self._shown()
+        diagram = scene.diagram
+        if node_id == OUTPUT_OF_GRAPH:
+            card = diagram.by_key.get(f"output:{diagram.tree.graph.outputs[slot]}")
+        else:
+            card = diagram.card_of(node_id)
+        for port in ports_of(scene, looks, card) if card is not None else ():
+            if port.slot == slot:
+                return self.camera.to_widget(port.point).toPoint()
+        raise LookupError(f"input {slot} of node {node_id} is not on the canvas")
+
+    def output_point(self, tensor: str) -> QPoint:
+        """Where a tensor leaves its card, and a new edge can be dragged from."""
+        scene, _ = self._shown()
+        if (wire := scene.diagram.wire_of(tensor)) is None:
+            raise LookupError(f"{tensor} is not on the canvas")
+        return self.camera.to_widget(scene.wire_point(wire)).toPoint()
+
+    def refresh(self) -> None:
+        scene, minimap, bar = self.stage.scene, self.minimap, self.replay_bar
+        overflows = scene is not None and not self.camera.seen.contains(scene.bounds)
+        minimap.setVisible(self.shows_minimap and overflows and bool(scene and scene.diagram.cards))
+        right, bottom = self.width() - SPACING, self.height() - SPACING
+        minimap.move(right - minimap.width(), bottom - minimap.height())
+        self.legend.move(right - self.legend.width(), SPACING)
+        self.breadcrumb.move(SPACING, SPACING)
+        bar.resize(min(right - minimap.width() - 2 * SPACING, 540), bar.sizeHint().height())
+        bar.move(SPACING, bottom - bar.height())
+        self.update()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        scene, looks = self.navigator.scene_now(), self.stage.looks
+        with QPainter(self) as painter:
+            if scene and looks and scene.diagram.cards:
+                paint_scene(painter, scene, looks, self.camera.transform, QRectF(self.rect()))
+                painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+                self._paint_pointer(painter, scene, looks)
+            else:
+                painter.fillRect(self.rect(), colour(theme.colours.canvas))
+                painter.setPen(colour(theme.colours.muted))
+                hint = "Drag an operator here from the Palette." if scene else "Placing cards…"
+                painter.drawText(self.rect(), Qt.AlignmentFlag.AlignCenter, hint)
+        if scene:
+            self.drawn.emit()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        if event.oldSize().isValid():  # keep the middle of the flow in the middle
+            grown = (event.size() - event.oldSize()) / (2 * self.camera.zoom)
+            sideways = self.stage.arrangement.horizontal
+            self.camera.follow(
+                -QPointF(0, grown.height()) if sideways else -QPointF(grown.width(), 0)
+            )
+        self.refresh()
+
+    def event(self, event: QEvent) -> bool:
+        if isinstance(event, QHelpEvent) and event.type() == QEvent.Type.ToolTip:
+            text = (
+                describe(*self._shown(), self._hit(QPointF(event.pos())))
+                if self.stage.scene
+                else ""
+            )
+            QToolTip.showText(event.globalPos(), text and tooltip(text), self)
+            return True
+        if isinstance(event, QNativeGestureEvent):
+            if event.gestureType() == Qt.NativeGestureType.ZoomNativeGesture:
+                self.camera.zoom_by(1 + event.value(), event.position())
+            return True
+        return super().event(event)
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        if event.modifiers() & Qt.KeyboardModifier.ControlModifier:
+            self.camera.zoom_by(
+                _ZOOM_PER_NOTCH ** (event.angleDelta().y() / _NOTCH), event.position()
+            )
+            return
+        by = event.angleDelta() if event.pixelDelta().isNull() else event.pixelDelta()
+        sideways = bool(event.modifiers() & Qt.KeyboardModifier.ShiftModifier)
+        if not by.x() and sideways != self.stage.arrangement.horizontal:
+            by = by.transposed()
+        self.camera.pan(QPointF(by))
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        if event.button() in (Qt.MouseButton.BackButton, Qt.MouseButton.ForwardButton):
+            self.navigator.retrace(-1 if event.button() == Qt.MouseButton.BackButton else 1)
+        elif self.stage.scene and event.button() != Qt.MouseButton.RightButton:
+            self.camera.glide.stop()
+            self.navigator.glide.finish()
+            self._gesture = gesture_for(self, *self._shown(), event)
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        gesture, point = self._gesture, event.position()
+        if gesture is None:
+            self._point_at(self._hit(point))
+            return
+        gesture.is_drag |= (
+            point - gesture.start
+        ).manhattanLength() >= QApplication.startDragDistance()
+        if gesture.is_drag:
+            self.setCursor(gesture.cursor)
+            gesture.drag(point)
+            gesture.last = point
+            self.update()
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        if self._gesture:
+            self.mouseMoveEvent(event)
+        if gesture := self._end_gesture():
+            if gesture.is_drag:
+                gesture.drop()
+            elif event.button() == Qt.MouseButton.LeftButton:
+                gesture.click()
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        card = self._hit(event.position()).card
+        if card is None or not self.navigator.toggle(card):
+            self.mousePressEvent(event)
+
+    def leaveEvent(self, event: QEvent) -> None:
+        self._point_at(Hit())
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() == Qt.Key.Key_Escape and (gesture := self._end_gesture()):
+            gesture.cancel()
+        elif not self.navigator.press(event):
+            super().keyPressEvent(event)
+
+    def contextMenuEvent(self, event: QContextMenuEvent) -> None:
+        if (scene := self.stage.scene) is None:
+            return
+        if event.reason() == QContextMenuEvent.Reason.Mouse:
+            under = selection_of(scene, self._hit(QPointF(event.pos())))
+            if not under.nodes or not set(under.nodes) <= set(self.document.selection.nodes):
+                self.document.select(under)
+        menu = QMenu(self)
+        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.menu_requested.emit(menu)
+        menu.popup(event.globalPos())
+
+    def dragMoveEvent(self, event: QDragMoveEvent) -> None:
+        data = event.mimeData()
+        if data.hasFormat(OPERATOR_MIME_TYPE) or any(url.isLocalFile() for url in data.urls()):
+            event.acceptProposedAction()
+            self._is_dropping = True
+            self._point_at(self._hit(event.position()))
+
+    dragEnterEvent = dragMoveEvent
+
+    def dragLeaveEvent(self, event: QDragLeaveEvent) -> None:
+        self._drop_pointer_state()
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        data, hit, scene = event.mimeData(), self._hit(event.position()), self.stage.scene
+        self._drop_pointer_state()
+        event.acceptProposedAction()
+        if data.hasFormat(OPERATOR_MIME_TYPE):
+            text = bytes(data.data(OPERATOR_MIME_TYPE).data()).decode(errors="replace")
+            self.operator_dropped.emit(text, scene and edge_under(scene, hit))
+        elif files := [url.toLocalFile() for url in data.urls() if url.isLocalFile()]:
+            name = scene and selection_of(scene, hit).tensor
+            inputs = scene.diagram.tree.graph.inputs if scene else {}
+            self.file_dropped.emit(Path(files[0]), name if name in inputs else None)
+
+    def _shown(self) -> tuple[Scene, Looks]:
+        scene, looks = self.stage.scene, self.stage.looks
+        if scene is None or looks is None:
+            raise LookupError("no graph has been placed yet")
+        return scene, looks
+
+    def _hit(self, point: QPointF) -> Hit:
+        scene = self.stage.scene
+        return hit_at(scene, self.camera.to_scene(point), self.camera.zoom) if scene else Hit()
+
+    def _point_at(self, hit: Hit) -> None:
+        if hit != self._hover:
+            self._hover = hit
+            self.update()
+
+    def _end_gesture(self) -> Gesture | None:
+        gesture, self._gesture = self._gesture, None
+        self.unsetCursor()
+        self.update()
+        return gesture
+
+    def _drop_pointer_state(self) -> None:
+        self._hover, self._is_dropping = Hit(), False
+        self._end_gesture()
+
+    def _paint_pointer(self, painter: QPainter, scene: Scene, looks: Looks) -> None:
+        camera, hover, diagram = self.camera, self._hover, scene.diagram
+        if self._gesture and self._gesture.is_drag:
+            self._gesture.paint(painter)
+        elif self._is_dropping and hover.edge is not None:
+            paint_port(painter, looks, camera.to_widget(scene.edge_point(hover.edge)), filled=True)
+        elif (
+            self._is_dropping and hover.card is not None and diagram.kinds[hover.card] == Kind.INPUT
+        ):
+            painter.setPen(pen(looks.colours.accent, 2.0))
+            painter.drawRoundedRect(camera.transform.mapRect(scene.rect(hover.card)), 12, 12)
+        elif camera.zoom >= READABLE_ZOOM and self.document.is_editable:
+            wires = np.flatnonzero(diagram.wire_card == hover.card).tolist()
+            for wire in wires if hover.wire is None else [hover.wire]:
+                paint_port(painter, looks, camera.to_widget(scene.wire_point(wire)))

@@ -1,0 +1,66 @@
+"""What the canvas needs to know of each kind of operator."""
+
+from __future__ import annotations
+
+import sys
+from typing import NamedTuple
+
+from opscope.app.canvas.cards import fact_text
+from opscope.engine.analysis.infer import Analysis
+from opscope.engine.dialects.base import PortSpec
+from opscope.engine.dialects.registry import spec_of
+from opscope.engine.graph.fact import Fact
+from opscope.engine.graph.node import Node, OpKey
+from opscope.engine.graph.tensor import Tensor
+from opscope.engine.ops.base import Constant
+
+
+class Operator(NamedTuple):
+    family: str
+    ports: tuple[PortSpec, ...]
+    required: int  # how many leading inputs it cannot do without
+    reads_sizes_only: bool
+
+    def port_name(self, slot: int) -> str:
+        if slot < len(self.ports) and not self.ports[slot].variadic:
+            return self.ports[slot].name
+        return f"#{slot}"
+
+    def takes(self, slot: int) -> bool:
+        return slot < len(self.ports) or any(port.variadic for port in self.ports)
+
+
+class Operators:
+    """Binds one node of each kind, so that a graph is drawn before it is analysed."""
+
+    def __init__(self, analysis: Analysis) -> None:
+        self._model, self._binder = analysis.model, analysis.binder
+        self._known: dict[OpKey, Operator] = {}
+        self._texts: dict[Tensor, str] = {}
+
+    def of(self, node: Node) -> Operator:
+        if known := self._known.get(node.op):
+            return known
+        binding, spec = self._binder.try_bind(node), spec_of(node, self._model)
+        ports = spec.inputs if spec else ()
+        operator = Operator(
+            getattr(binding and sys.modules[type(binding.op).__module__], "FAMILY", "other"),
+            ports,
+            max((slot + 1 for slot, port in enumerate(ports) if not port.optional), default=0),
+            bool(binding and binding.op.reads_sizes_only),
+        )
+        if binding or not spec:  # a malformed node says nothing about others of its kind
+            self._known[node.op] = operator
+        return operator
+
+    def constant_of(self, node: Node) -> Tensor | None:
+        binding = None if node.inputs or len(node.outputs) != 1 else self._binder.try_bind(node)
+        return binding.op.tensor if binding and isinstance(binding.op, Constant) else None
+
+    def text_of(self, constant: Tensor) -> str:
+        if constant not in self._texts:
+            few = len(constant.shape) <= 1
+            self._texts[constant] = fact_text(
+                Fact.of_tensor(constant) if few else Fact(constant.layout)
+            )
+        return self._texts[constant]

@@ -1,0 +1,196 @@
+"""Draws a scene at the level of detail that its scale allows: cards, blocks or pixels."""
+
+from __future__ import annotations
+
+from types import ModuleType
+
+import numpy as np
+from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QImage, QPainter, QPen, QTransform
+
+from opscope.app import theme
+from opscope.app.canvas import looks as state
+from opscope.app.canvas.cards import Kind, Style, font_of, text_width
+from opscope.app.canvas.looks import Looks
+from opscope.app.canvas.paint_cards import CardPainter, colour, pen, text_on
+from opscope.app.canvas.paint_wires import paint_labels, paint_wires
+from opscope.app.canvas.scene import Scene
+from opscope.app.placement.network import Array
+
+READABLE_ZOOM = 0.42
+MOST_BLOCKS = 600  # cards that Qt draws within a frame's time
+_MOST_CARDS = 260
+_TITLED_ZOOM, _TITLE_PIXELS = 0.2, 8
+_OVERHANG = 220.0  # of labels and badges, beyond their card
+_URGENT = state.ERROR | state.CURRENT | state.NONFINITE | state.SELECTED | state.FOUND
+_MOST_BEACONS = 200
+_raster: ModuleType | None = None
+
+
+def load_raster() -> None:
+    """Call this off the GUI thread. Until then, a crowd of cards is drawn thinned out."""
+    global _raster
+    from opscope.app.canvas import raster
+
+    raster.load()
+    _raster = raster
+
+
+def paint_scene(
+    painter: QPainter,
+    scene: Scene,
+    looks: Looks,
+    view: QTransform,
+    area: QRectF,
+    exact: bool = False,
+) -> None:
+    """`view` maps the scene to the device, of which `area` is drawn.
+
+    With `exact`, detail is dropped only where it would be too small, however long that takes.
+    """
+    seen = view.inverted()[0].mapRect(area)
+    zoom = min(view.m11(), view.m22())
+    cards = scene.cards_in(seen)
+    painter.save()
+    painter.fillRect(area, colour(looks.colours.canvas))
+    if zoom >= READABLE_ZOOM and (exact or len(cards) <= _MOST_CARDS):
+        painter.setTransform(view, combine=True)
+        _paint_close(painter, scene, looks, seen)
+    else:
+        is_frame = scene.diagram.kinds[cards] == Kind.FRAME
+        frames, cards = cards[is_frame], cards[~is_frame]
+        if len(cards) > MOST_BLOCKS and _raster and not (exact and zoom >= _TITLED_ZOOM):
+            _paint_pixels(painter, scene, looks, view, area, cards, _raster)
+        else:
+            stride = 1 if exact else len(cards) // (4 * MOST_BLOCKS) + 1
+            _paint_lines(painter, scene, looks, view, area, scene.pieces_in(seen)[::stride])
+            _paint_blocks(painter, scene, looks, view, cards[::stride])
+        _paint_far_frames(painter, scene, looks, view, frames)
+        _paint_beacons(painter, scene, looks, view, cards)
+    painter.restore()
+
+
+def _paint_close(painter: QPainter, scene: Scene, looks: Looks, seen: QRectF) -> None:
+    painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+    cards = scene.cards_in(seen.adjusted(-20, -20, 20, 20))
+    draw = CardPainter(painter, scene, looks)
+    for frame in cards[scene.diagram.kinds[cards] == Kind.FRAME].tolist():
+        draw.frame(frame)
+    paint_wires(painter, scene, looks, scene.pieces_in(seen.adjusted(-8, -8, 8, 8)), seen)
+    paint_labels(
+        painter, scene, looks, scene.cards_in(seen.adjusted(-_OVERHANG, -20, _OVERHANG, 20))
+    )
+    for card in cards.tolist():
+        draw.card(card)
+
+
+def _on_device(boxes: Array, view: QTransform) -> Array:
+    """Rows of x, y, width and height, each at least a pixel."""
+    x, y = boxes[0::2] * view.m11() + view.dx(), boxes[1::2] * view.m22() + view.dy()
+    return np.stack((x[0], y[0], np.maximum(x[1] - x[0], 1), np.maximum(y[1] - y[0], 1)), axis=1)
+
+
+def _paint_lines(
+    painter: QPainter, scene: Scene, looks: Looks, view: QTransform, area: QRectF, pieces: Array
+) -> None:
+    a0, l0, track, a1, l1 = scene.pieces[:, pieces]
+    straight = a0 == a1
+    lines = np.concatenate(
+        (
+            np.stack((a0, l0, a0, np.where(straight, l1, track))),
+            np.stack((a0, track, a1, track))[:, ~straight],
+            np.stack((a1, track, a1, l1))[:, ~straight],
+        ),
+        axis=1,
+    )
+    lines = lines[[1, 0, 3, 2]] if scene.horizontal else lines
+    lines[0::2] = (lines[0::2] * view.m11() + view.dx()).clip(area.left() - 1, area.right() + 1)
+    lines[1::2] = (lines[1::2] * view.m22() + view.dy()).clip(area.top() - 1, area.bottom() + 1)
+    fills = looks.wire_fills[scene.piece_wire[pieces]]
+    fills = np.concatenate((fills, fills[~straight], fills[~straight]))
+    long_enough = np.abs(lines[:2] - lines[2:]).max(axis=0) > 0.5
+    for fill in np.unique(fills).tolist():
+        painter.setPen(QPen(QColor.fromRgba(fill), 0))
+        painter.drawLines([QLineF(*x) for x in lines[:, (fills == fill) & long_enough].T.tolist()])
+
+
+def _paint_blocks(
+    painter: QPainter, scene: Scene, looks: Looks, view: QTransform, cards: Array
+) -> None:
+    rects = [QRectF(*rect) for rect in _on_device(scene.boxes[:, cards], view).tolist()]
+    fills, zoom = looks.fills[cards], min(view.m11(), view.m22())
+    painter.setPen(Qt.PenStyle.NoPen)
+    for fill in np.unique(fills).tolist():
+        painter.setBrush(QColor.fromRgba(fill))
+        painter.drawRects([rects[i] for i in np.flatnonzero(fills == fill).tolist()])
+    if zoom < _TITLED_ZOOM:
+        return
+    font = theme.font(max(_TITLE_PIXELS, round(theme.TEXT_PIXELS * zoom)))
+    scale = font.pixelSize() / font_of(Style.ROW).pixelSize()
+    painter.setFont(font)
+    for card, rect, fill in zip(cards.tolist(), rects, fills.tolist(), strict=True):
+        drawn = scene.diagram.cards[card]
+        if picture := looks.marks.thumbnails.get(drawn.node):
+            side = min(rect.height(), rect.width() / 2)
+            rect.setRight(rect.right() - side)
+            painter.drawImage(QRectF(rect.right(), rect.top(), side, rect.height()), picture)
+        if rect.height() >= font.pixelSize() - 1:
+            title = drawn.title[:40]
+            fitting = (rect.width() - 3) / max(text_width(title, Style.ROW) * scale, 1)
+            painter.setPen(text_on(QColor.fromRgba(fill)))
+            baseline = rect.center().y() + font.pixelSize() * 0.36
+            painter.drawText(QPointF(rect.left() + 2, baseline), title[: int(len(title) * fitting)])
+
+
+def _paint_pixels(
+    painter: QPainter,
+    scene: Scene,
+    looks: Looks,
+    view: QTransform,
+    area: QRectF,
+    cards: Array,
+    raster: ModuleType,
+) -> None:
+    ratio = painter.device().devicePixelRatioF()
+    width, height = max(round(area.width() * ratio), 1), max(round(area.height() * ratio), 1)
+    pixels = np.full((height, width), colour(looks.colours.canvas).rgba(), np.uint32)
+    x, y = (view.m11(), view.dx() - area.left()), (view.m22(), view.dy() - area.top())
+    flow = np.array((*y, *x) if scene.horizontal else (*x, *y)) * ratio
+    raster.draw_pieces(
+        pixels, scene.pieces, scene.piece_wire, looks.wire_fills, flow, scene.horizontal
+    )
+    raster.fill_boxes(pixels, scene.boxes, cards, looks.fills, np.array((*x, *y)) * ratio)
+    painter.drawImage(area, QImage(pixels.data, width, height, QImage.Format.Format_RGB32))
+
+
+def _paint_far_frames(
+    painter: QPainter, scene: Scene, looks: Looks, view: QTransform, frames: Array
+) -> None:
+    rects = _on_device(scene.boxes[:, frames], view)
+    large = rects[:, 2:].min(axis=1) > 3
+    painter.setBrush(Qt.BrushStyle.NoBrush)
+    for frame, rect in zip(frames[large].tolist(), rects[large].tolist(), strict=True):
+        fill = QColor.fromRgba(int(looks.fills[frame]))
+        painter.setPen(QPen(fill, 0))
+        painter.drawRect(QRectF(*rect))
+        painter.fillRect(QRectF(*rect[:3], max(theme.HEADER_HEIGHT * view.m22(), 2)), fill)
+
+
+def _paint_beacons(
+    painter: QPainter, scene: Scene, looks: Looks, view: QTransform, cards: Array
+) -> None:
+    """A ring round what must not be missed, however small its card has become."""
+    urgent = cards[looks.flags[cards] & (_URGENT | state.BREAKPOINT) > 0]
+    if len(urgent) > _MOST_BEACONS:
+        urgent = urgent[looks.flags[urgent] & (state.ERROR | state.CURRENT) > 0][:_MOST_BEACONS]
+    painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+    for card, box in zip(urgent, _on_device(scene.boxes[:, urgent], view).tolist(), strict=True):
+        rect = QRectF(*box)
+        if looks.flags[card] & _URGENT:
+            painter.setPen(QPen(QColor.fromRgba(int(looks.fills[card])), 1.5))
+            painter.setBrush(Qt.BrushStyle.NoBrush)
+            painter.drawRoundedRect(rect.adjusted(-3, -3, 3, 3), 3, 3)
+        if looks.flags[card] & state.BREAKPOINT:
+            painter.setPen(pen(looks.colours.canvas))
+            painter.setBrush(colour(looks.colours.error))
+            painter.drawEllipse(rect.topLeft(), 3.5, 3.5)

@@ -1,0 +1,272 @@
+"""The placed cards and wires, as arrays that can be culled, moved and hit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from PySide6.QtCore import QPointF, QRectF
+
+from opscope.app import theme
+from opscope.app.canvas.arrangement import Arrangement
+from opscope.app.canvas.cards import Card, Kind, Row
+from opscope.app.canvas.groups import Group
+from opscope.app.placement.network import (
+    END_ACROSS,
+    END_ALONG,
+    START_ACROSS,
+    START_ALONG,
+    TRACK,
+    Array,
+)
+
+if TYPE_CHECKING:
+    from opscope.engine.graph.node import Node
+
+_ACROSS, _ALONG = [START_ACROSS, END_ACROSS], [START_ALONG, TRACK, END_ALONG]
+
+
+class Members(NamedTuple):
+    """Pairs of a node's id and a card that stands for it."""
+
+    node: Array
+    card: Array
+
+    def among(self, ids: Iterable[int]) -> Array:
+        """Which pairs have one of these nodes."""
+        return np.isin(self.node, np.fromiter(ids, np.int64), kind="table")
+
+
+@dataclass(frozen=True, eq=False)
+class Diagram:
+    """What there is to draw. A frame comes before the cards inside it."""
+
+    tree: Group
+    arrangement: Arrangement
+    cards: list[Card]
+    groups: list[Group]  # one for each sheet, the entered group first
+    card_sheet: Array
+    sheet_frame: Array  # the card that each sheet is drawn in, or -1
+    wire_names: list[str]
+    wire_card: Array
+    wire_node: Array
+    edge_wire: Array
+    edge_card: Array
+    edge_node: Array
+    edge_slot: Array
+    own: Members
+    members: Members  # those, and the nodes folded into each card
+
+    @cached_property
+    def kinds(self) -> Array:
+        return np.array([card.kind for card in self.cards], np.int8)
+
+    @cached_property
+    def families(self) -> Array:
+        """Indices into the theme's family colours."""
+        index = {family: i for i, family in enumerate(theme.FAMILY_COLOURS)}
+        return np.array([index.get(c.family, index["other"]) for c in self.cards], np.int8)
+
+    @cached_property
+    def by_key(self) -> dict[str, int]:
+        return {card.key: index for index, card in enumerate(self.cards)}
+
+    @cached_property
+    def _wire_by_name(self) -> dict[str, int]:
+        return {name: wire for wire, name in reversed(list(enumerate(self.wire_names)))}
+
+    def wire_of(self, tensor: str | None) -> int | None:
+        return None if tensor is None else self._wire_by_name.get(tensor)
+
+    def card_of(self, node_id: int) -> int | None:
+        found = self.members.card[self.members.node == node_id]
+        return int(found[0]) if len(found) else None
+
+    def card_of_tensor(self, tensor: str) -> int | None:
+        """The card that it leaves, or else the first that names it."""
+        if (wire := self.wire_of(tensor)) is not None:
+            return int(self.wire_card[wire])
+        having = (
+            index
+            for index, card in enumerate(self.cards)
+            if card.tensor == tensor or any(row.tensor == tensor for row in card.rows)
+        )
+        return next(having, None)
+
+    def nodes_of(self, cards: Iterable[int]) -> tuple[int, ...]:
+        chosen = np.isin(self.own.card, np.fromiter(cards, np.int64))
+        return tuple(dict.fromkeys(self.own.node[chosen].tolist()))
+
+    def node(self, card: int, node_id: int | None = None) -> Node | None:
+        """The card's own node, or another of its sheet."""
+        nodes = self.groups[self.card_sheet[card]].graph.nodes
+        return nodes.get(self.cards[card].node if node_id is None else node_id)
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """Boxes are left, top, right and bottom. All else is across and along, as in placement."""
+
+    diagram: Diagram
+    boxes: Array  # (4, cards)
+    sheet_boxes: Array  # (4, sheets), from the corner of the frame that each is in
+    wire_across: Array  # from the near side of its card
+    edge_across: Array
+    label_room: Array  # (2, wires), from where the wire leaves
+    pieces: Array  # (5, pieces)
+    piece_wire: Array
+    piece_edge: Array
+    piece_leaves: Array  # whether it starts at the wire's card
+
+    @property
+    def horizontal(self) -> bool:
+        return self.diagram.arrangement.horizontal
+
+    def point(self, across: float, along: float) -> QPointF:
+        return QPointF(along, across) if self.horizontal else QPointF(across, along)
+
+    @cached_property
+    def flow_boxes(self) -> Array:
+        """The boxes as near side, start, far side and end."""
+        return self.boxes[[1, 0, 3, 2]] if self.horizontal else self.boxes
+
+    @cached_property
+    def piece_boxes(self) -> Array:
+        across, along = self.pieces[_ACROSS], self.pieces[_ALONG]
+        x, y = (along, across) if self.horizontal else (across, along)
+        return np.stack((x.min(axis=0), y.min(axis=0), x.max(axis=0), y.max(axis=0)))
+
+    @cached_property
+    def bounds(self) -> QRectF:
+        return bounds_of(np.concatenate((self.boxes, self.piece_boxes), axis=1))
+
+    def rect(self, card: int) -> QRectF:
+        left, top, right, bottom = self.boxes[:, card].tolist()
+        return QRectF(left, top, right - left, bottom - top)
+
+    def header(self, card: int) -> QRectF:
+        rect = self.rect(card)
+        rect.setHeight(theme.HEADER_HEIGHT)
+        return rect
+
+    def row_rect(self, card: int, index: int) -> QRectF:
+        rect = self.rect(card)
+        top = rect.top() + theme.HEADER_HEIGHT + 3 + index * theme.ROW_HEIGHT
+        return QRectF(rect.left(), top, rect.width(), theme.ROW_HEIGHT)
+
+    def row_port(self, card: int, index: int) -> QPointF:
+        rect = self.row_rect(card, index)
+        return QPointF(rect.left(), rect.center().y())
+
+    def wire_point(self, wire: int) -> QPointF:
+        near, _, _, end = self.flow_boxes[:, self.diagram.wire_card[wire]]
+        return self.point(near + self.wire_across[wire], end)
+
+    def edge_point(self, edge: int) -> QPointF:
+        near, start, _, _ = self.flow_boxes[:, self.diagram.edge_card[edge]]
+        return self.point(near + self.edge_across[edge], start)
+
+    def cards_in(self, area: QRectF) -> Array:
+        return _touching(self.boxes, area)
+
+    def pieces_in(self, area: QRectF) -> Array:
+        return _touching(self.piece_boxes, area)
+
+    def card_at(self, point: QPointF, reach: float = 0.0) -> int | None:
+        """A frame is hit only by its header and its rows."""
+        for card in self.cards_in(_around(point, reach))[::-1].tolist():
+            drawn = self.diagram.cards[card]
+            foot = self.row_rect(card, len(drawn.rows)).top()
+            if drawn.kind is not Kind.FRAME or point.y() <= foot:
+                return card
+        return None
+
+    def row_at(self, card: int, point: QPointF) -> Row | None:
+        rows = enumerate(self.diagram.cards[card].rows)
+        return next((row for i, row in rows if self.row_rect(card, i).contains(point)), None)
+
+    def piece_at(self, point: QPointF, reach: float) -> int | None:
+        near = self.pieces_in(_around(point, reach))
+        across, along = (point.y(), point.x()) if self.horizontal else (point.x(), point.y())
+        a0, l0, track, a1, l1 = self.pieces[:, near]
+        distance = np.minimum.reduce(
+            [
+                np.hypot(across - a0, _beyond(along, l0, track)),
+                np.hypot(_beyond(across, a0, a1), along - track),
+                np.hypot(across - a1, _beyond(along, track, l1)),
+            ]
+        )
+        return int(near[distance.argmin()]) if len(near) and distance.min() <= reach else None
+
+    def moved(self, offsets: Mapping[str, tuple[float, float]]) -> Scene:
+        """With the cards of these keys moved. A frame takes along what is inside it."""
+        if not offsets:
+            return self
+        diagram, shift = self.diagram, np.zeros((2, len(self.diagram.cards)))
+        for key, offset in offsets.items():
+            if key in diagram.by_key:
+                shift[:, diagram.by_key[key]] = offset
+        for sheet, frame in enumerate(diagram.sheet_frame.tolist()):
+            if frame >= 0 and shift[:, frame].any():
+                shift[:, diagram.card_sheet == sheet] += shift[:, frame, None]
+        return self.shifted(shift)
+
+    def shifted(self, shift: Array, lanes_follow: bool = False) -> Scene:
+        """Wires stretch. One whose cards have all moved goes with them, or else runs direct."""
+        diagram, wires = self.diagram, len(self.diagram.wire_card)
+        flow, wire, edge = (
+            shift[::-1] if self.horizontal else shift,
+            self.piece_wire,
+            self.piece_edge,
+        )
+        source, target = flow[:, diagram.wire_card], flow[:, diagram.edge_card]
+        torn = (source[:, diagram.edge_wire] != target).any(axis=0)
+        whole = lanes_follow | (np.bincount(diagram.edge_wire, torn, wires) == 0)
+        anchored = np.bincount(diagram.edge_wire, ~target.any(axis=0), wires) > 0
+        direct = (~whole & ~anchored & source.any(axis=0))[wire]
+        ends, lane = edge >= 0, np.where(whole, source, 0)[:, wire]
+        start, end = np.where(self.piece_leaves, source[:, wire], lane), lane.copy()
+        end[:, ends] = target[:, edge[ends]]
+        pieces = self.pieces + np.stack((*start, lane[1], *end))
+        boxes = self.boxes + np.tile(shift, (2, 1))
+        near, _, _, foot = (boxes[[1, 0, 3, 2]] if self.horizontal else boxes)[
+            :, diagram.wire_card[wire[direct]]
+        ]
+        pieces[START_ACROSS, direct] = near + self.wire_across[wire[direct]]
+        pieces[START_ALONG, direct] = foot
+        first, track, last = pieces[_ALONG]
+        stretched = (start != end).any(axis=0) | (start != lane).any(axis=0) | direct
+        astray = stretched & (direct | (track < first + 8) | (track > last - 8))
+        pieces[TRACK, astray] = (first + last)[astray] / 2
+        kept = ends | ~direct
+        return replace(
+            self,
+            boxes=boxes,
+            pieces=np.ascontiguousarray(pieces[:, kept]),
+            piece_wire=wire[kept],
+            piece_edge=edge[kept],
+            piece_leaves=(self.piece_leaves | direct)[kept],
+        )
+
+
+def bounds_of(boxes: Array) -> QRectF:
+    if not boxes.size:
+        return QRectF()
+    return QRectF(QPointF(*boxes[:2].min(axis=1)), QPointF(*boxes[2:].max(axis=1)))
+
+
+def _around(point: QPointF, reach: float) -> QRectF:
+    return QRectF(point.x() - reach, point.y() - reach, 2 * reach, 2 * reach)
+
+
+def _touching(boxes: Array, area: QRectF) -> Array:
+    left, top, right, bottom = boxes
+    across = (left <= area.right()) & (right >= area.left())
+    return np.flatnonzero(across & (top <= area.bottom()) & (bottom >= area.top()))
+
+
+def _beyond(value: float, a: Array, b: Array) -> Array:
+    return value - np.clip(value, np.minimum(a, b), np.maximum(a, b))

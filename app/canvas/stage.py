@@ -1,0 +1,165 @@
+"""Keeps a scene, and its looks, in step with a document."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Set
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from PySide6.QtCore import QObject, Signal
+
+from opscope.app.canvas import paint
+from opscope.app.canvas.arrangement import Arrangement
+from opscope.app.canvas.groups import Group
+from opscope.app.canvas.looks import Findings, Looks
+from opscope.app.canvas.replay import Replay
+from opscope.app.canvas.scene import Scene
+from opscope.app.canvas.wave import Wave
+from opscope.app.document import Document
+from opscope.app.jobs import Job
+from opscope.app.theme import theme
+
+if TYPE_CHECKING:
+    from opscope.app.canvas.compose import Composer
+    from opscope.engine.analysis.trace import Trace
+
+_MANY_NODES = 5000  # placing more than this shows in the status bar
+
+
+class _Built(NamedTuple):
+    scene: Scene
+    findings: Findings
+    wave: Wave | None
+
+
+class Stage(QObject):
+    """`placed` is the scene as placement left it, and `scene` has the user's drags too."""
+
+    replaced = Signal(object)  # the scene before, or None if this one is of another model
+    changed = Signal()  # anything that is drawn
+
+    def __init__(self, document: Document, parent: QObject) -> None:
+        super().__init__(parent)
+        self.document, self.replay = document, Replay(self)
+        self.arrangement = Arrangement()
+        self.offsets: dict[str, tuple[float, float]] = {}  # of dragged cards, by key
+        self.placed: Scene | None = None
+        self.scene: Scene | None = None
+        self._findings: Findings | None = None
+        self._looks: Looks | None = None
+        self._found: Set[int] = frozenset()
+        self._composer: Composer | None = None
+        self._job: Job | None = None
+        self._trace: Trace | None = None  # that has yet to be played
+        self._afresh = False
+        self._waiting: list[Callable[[], object]] = []
+        document.opened.connect(self._forget)
+        document.shown_changed.connect(self._follow)
+        document.marks_changed.connect(self._mark)
+        document.selection_changed.connect(self._restyle)
+        theme.changed.connect(self._restyle)
+        self.replay.changed.connect(self.changed)
+        self._follow(None)
+
+    @property
+    def looks(self) -> Looks | None:
+        if self._looks is None and self._findings:
+            marks, selection = self.document.marks, self.document.selection
+            self._looks = Looks(self._findings, theme.colours, marks, selection, self._found)
+        if self._looks:
+            self._looks.show_wave(self.replay.wave, self.replay.step)
+        return self._looks
+
+    @property
+    def tree(self) -> Group | None:
+        return self.scene.diagram.tree if self.scene else None
+
+    def arrange(self, arrangement: Arrangement | None = None, **changes: Any) -> None:
+        arrangement = (arrangement or self.arrangement)._replace(**changes)
+        if arrangement != self.arrangement:
+            self.arrangement, self._afresh = arrangement, True
+            self._rebuild()
+
+    def when_ready(self, action: Callable[[], object]) -> None:
+        """Call it once the scene is that of the document and the arrangement as they are now."""
+        if self._job:
+            self._waiting.append(action)
+        elif self.scene:
+            action()
+
+    def move_cards(self, offsets: dict[str, tuple[float, float]], glide: bool = False) -> None:
+        self.offsets, before = offsets, self.scene
+        if self.placed:
+            self.scene = self.placed.moved(offsets)
+            if glide:
+                self.replaced.emit(before)
+            self.changed.emit()
+
+    def mark_found(self, ids: Set[int]) -> None:
+        self._found = ids
+        self._restyle()
+
+    def _forget(self) -> None:
+        self.placed = self.scene = self._findings = self._looks = self._composer = None
+        self.offsets, self._waiting, self._found, self._trace = {}, [], frozenset(), None
+        self.arrangement = Arrangement(horizontal=self.arrangement.horizontal)
+        self.replay.show(None)
+        self.replaced.emit(None)
+
+    def _follow(self, trace: Trace | None) -> None:
+        shown = self.document.shown
+        if trace is not None:
+            self._trace = trace
+        elif shown and self.tree and self.tree.model is not shown.model:
+            self._afresh = True  # another graph, such as the compiled one
+        self._rebuild()
+
+    def _mark(self) -> None:
+        self.arrange(thumbnails=bool(self.document.marks.thumbnails))
+        self._restyle()
+
+    def _restyle(self) -> None:
+        self._looks = None
+        self.changed.emit()
+
+    def _rebuild(self) -> None:
+        if self._job:
+            self._job.cancel()
+        self._job, shown = None, self.document.shown
+        if shown is None:
+            return
+        if self._composer is None:
+            # A model is open, so networkx has been imported by now.
+            from opscope.app.canvas.compose import Composer
+
+            self._composer = Composer()
+        composer, arrangement, stable = self._composer, self.arrangement, not self._afresh
+        trace = self._trace
+
+        def build(_: Job) -> _Built:
+            scene = composer.compose(shown.analysis, arrangement, stable)
+            wave = Wave(trace) if trace is not None else None
+            if wave:
+                wave.timing(scene.diagram)
+            return _Built(scene, Findings(scene.diagram, shown.analysis), wave)
+
+        title = "Placing cards" if len(shown.model.graph.nodes) > _MANY_NODES else ""
+        self._job = self.document.view_worker.submit(build, self._adopt, title=title)
+
+    def _adopt(self, built: _Built) -> None:
+        before, is_new = self.scene, built.scene is not self.placed
+        is_other = self.tree is not None and self.tree.model is not built.scene.diagram.tree.model
+        self._job, self._trace, self._afresh = None, None, False
+        self._findings, self._looks = built.findings, None
+        if is_new:
+            self.placed, self.scene = built.scene, built.scene.moved(self.offsets)
+            self.replaced.emit(before)
+        if built.wave or is_other:
+            self.replay.show(built.wave)
+        self.changed.emit()
+        waiting, self._waiting = self._waiting, []
+        for action in waiting:
+            self.when_ready(action)
+        if before is None and len(built.scene.diagram.cards) > paint.MOST_BLOCKS:
+            self.document.view_worker.submit(
+                lambda _: paint.load_raster(), lambda _: self._restyle()
+            )
