@@ -14,6 +14,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 _LONGEST_TEXT = 400  # keeps a hostile chain of operators from growing an expression without end
+_PROOF_DEPTH = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,16 +136,28 @@ def differ(a: Dim, b: Dim) -> bool:
 
 def at_most(a: Dim, b: Dim) -> bool:
     """Whether a <= b can be proved."""
-    gap = b - a
-    if isinstance(gap, int):
-        return gap >= 0
-    if isinstance(gap, Unknown):
-        return False
-    if all(k > 0 and all(map(_never_negative, monomial)) for monomial, k in gap.terms.items()):
+    return _at_least_zero(b - a, _PROOF_DEPTH)
+
+
+@lru_cache(maxsize=8192)
+def _at_least_zero(dim: Dim, depth: int) -> bool:
+    """Replaces up to `depth` quotients and extremes by their bounds, until the sign shows."""
+    if not isinstance(dim, Expr):
+        return isinstance(dim, int) and dim >= 0
+    if all(k > 0 and all(map(_never_negative, monomial)) for monomial, k in dim.terms.items()):
         return True
-    return any(at_most(x, b) for x in _operands(a, "min")) or any(
-        at_most(a, x) for x in _operands(b, "max")
-    )
+    inner = ((m[0], k) for m, k in dim.terms.items() if len(m) == 1 and m[0].operands)
+    atom, k = max(inner, key=lambda term: len(term[0].text), default=(None, 0))
+    if atom is None or not depth:
+        return False
+    rest = dim - Expr({(atom,): k})
+    if atom.kind != "//":
+        enough = any if (atom.kind == "max") == (k > 0) else all
+        return enough(_at_least_zero(rest + k * x, depth - 1) for x in atom.operands)
+    a, b = atom.operands
+    # b * dim is at least this bound; and being whole, dim is at least 0 if it is above -1.
+    bound = rest * b + k * (a - b + 1 if k > 0 else a)
+    return isinstance(b, int) and _at_least_zero(bound + b - 1, depth - 1)
 
 
 def minimum(a: Dim, b: Dim) -> Dim:
