@@ -22,6 +22,7 @@ from opscope.engine.ops.values import NARROW_FLOATS, convert_float, is_float, pl
 
 FAMILY = "shape"
 
+_IEEE_FLOATS = frozenset(map(np.dtype, (np.float16, np.float32, np.float64)))
 _POWERS_OF_TWO = np.dtype(ml_dtypes.float8_e8m0fnu)
 _TINY_FLOATS = frozenset(dtype for dtype in NARROW_FLOATS if dtype.itemsize == 1)
 _TINY_INTEGERS = frozenset(
@@ -55,8 +56,6 @@ def convert(x: Array, dtype: np.dtype[Any], saturate: bool = True, rounding: str
     if dtype in _TINY_FLOATS and saturate:
         largest = float(ml_dtypes.finfo(dtype).max)
         x = np.clip(x, -largest, largest)
-    elif dtype in _TINY_INTEGERS:
-        x = x.astype(np.int64)
     return np.asarray(x).astype(dtype)
 
 
@@ -113,7 +112,7 @@ class Cast(Op):
     def run(self, ctx: Context, x: Array | Stored) -> Array | Stored:
         if x.dtype == self.dtype:
             return x
-        if x.dtype.kind == self.dtype.kind == "f":
+        if x.dtype in _IEEE_FLOATS and self.dtype in _IEEE_FLOATS:
             return convert_float(ctx, x, self.dtype)
         return convert(plain(ctx, x), self.dtype, self.saturate, self.rounding)
 

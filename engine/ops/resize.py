@@ -18,7 +18,6 @@ from opscope.engine.graph.stored import Array, Stored
 from opscope.engine.kernels.arrays import readable
 from opscope.engine.kernels.resize import blend, blend_parallel
 from opscope.engine.kernels.threads import launch
-from opscope.engine.limits import TENSOR_BYTES
 from opscope.engine.ops.base import Op
 from opscope.engine.ops.channel_blocks import blocked, lanes_of
 from opscope.engine.ops.context import Context
@@ -44,6 +43,15 @@ def _half_pixel(x: Array, a: _Axis) -> Array:
     return (x + 0.5) / a.scale - 0.5
 
 
+def _symmetric(x: Array, a: _Axis) -> Array:
+    """Centres the result, whose size was rounded down, on the input."""
+    real = x.dtype.type
+    offset = real(a.size / 2) * (1 - real(a.new_size) / (real(a.scale) * a.size))
+    return (offset + _half_pixel(x.astype(np.float64), a._replace(scale=real(a.scale)))).astype(
+        real
+    )
+
+
 def _crop(x: Array, a: _Axis) -> Array:
     if a.new_size == 1:
         return x + (a.start + a.end) / 2 * (a.size - 1)
@@ -53,7 +61,7 @@ def _crop(x: Array, a: _Axis) -> Array:
 # From the positions of the result to positions in the input.
 _COORDINATES: dict[str, Callable[[Array, _Axis], Array]] = {
     "half_pixel": _half_pixel,
-    "half_pixel_symmetric": lambda x, a: _half_pixel(x, a) + (a.size - a.new_size / a.scale) / 2,
+    "half_pixel_symmetric": _symmetric,
     "pytorch_half_pixel": lambda x, a: _half_pixel(x, a) if a.new_size > 1 else x,
     "tf_half_pixel_for_nn": lambda x, a: (x + 0.5) / a.scale,
     "align_corners": lambda x, a: x * (a.size - 1) / max(a.new_size - 1, 1),
@@ -139,7 +147,6 @@ class Resize(Op):
             return ctx.empty(shape, x.dtype)
         if 0 in x.shape:
             raise GraphError(f"cannot resize {format_shape(x.shape)}, which is empty", [(0, None)])
-        TENSOR_BYTES.check(math.prod(shape) * x.dtype.itemsize, "its result")
         if isinstance(x, Stored) and lanes_of(x) and 1 not in changes:
             return blocked(self._resample(ctx, x.buffer, changes), shape)
         return self._resample(ctx, plain(ctx, x), changes)
@@ -193,7 +200,7 @@ def _scaled(size: Dim, scale: Any) -> Dim:
 
 @lru_cache(maxsize=64)
 def _taps(op: Resize, axis: _Axis) -> tuple[Array, Array]:
-    """For each new position the inputs that it reads and, unless it is the nearest, their weights."""
+    """The inputs that each new position reads and, unless it is the nearest, their weights."""
     if op.mode == "nearest":  # in float32, as the runtimes do: the last bit decides a tie
         at = _COORDINATES[op.coordinates](np.arange(axis.new_size, dtype=np.float32), axis)
         return _ROUNDINGS[op.rounding](at, axis).clip(0, axis.size - 1).astype(np.intp), np.empty(0)

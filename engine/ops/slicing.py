@@ -243,6 +243,8 @@ def _slice_length(size: Dim, start: Dim, end: Dim, step: Dim) -> Dim:
             return bound
     if step < 0:  # the same cut of the reversed axis
         start, end = -1 - start, -1 - end
+        if isinstance(start, int) and start > 0:
+            start = minimum(start, maximum(size - 1, 0))
     if isinstance(start, int) and abs(start) >= _ENDLESS:
         start, end = 0, (0 if start > 0 else end)
     if isinstance(end, int) and end <= -_ENDLESS:

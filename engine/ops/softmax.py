@@ -58,5 +58,7 @@ class Softmax(Op):
         if self.kind == "softmax":
             np.divide(powers, powers.sum(1, keepdims=True), out=results)
         else:
-            results -= np.log(powers.sum(1, keepdims=True))
+            # Without the peak's own 1, the sum keeps what the other terms add to it.
+            np.put_along_axis(powers, results.argmax(1, keepdims=True), 0, 1)
+            results -= np.log1p(powers.sum(1, keepdims=True))
         return out
