@@ -11,7 +11,7 @@ from opscope.engine.errors import FeedError
 
 if TYPE_CHECKING:
     from opscope.engine.graph.model import Model
-    from opscope.engine.runtime.images import ImageOptions
+    from opscope.engine.runtime.image_options import ImageOptions
 
 SAMPLE = "seeded sample data"
 

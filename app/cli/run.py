@@ -72,7 +72,7 @@ def command(
 ) -> None:
     """Run a model and summarise its outputs."""
     from opscope.engine.runtime.export import save_arrays
-    from opscope.engine.runtime.images import ImageOptions
+    from opscope.engine.runtime.image_options import ImageOptions
 
     conditions = _conditions(stop_on or ())
     images = ImageOptions(resize.lower(), channels.lower(), normalise.lower())
@@ -126,7 +126,7 @@ def _conditions(texts: Sequence[str]) -> dict[str, Any]:
 
 
 def _run(debugger: Debugger, everything: bool) -> _Outcome:
-    from opscope.engine.runtime.breakpoints import offending_elements
+    from opscope.engine.runtime.conditions import offending_elements
 
     outcome, machine = _Outcome({}, debugger.tensor), debugger.machine
     try:

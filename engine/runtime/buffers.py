@@ -30,14 +30,18 @@ def check_fits(shape: tuple[int, ...], dtype: Any, subject: str) -> None:
     )
 
 
+def _size_class(size: int) -> int:
+    """Four to each doubling, so that inputs of changing length still find their buffers."""
+    return size + -size % (1 << size.bit_length() - 3)
+
+
 class Lease:
     """The base of an array and of all its views. When the last one goes, the memory comes back."""
 
     __slots__ = ("__array_interface__", "_block", "_returned", "nbytes")
 
-    def __init__(self, block: Block, returned: deque[Block]) -> None:
-        self._block, self._returned = block, returned
-        self.nbytes = block[0].size
+    def __init__(self, block: Block, nbytes: int, returned: deque[Block]) -> None:
+        self._block, self.nbytes, self._returned = block, nbytes, returned
         self.__array_interface__ = {
             "shape": (self.nbytes,),
             "typestr": "|u1",
@@ -63,13 +67,17 @@ class BufferPool:
             return np.empty(shape, dtype)
         if self._returned:
             self._collect()
-        if blocks := self._recent.get(size) or self._older.get(size):
-            block = blocks.pop()
+        room = _size_class(size)
+        while room <= 2 * size:
+            if blocks := self._recent.get(room) or self._older.get(room):
+                block = blocks.pop()
+                break
+            room = _size_class(room + 1)
         else:
             check_fits(shape, dtype, "its result")
-            raw = aligned_empty((size,), np.uint8)
+            raw = aligned_empty((_size_class(size),), np.uint8)
             block = raw, raw.ctypes.data
-        return np.asarray(Lease(block, self._returned)).view(dtype).reshape(shape)
+        return np.asarray(Lease(block, size, self._returned)).view(dtype).reshape(shape)
 
     @property
     def free_bytes(self) -> int:

@@ -12,7 +12,8 @@ from opscope.engine.errors import FeedError, NotFoundError, OpscopeError, RunErr
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.model import Model
 from opscope.engine.graph.stored import Stored
-from opscope.engine.runtime.breakpoints import Breakpoints, Stop, stop_for
+from opscope.engine.runtime.breakpoints import Breakpoints, Stop
+from opscope.engine.runtime.conditions import check_after, stop_for
 from opscope.engine.runtime.feeds import conform, fits
 from opscope.engine.runtime.frame import Frame, scopes_within
 from opscope.engine.runtime.machine import Machine
@@ -42,6 +43,7 @@ class Debugger:
         self.stop: Stop | None = None  # why the last command ended early
         self.on_step: Callable[[], object] = lambda: None  # called before each node
         self._pausing = False
+        self._reached: Set[int] = set()  # what had run before the last patch or edit
         self._stopped_before: _Place | None = None  # the breakpoint there has had its turn
 
     @property
@@ -61,6 +63,12 @@ class Debugger:
         """The calls that it is inside, outermost first: ("loop", "body, iteration 3")."""
         frames = reversed(self.machine.frame.stack())
         return [(f.parent.nodes[f.parent.position].label, f.title) for f in frames if f.parent]
+
+    @property
+    def stale(self) -> Set[int]:
+        """The ids of the nodes that had run until a patch or an edit outdated their results."""
+        root = self.machine.root
+        return (self._reached & root.graph.nodes.keys()) - root.results.keys()
 
     def add_breakpoint(self, node: str | None = None, *, type: str | None = None) -> None:
         """Stop before a node runs, or before every node of an operator type."""
@@ -128,11 +136,13 @@ class Debugger:
         """End the running command after its current node. Any thread may call this."""
         self._pausing = True
 
-    def restart(self) -> None:
-        """Go back to the start with no patches. Mutable buffers hold what runs have stored."""
+    def restart(self, keep_patches: bool = False) -> None:
+        """Go back to the start. Mutable buffers hold what the last finished run stored."""
         machine = self.machine
-        machine.patches, machine.buffers = {}, machine.states.contents(machine.model)
+        machine.patches = machine.patches if keep_patches else {}
+        machine.buffers = machine.states.contents(machine.model)
         machine.reset()
+        self._reached = set()
         self.stop = self._stopped_before = None
 
     def tensor(self, name: str) -> Any:
@@ -203,16 +213,17 @@ class Debugger:
     def _advance(
         self, arrived: Callable[[], bool], enter: bool = False, stop_here: bool = False
     ) -> Stop | None:
-        machine, points = self.machine, self.breakpoints
-        outer = {node.label for node in machine.root.nodes} if points.nodes else set()
-        enter = enter or points.has_conditions or bool(points.types or points.nodes - outer)
+        machine, points, watching = self.machine, Breakpoints(), False
         self.stop, self._pausing, check = None, False, stop_here
         while (node := machine.node) is not None and not self._pausing:
+            if points is not self.breakpoints:  # they may change while it runs
+                points = self.breakpoints
+                watching = _reaches_into_subgraphs(points, machine)
             if check and (stop := points.before(node)) and self._place != self._stopped_before:
                 self.stop = stop
                 break
             self.on_step()
-            self.stop, check = self._run_node(points, enter), True
+            self.stop, check = self._run_node(points, enter or watching), True
             if self.stop or arrived():
                 break
         if self.stop is None or self.stop.reason == "breakpoint":
@@ -231,13 +242,13 @@ class Debugger:
         finally:
             machine.finished = None
         for frame, node in finished if points.has_conditions else ():
-            if stop := points.after(machine, frame, node):
+            if stop := check_after(points, machine, frame, node):
                 return stop
         return None
 
     def _go_back(self, frame: Frame, position: int) -> None:
         frame.rewind(position)
-        self._machine.frame, self.stop = frame, None
+        self._machine.frame, self.stop, self._reached = frame, None, set()
         self._stopped_before = self._place
 
     def _replay(self, place: _Place) -> None:
@@ -260,13 +271,13 @@ class Debugger:
         for result in machine.root.results.values():  # another run may have retired them
             if result.binding is not None:
                 machine.store.keep(result)
-        return set(machine.root.results), self._place
+        return self._reached | machine.root.results.keys(), self._place
 
     def _recall(self, executed: Set[int], place: _Place) -> None:
         machine = self._machine
         machine.reset()
         machine.recall(executed)
-        self.stop = None
+        self.stop, self._reached = None, executed
         if place.path and self._place.node == place.path[0]:
             self._replay(place)
 
@@ -297,6 +308,12 @@ class Debugger:
             pass
         expected = machine.options.layout(name) if frame is machine.root else None
         return expected or Layout(None, None)
+
+
+def _reaches_into_subgraphs(points: Breakpoints, machine: Machine) -> bool:
+    if points.has_conditions or points.types:
+        return True
+    return bool(points.nodes and points.nodes - {node.label for node in machine.root.nodes})
 
 
 def _inner_tensor(model: Model, name: str) -> bool:

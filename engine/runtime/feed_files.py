@@ -20,7 +20,8 @@ from opscope.engine.graph.model import Model
 from opscope.engine.graph.stored import Array
 from opscope.engine.runtime.audio import audio_feed, read_wav
 from opscope.engine.runtime.feeds import conform, input_layout
-from opscope.engine.runtime.images import ImageOptions, image_feed, read_pixels
+from opscope.engine.runtime.image_options import ImageOptions
+from opscope.engine.runtime.images import image_feed, read_pixels
 from opscope.engine.runtime.sample_feeds import SAMPLE_RATE
 
 _NPY, _ZIP, _RIFF = b"\x93NUMPY", b"PK", b"RIFF"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -15,38 +14,11 @@ from opscope.engine.graph.model import Model
 from opscope.engine.graph.stored import Array
 from opscope.engine.ops.values import is_float
 from opscope.engine.runtime.buffers import check_fits
+from opscope.engine.runtime.image_options import NORMALISATIONS, ImageOptions
 from opscope.engine.runtime.sample_feeds import accepts
 
-RESIZES = ("stretch", "crop", "pad")
-CHANNEL_ORDERS = ("rgb", "bgr")
-# The mean and spread of red, green and blue, on a scale of 0 to 255.
-NORMALISATIONS = {
-    "0..1": ((0, 0, 0), (255, 255, 255)),
-    "-1..1": ((127.5, 127.5, 127.5), (127.5, 127.5, 127.5)),
-    "0..255": ((0, 0, 0), (1, 1, 1)),
-    "imagenet": ((123.675, 116.28, 103.53), (58.395, 57.12, 57.375)),
-}
 _LUMA = np.float32([0.299, 0.587, 0.114])
 _STRIDES = (1, 32, 64)  # networks that halve and double their maps need sizes that divide
-
-
-@dataclass(frozen=True)
-class ImageOptions:
-    """`longest_side` scales a picture down for an input whose size is open; 0 leaves it."""
-
-    resize: str = "stretch"
-    channels: str = "rgb"
-    normalise: str = "0..1"
-    longest_side: int = 0
-
-    def __post_init__(self) -> None:
-        for what, value, choices in (
-            ("resizing", self.resize, RESIZES),
-            ("channel order", self.channels, CHANNEL_ORDERS),
-            ("normalisation", self.normalise, NORMALISATIONS),
-        ):
-            if value not in choices:
-                raise FeedError(f"the {what} '{value}' is not one of {', '.join(choices)}")
 
 
 def read_pixels(path: Path) -> Array:
