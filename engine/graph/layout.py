@@ -102,6 +102,8 @@ class Layout(NamedTuple):
 
     def __str__(self) -> str:
         """The sizes, then the type, format and padding where they are not the plain ones."""
+        if self.container.endswith("map"):
+            return self.container.replace("sequence map", "sequence of maps")
         parts = [f"{self.container} of"] if self.container else []
         parts.append(format_shape(self.shape))
         if self.type_name not in (None, "float32"):

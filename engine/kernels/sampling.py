@@ -61,6 +61,7 @@ def interpolate(x: Any, sizes: Any, coordinates: Any, out: Any, taps: int, paddi
     """
     items, channels, points = out.shape
     rank, area = sizes.size, np.prod(sizes)
+    flat_linear = rank == 2 and taps == 2
     offsets = np.empty((_BLOCK, taps**rank), np.int64)
     factors = np.empty((_BLOCK, taps**rank), x.dtype)
     used = np.empty(_BLOCK, np.int64)
@@ -69,10 +70,21 @@ def interpolate(x: Any, sizes: Any, coordinates: Any, out: Any, taps: int, paddi
         for start in range(0, points, _BLOCK):
             count = min(_BLOCK, points - start)
             for p in range(count):
+                first = (item * points + start + p) * rank
+                if flat_linear:  # most points of most models: bilinear, and clear of the edges
+                    row, column, width = coordinates[first], coordinates[first + 1], sizes[1]
+                    if 0 <= row < sizes[0] - 1 and 0 <= column < width - 1:
+                        down, across = row - int(row), column - int(column)
+                        for k in range(4):
+                            offsets[p, k] = (int(row) + k // 2) * width + int(column) + k % 2
+                            share = across if k % 2 else 1 - across
+                            factors[p, k] = (down if k // 2 else 1 - down) * share
+                        used[p] = 4
+                        continue
                 offsets[p, 0], factors[p, 0], so_far = 0, 1, 1
                 for axis in range(rank):
-                    at = coordinates[(item * points + start + p) * rank + axis]
-                    _axis_taps(np.float64(at), sizes[axis], padding, pixels, weights)
+                    at = np.float64(coordinates[first + axis])
+                    _axis_taps(at, sizes[axis], padding, pixels, weights)
                     inside = 0
                     for tap in range(taps):
                         if pixels[tap] >= 0:
@@ -85,9 +97,13 @@ def interpolate(x: Any, sizes: Any, coordinates: Any, out: Any, taps: int, paddi
                     so_far *= inside
                 used[p] = so_far
             for channel in range(channels):
-                plane = x[(item * channels + channel) * area :]
+                plane, results = x[(item * channels + channel) * area :], out[item, channel, start:]
                 for p in range(count):
                     total = x.dtype.type(0)
-                    for k in range(used[p]):
-                        total += factors[p, k] * plane[np.uint64(offsets[p, k])]
-                    out[item, channel, start + p] = total
+                    if used[p] == 4:  # a fixed count is unrolled
+                        for k in range(4):
+                            total += factors[p, k] * plane[np.uint64(offsets[p, k])]
+                    else:
+                        for k in range(used[p]):
+                            total += factors[p, k] * plane[np.uint64(offsets[p, k])]
+                    results[p] = total

@@ -118,7 +118,9 @@ class ImageDecoder(Op):
         ctx.kernel = "Pillow"
         try:
             with Image.open(io.BytesIO(data.tobytes()), formats=_FILE_FORMATS) as image:
-                pixels = np.atleast_3d(image.convert("L" if self._channels == 1 else "RGB"))
+                pixels = np.atleast_3d(
+                    np.array(image.convert("L" if self._channels == 1 else "RGB"))
+                )
         except Image.DecompressionBombError as error:
             raise GraphError(str(error)) from error
         except (OSError, SyntaxError, ValueError):

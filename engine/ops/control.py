@@ -58,6 +58,8 @@ class Loop(ControlOp):
     """Operands: the most iterations, the condition, then the carried values.
 
     The body maps (iteration, condition, carried...) to (condition, carried..., collected...).
+    Its condition counts even if the operand is left out. The standard says otherwise, but ONNX
+    Runtime does this, and exporters rely on it for `break`.
     """
 
     body: Graph
@@ -71,7 +73,7 @@ class Loop(ControlOp):
         header = [Fact.of(counter.dtype, counter.shape), Fact.of(flag.dtype, flag.shape)]
         carried, outputs = _fixed_point(infer_graph, self.body, header, initial, (), skip=1)
         count: Dim = Unknown("the number of iterations is known only in a run")
-        if limit is not None and (condition is None or self._never_stops(condition, outputs[0])):
+        if limit is not None and self._never_stops(condition, outputs[0]):
             count = limit.sizes()[0] if limit.content is not None else count
             count = max(count, 0) if isinstance(count, int) else count
         return (*carried, *(_stacked(fact, count, 0) for fact in outputs[1 + len(initial) :]))
@@ -81,12 +83,11 @@ class Loop(ControlOp):
     ) -> Calls:
         most = None if limit is None else int(_single(limit, "trip count"))
         going = condition is None or _single(condition, "condition")
-        counted = condition is None and most is not None  # the body's condition is then ignored
         carried, kept = list(initial), 1 + len(initial)
         names = self.body.outputs[kept:]
         collected: list[list[Array]] = [[] for _ in names]
         for iteration in itertools.count() if most is None else range(most):
-            if not (going or counted):
+            if not going:
                 break
             inputs = [*self._header(iteration, going), *carried]
             outputs = yield Call(self.body, inputs, f"body, iteration {iteration}")
@@ -103,13 +104,13 @@ class Loop(ControlOp):
             for value, layout in zip(values, self.body.inputs.values(), strict=False)
         ]
 
-    def _never_stops(self, condition: Fact, updated: Fact) -> bool:
+    def _never_stops(self, condition: Fact | None, updated: Fact) -> bool:
         name = self.body.outputs[0]
         if (producer := self.body.producer(name)) and producer.type == "Identity":
             name = producer.inputs[0]
         passed_on = name == list(self.body.inputs)[1]
         facts = [condition] if passed_on else [condition, updated]
-        return all(fact.is_numeric and all(fact.numbers()) for fact in facts)
+        return all(fact is None or (fact.is_numeric and all(fact.numbers())) for fact in facts)
 
 
 @dataclass(frozen=True)

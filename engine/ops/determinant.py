@@ -25,4 +25,4 @@ class Det(Op):
         return Fact.of(x.dtype, x.shape[:-2])
 
     def run(self, ctx: Context, x: Array) -> Array:
-        return np.linalg.det(x)
+        return np.linalg.det(x).astype(x.dtype)

@@ -109,7 +109,7 @@ class TranslateEitherWay(Op):
     from_numbers: Translate
 
     def infer(self, x: Fact) -> Fact:
-        return Fact.of(*self.result_types(x), x.shape)
+        return Fact.of(self.result_types(x)[0], x.shape)
 
     def run(self, ctx: Context, x: Array) -> Array:
         return self._way(x).run(ctx, x)

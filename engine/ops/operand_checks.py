@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from opscope.engine.errors import GraphError
@@ -29,7 +29,7 @@ def expect_shape(
     slot: int,
     name: str,
     expected: Sequence[Dim | None],
-    sources: dict[int, tuple[int, int]] | None = None,
+    sources: Mapping[int, tuple[int, int | None]] | None = None,
 ) -> None:
     """An omitted operand, one of unknown rank and a size of None all pass.
 

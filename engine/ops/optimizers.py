@@ -13,7 +13,8 @@ from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.stored import Array
 from opscope.engine.ops.base import Op
 from opscope.engine.ops.context import Context
-from opscope.engine.ops.rules import broadcast
+from opscope.engine.ops.operand_checks import expect_shape
+from opscope.engine.ops.rules import common_type
 
 FAMILY = "other"
 
@@ -30,9 +31,10 @@ class Optimizer(Op):
     states: ClassVar[int] = 1
 
     def infer(self, rate: Fact, step: Fact, *operands: Fact) -> tuple[Fact, ...]:
-        groups = self._groups(operands)
-        updated = [Fact.of(x[0].dtype, broadcast(*(fact.shape for fact in x))) for x in groups]
-        return tuple(updated * (1 + self.states))
+        dtype, count = common_type(*operands, first=2), len(self._groups(operands))
+        for index, operand in enumerate(operands):
+            expect_shape(operand, index + 2, "a gradient or state", operands[index % count].shape)
+        return tuple(Fact.of(dtype, x.shape) for x in operands[:count]) * (1 + self.states)
 
     def run(self, ctx: Context, rate: Array, step: Array, *operands: Array) -> tuple[Array, ...]:
         updates = [

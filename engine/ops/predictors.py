@@ -91,7 +91,7 @@ class Regressor(Op):
     keeps_type: bool = False
 
     def infer(self, x: Fact) -> Fact:
-        return Fact.of(*self.result_types(x), (_row_count(self.scorer, x), self.scorer.width))
+        return Fact.of(self.result_types(x)[0], (_row_count(self.scorer, x), self.scorer.width))
 
     def run(self, ctx: Context, x: Array) -> Array:
         checked_shape(self, x)

@@ -44,7 +44,7 @@ class Random(_Draws):
     def infer(self, like: Fact | None = None) -> Fact:
         if min(self.shape, default=0) < 0:
             raise GraphError(f"expected sizes of at least 0, found {list(self.shape)}")
-        return Fact.of(*self.result_types(like), self.shape if like is None else like.shape)
+        return Fact.of(self.result_types(like)[0], self.shape if like is None else like.shape)
 
     def run(self, ctx: Context, like: Array | None = None) -> Array:
         (dtype,), source = self.result_types(like), ctx.random(self.seed)
@@ -58,7 +58,7 @@ class Random(_Draws):
 @dataclass(frozen=True)
 class Bernoulli(_Draws):
     def infer(self, chances: Fact) -> Fact:
-        return Fact.of(*self.result_types(chances), chances.shape)
+        return Fact.of(self.result_types(chances)[0], chances.shape)
 
     def run(self, ctx: Context, chances: Array) -> Array:
         hits = ctx.random(self.seed).random(chances.shape) < chances.astype(np.float64)

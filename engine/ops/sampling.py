@@ -43,11 +43,11 @@ class GridSample(Op):
 
     def run(self, ctx: Context, x: Array, grid: Array) -> Array:
         shape = checked_shape(self, x, grid)
-        sizes = np.array(x.shape[2:], grid.dtype)
-        if self.align_corners:
-            pixels, reflect = (grid[..., ::-1] + 1) / 2 * (sizes - 1), sampling.REFLECT_AT_CENTRES
-        else:
-            pixels, reflect = ((grid[..., ::-1] + 1) * sizes - 1) / 2, sampling.REFLECT_AT_EDGES
+        pixels = ctx.empty(grid.shape, np.result_type(grid.dtype, np.float32))
+        for axis, size in enumerate(x.shape[2:]):
+            at = grid[..., -1 - axis] + 1
+            pixels[..., axis] = at / 2 * (size - 1) if self.align_corners else (at * size - 1) / 2
+        reflect = sampling.REFLECT_AT_CENTRES if self.align_corners else sampling.REFLECT_AT_EDGES
         padding = {"zeros": sampling.ZEROS, "border": sampling.BORDER}.get(self.padding, reflect)
         out = _interpolate(ctx, x, pixels, _TAPS[self.mode], padding)
         return out.reshape(shape).astype(x.dtype, copy=False)

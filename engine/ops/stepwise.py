@@ -13,7 +13,7 @@ FAMILY = "arithmetic"
 
 @dataclass(frozen=True)
 class Stepwise(Composite):
-    """A step is an operation, then the numbers that are its other operands, in the tensor's type."""
+    """A step is an operation, then its other operands as numbers, which get the tensor's type."""
 
     steps: tuple[tuple[Op, *tuple[Any, ...]], ...]
 

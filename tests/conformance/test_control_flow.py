@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
@@ -45,14 +47,17 @@ def test_a_carried_value_may_grow():
     assert workspace_of(model).layout("last").dims == (None, 3)
 
 
-def test_a_loop_stops_on_its_condition():
+@pytest.mark.parametrize("first_condition", ["start", ""])
+def test_a_loop_stops_on_its_condition(first_condition):
     nodes = [
         node("Constant", [], ["two"], value_int=2),
         node("Less", ["i", "two"], ["again"]),
         node("Add", ["old", "x"], ["new"]),
         node("Neg", ["new"], ["row"]),
     ]
-    assert_agrees(loop_model(nodes, ["again", "new", "row"], count=2**62), {"x": X})
+    model = loop_model(nodes, ["again", "new", "row"], count=100)
+    model.graph.node[0].input[1] = first_condition
+    assert_agrees(model, {"x": X})
 
 
 def test_steps_go_into_each_iteration():
@@ -208,3 +213,14 @@ def test_a_function_that_calls_itself_is_refused(called):
     )
     assert "calls itself" in workspace_of(model).problems[0].message
     assert_refused(model, {"x": X}, "the function 'F' calls itself")
+
+
+@pytest.mark.parametrize(("depth", "calls", "what"), [(30, 1, "levels"), (22, 2, "nodes")])
+def test_functions_that_expand_past_the_limits_are_refused(depth, calls, what):
+    def level(k):
+        names = ["a", "between"][:calls] + ["b"]
+        inner = [node(f"F{k + 1}", [x], [y], domain="local") for x, y in pairwise(names)]
+        return function(f"F{k}", inner if k < depth else [node("Neg", ["a"], ["b"])])
+
+    model = calling([node("F0", ["x"], ["y"], domain="local")], *map(level, range(depth + 1)))
+    assert_refused(model, {"x": X}, f"{what}.*the limit is")

@@ -34,7 +34,7 @@ from opscope.engine.ops.values import plain
 
 Scope: TypeAlias = MutableMapping[str, Any]
 Enter: TypeAlias = Callable[[Graph, Sequence[Any]], list[Any]]
-Step: TypeAlias = Callable[[Op, list[Any], int, Enter], Sequence[Any]]
+Step: TypeAlias = Callable[[Op, list[Any], int, Any], Sequence[Any]]
 _KEPT_BODIES = 8  # one is built for each set of input layouts
 
 
@@ -74,7 +74,7 @@ class StandardBody(Op):
         load: Callable[[Tensor], Any],
         step: Step,
     ) -> tuple[Any, ...]:
-        layouts = tuple(fact and fact.layout for fact in facts)
+        layouts = tuple(None if fact is None else fact.layout for fact in facts)
         # The analysis and a run may both be here, so each step on the table stands alone.
         if (entry := self._bodies.get(layouts)) is None:
             if len(self._bodies) >= _KEPT_BODIES:

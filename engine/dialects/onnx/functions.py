@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Set
 from dataclasses import replace
 from typing import Any
@@ -9,15 +10,15 @@ from weakref import WeakKeyDictionary
 
 import onnx
 
+from opscope.engine import limits
 from opscope.engine.dialects.base import AttributeSpec, Binding, OpSpec, PortSpec
-from opscope.engine.errors import GraphError, UnsupportedError
+from opscope.engine.errors import GraphError
 from opscope.engine.graph.graph import Graph, by_id
 from opscope.engine.graph.model import Function, Model
 from opscope.engine.graph.node import AttributeReference, Node, OpKey
 from opscope.engine.ops.control import FunctionCall
 
-_DEEPEST = 64  # the analysis recurses once for each level
-_OPERATORS: WeakKeyDictionary[Graph, set[tuple[str, str]]] = WeakKeyDictionary()
+_OPERATORS: WeakKeyDictionary[Graph, Counter[tuple[str, str]]] = WeakKeyDictionary()
 
 
 def bind_call(node: Node, function: Function, model: Model) -> Binding:
@@ -63,22 +64,25 @@ def _specialise_node(node: Node, arguments: Mapping[str, Any], omitted: Set[str]
 
 
 def _check_nesting(node: Node, model: Model) -> None:
-    called = (node.op.domain, node.type)
-    level, seen = {called}, set()
-    for _ in range(_DEEPEST):
-        if frozenset(level) in seen:  # a cycle further in, which its own functions report
-            return
+    """Follows the calls level by level: a few small functions can stand for a huge graph."""
+    called, subject = (node.op.domain, node.type), f"the function '{node.type}'"
+    level, seen, nodes = Counter([called]), set(), 0
+    # A level that comes again is a cycle further in, which its own functions report.
+    while level and frozenset(level) not in seen:
         seen.add(frozenset(level))
-        used = set().union(*(_operators(model.functions[key].body) for key in level))
-        level = used & model.functions.keys()
-        if called in level:
-            raise GraphError(f"the function '{node.type}' calls itself")
-    raise UnsupportedError(f"its function calls nest more than {_DEEPEST} deep")
+        used: Counter[tuple[str, str]] = Counter()
+        for key, calls in level.items():
+            used.update({x: calls * n for x, n in _operators(model.functions[key].body).items()})
+        if called in used:
+            raise GraphError(f"{subject} calls itself")
+        limits.NESTING.check(len(seen), subject)
+        limits.NODES.check(nodes := nodes + used.total(), subject)
+        level = Counter({key: calls for key, calls in used.items() if key in model.functions})
 
 
-def _operators(body: Graph) -> set[tuple[str, str]]:
+def _operators(body: Graph) -> Counter[tuple[str, str]]:
     if body not in _OPERATORS:
-        _OPERATORS[body] = {(node.op.domain, node.type) for _, node in body.walk()}
+        _OPERATORS[body] = Counter((node.op.domain, node.type) for _, node in body.walk())
     return _OPERATORS[body]
 
 

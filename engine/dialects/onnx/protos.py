@@ -26,7 +26,7 @@ def node_message(node: Node, schema: onnx.defs.OpSchema) -> onnx.NodeProto:
         if isinstance(value, Tensor):
             value = numpy_helper.from_array(value.array)
         if value is not None:
-            kind: Any = int(attribute.type)
+            kind: Any = attribute.type.value
             message.attribute.append(helper.make_attribute(name, value, attr_type=kind))
         elif attribute.required:
             raise GraphError(f"the attribute '{name}' is missing")

@@ -78,7 +78,7 @@ def standard_spec(key: OpKey) -> OpSpec | None:
         return EXTRA_SPECS.get((key.domain, key.type))
     attributes = []
     for name, attribute in schema.attributes.items():
-        kind = onnx.AttributeProto.AttributeType.Name(int(attribute.type)).lower()  # type: ignore[call-overload]
+        kind = attribute.type.name.lower()
         default, choices = attribute_value(attribute.default_value), _choices(key, name, kind)
         attributes.append(
             AttributeSpec(name, kind, default, attribute.required, choices, attribute.description)

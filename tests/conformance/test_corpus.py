@@ -1,0 +1,59 @@
+"""Real ONNX models give their stored results without the fallback."""
+
+import numpy as np
+import pytest
+
+from opscope.engine.graph.dims import Expr
+from opscope.engine.session import Session
+from tests.conformance.node_cases import fits
+from tests.conformance.peer import noise
+from tests.support.corpus import arrays_beside, assert_matches, corpus_file
+from tests.support.models import run_onnxruntime
+
+TOLERANCES = {
+    "bidi_lstm": 1e-3,
+    "dtln_keras_lstm": 1e-3,
+    "ext_weights": 1e-3,
+    "fastestdet": 1e-3,
+    "loop_scan_outputs": 1e-3,
+    "mnist_cntk": 1e-3,
+    "mobilenetv2_keras_tf2onnx": 1e-3,
+    "mobilenetv2_qdq": 5e-2,
+    "ocr_cls": 1e-3,
+    "ocr_det": 1e-3,
+    "silero_vad": 1e-3,
+    "squeezenet_fp16": 2e-2,
+    "super_resolution": 1e-3,
+    "tiny_gpt2_ort_contrib": 1e-3,
+    "ultraface_rfb320": 1e-3,
+}
+
+
+def finished(path, feeds):
+    session = Session.open(path)
+    session.settle()
+    machine = session.machine(feeds, fallback=False)
+    machine.finish()
+    return session.snapshot.analysis, machine
+
+
+@pytest.mark.parametrize("name", TOLERANCES)
+def test_results_and_every_layout(name):
+    path = corpus_file(f"onnx/{name}.onnx")
+    feeds = arrays_beside(path, "inputs")
+    analysis, machine = finished(path, feeds)
+    assert_matches(machine.outputs(), arrays_beside(path, "expected"), TOLERANCES[name])
+    sizes = {
+        str(dim): size
+        for tensor, value in feeds.items()
+        for dim, size in zip(analysis.layout(tensor).shape, value.shape, strict=True)
+        if isinstance(dim, Expr)
+    }
+    for tensor in analysis.graph.topology.producer:
+        assert fits(analysis.layout(tensor), machine.tensor(tensor), sizes), tensor
+
+
+def test_the_voice_detectors_other_branch():
+    path = corpus_file("onnx/silero_vad.onnx")
+    feeds = {"input": noise(3, 288) / 4, "state": noise(2, 3, 128), "sr": np.array(8000)}
+    assert_matches(finished(path, feeds)[1].outputs(), run_onnxruntime(path, feeds))
