@@ -16,7 +16,7 @@ from opscope.engine.graph.node import AttributeReference, Node, OpKey
 from opscope.engine.graph.tensor import Tensor
 
 
-def node_message(node: Node, schema: onnx.defs.OpSchema) -> onnx.NodeProto:
+def node_message(node: Node, schema: Any) -> onnx.NodeProto:
     """Its inputs are named by position, since a tensor may be read twice."""
     inputs = [name and f"input{slot}" for slot, name in enumerate(node.inputs)]
     outputs = [name and f"output{slot}" for slot, name in enumerate(node.outputs)]
@@ -26,8 +26,9 @@ def node_message(node: Node, schema: onnx.defs.OpSchema) -> onnx.NodeProto:
         if isinstance(value, Tensor):
             value = numpy_helper.from_array(value.array)
         if value is not None:
-            kind: Any = attribute.type.value
-            message.attribute.append(helper.make_attribute(name, value, attr_type=kind))
+            message.attribute.append(
+                helper.make_attribute(name, value, attr_type=attribute.type.value)
+            )
         elif attribute.required:
             raise GraphError(f"the attribute '{name}' is missing")
     return message

@@ -77,6 +77,7 @@ def standard_spec(key: OpKey) -> OpSpec | None:
     if schema is None:
         return EXTRA_SPECS.get((key.domain, key.type))
     attributes = []
+    attribute: Any  # the stubs leave out that its type is an enumeration
     for name, attribute in schema.attributes.items():
         kind = attribute.type.name.lower()
         default, choices = attribute_value(attribute.default_value), _choices(key, name, kind)
