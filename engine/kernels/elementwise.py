@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
 from numba import prange
 
 from opscope.engine.kernels.jit import kernel
@@ -22,12 +23,13 @@ from opscope.engine.kernels.simd import (
     store,
     store_n,
     vector_function,
+    vmax,
 )
-from opscope.engine.kernels.vector_math import verf, vexp, vtanh
+from opscope.engine.kernels.vector_math import verf, vexp, vexp_negative, vtanh
 
 RELU, CLAMP, LEAKY_RELU, HARD_SIGMOID, HARD_SWISH = range(5)
-SIGMOID, SWISH, TANH, GELU_TANH, ERF, GELU, CUBE = range(5, 12)
-ADD, SUB, MUL, DIV, PRELU = range(5)
+SIGMOID, SWISH, TANH, GELU_TANH, ERF, GELU, ELU, SELU, EXP, CUBE = range(5, 15)
+ADD, SUB, MUL, DIV, MAX, MIN, PRELU = range(7)
 
 _ROOT_HALF, _ROOT_2_BY_PI = math.sqrt(0.5), math.sqrt(2 / math.pi)
 
@@ -40,7 +42,9 @@ def _clamp(x: Any, low: Any, high: Any) -> Any:
 
 @vector_function
 def _sigmoid(x: Any) -> Any:
-    small = vexp(copysign(x, -1.0))  # never overflows, so tiny results keep their precision
+    small = vexp_negative(
+        copysign(x, -1.0)
+    )  # never overflows, so tiny results keep their precision
     return if_less(x, 0.0, small, 1.0) / (1.0 + small)
 
 
@@ -68,6 +72,12 @@ def activate(code: int, x: Any, alpha: Any, beta: Any) -> Any:
         return verf(x)
     if code == GELU:
         return x * fma(verf(x * _ROOT_HALF), 0.5, 0.5)
+    if code in (ELU, SELU):
+        t = vtanh(x * 0.5)  # exp(x) - 1 is 2t / (1 - t), which does not cancel near 0
+        y = if_less(x, 0.0, alpha * (t + t) / (1.0 - t), x)
+        return y * beta if code == SELU else y
+    if code == EXP:
+        return vexp(x)
     return x * x * x
 
 
@@ -84,7 +94,7 @@ def unary(part: int, parts: int, code: int, x: Any, out: Any, alpha: float, beta
 @kernel(parallel=True)
 def unary_parallel(parts: int, code: int, x: Any, out: Any, alpha: float, beta: float) -> None:
     for part in prange(parts):
-        unary(part, parts, code, x, out, alpha, beta)
+        unary(np.intp(part), parts, code, x, out, alpha, beta)
 
 
 @vector_function
@@ -97,6 +107,10 @@ def _binary(code: int, a: Any, b: Any) -> Any:
         return a - b
     if code == DIV:
         return a / b
+    if code == MAX:
+        return vmax(a, b)
+    if code == MIN:
+        return -1.0 * vmax(-1.0 * a, -1.0 * b)
     return if_less(a, 0.0, a * b, a)
 
 
@@ -154,7 +168,7 @@ def binary(part: int, parts: int, code: int, a: Any, b: Any, out: Any, plan: Any
 @kernel(parallel=True)
 def binary_parallel(parts: int, code: int, a: Any, b: Any, out: Any, plan: Any) -> None:
     for part in prange(parts):
-        binary(part, parts, code, a, b, out, plan)
+        binary(np.intp(part), parts, code, a, b, out, plan)
 
 
 @kernel

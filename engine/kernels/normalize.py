@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
 from numba import prange
 
 from opscope.engine.kernels.jit import kernel
 from opscope.engine.kernels.simd import (
     W,
     fma,
+    if_less,
     load,
     load_n,
     max_lanes,
@@ -19,9 +21,8 @@ from opscope.engine.kernels.simd import (
     store_n,
     sum_lanes,
     vector_function,
-    vmax,
 )
-from opscope.engine.kernels.vector_math import vexp
+from opscope.engine.kernels.vector_math import vexp_negative
 
 _RUN = 128  # terms added up apart from the total, which keeps the rounding of long sums small
 
@@ -32,15 +33,22 @@ def _some(x: Any, i: int, count: int, fill: Any) -> Any:
 
 
 @vector_function
+def _add(total: Any, distance: Any, squares: bool) -> Any:
+    return fma(distance, distance, total) if squares else total + distance
+
+
+@vector_function
 def _row_sum(x: Any, start: int, n: int, squares: bool, centre: Any) -> Any:
     """In every lane, the sum of n values or of their squared distances from `centre`."""
-    total, end = splat(0.0), start + n
-    for first in range(start, end, _RUN * W):
-        run = splat(0.0)
-        for i in range(first, min(first + _RUN * W, end), W):
-            v = _some(x, i, end - i, centre) - centre
-            run = fma(v, v, run) if squares else run + v
-        total += run
+    total, pairs_end, end = splat(0.0), start + n // (2 * W) * (2 * W), start + n
+    for first in range(start, pairs_end, _RUN * W):
+        even, odd = splat(0.0), splat(0.0)  # two chains, so that neither waits for its last sum
+        for i in range(first, min(first + _RUN * W, pairs_end), 2 * W):
+            even = _add(even, load(x, i) - centre, squares)
+            odd = _add(odd, load(x, i + W) - centre, squares)
+        total += even + odd
+    for i in range(pairs_end, end, W):
+        total = _add(total, load_n(x, i, end - i, centre) - centre, squares)
     return sum_lanes(total)
 
 
@@ -59,8 +67,7 @@ def sums(part: int, parts: int, x: Any, centres: Any, out: Any, n: int, inner: i
             for first in range(o * n, (o + 1) * n, _RUN):
                 run = splat(0.0)
                 for row in range(first, min(first + _RUN, (o + 1) * n)):
-                    v = _some(x, row * inner + column, count, 0.0) - centre
-                    run = fma(v, v, run) if squares else run + v
+                    run = _add(run, _some(x, row * inner + column, count, 0.0) - centre, squares)
                 total += run
             store_n(out, at, count, total)
 
@@ -68,7 +75,7 @@ def sums(part: int, parts: int, x: Any, centres: Any, out: Any, n: int, inner: i
 @kernel(parallel=True)
 def sums_parallel(parts: int, x: Any, centres: Any, out: Any, n: int, inner: int) -> None:
     for part in prange(parts):
-        sums(part, parts, x, centres, out, n, inner)
+        sums(np.intp(part), parts, x, centres, out, n, inner)
 
 
 @kernel
@@ -96,7 +103,7 @@ def rescale(part: int, parts: int, x: Any, terms: Any, out: Any, n: int, inner: 
 @kernel(parallel=True)
 def rescale_parallel(parts: int, x: Any, terms: Any, out: Any, n: int, inner: int) -> None:
     for part in prange(parts):
-        rescale(part, parts, x, terms, out, n, inner)
+        rescale(np.intp(part), parts, x, terms, out, n, inner)
 
 
 @kernel
@@ -111,8 +118,8 @@ def normalize_rows(
     epsilon: float,
     centred: bool,
 ) -> None:
-    """Rows as long as `scale`; `shift` may be empty. `moments` takes each mean and variance."""
-    n = scale.size
+    """Rows as long as `scale` and `shift`. `moments` takes each mean and variance."""
+    n, whole, rest = scale.size, scale.size // W * W, scale.size % W
     rows = out.size // n
     for row in range(rows * part // parts, rows * (part + 1) // parts):
         start, mean = row * n, splat(0.0)
@@ -121,9 +128,13 @@ def normalize_rows(
         store_n(moments, row, 1, mean)
         store_n(moments, rows + row, 1, _row_sum(x, start, n, True, mean) / n)
         factor = splat(1 / math.sqrt(moments[rows + row] + epsilon))
-        for i in range(0, n, W):
-            v = (_some(x, start + i, n - i, 0.0) - mean) * factor * _some(scale, i, n - i, 0.0)
-            store_n(out, start + i, n - i, v + _some(shift, i, n - i, 0.0) if shift.size else v)
+        for i in range(0, whole, W):
+            v = (load(x, start + i) - mean) * factor
+            store(out, start + i, fma(v, load(scale, i), load(shift, i)))
+        if rest:
+            v = (load_n(x, start + whole, rest, 0.0) - mean) * factor
+            v = fma(v, load_n(scale, whole, rest, 0.0), load_n(shift, whole, rest, 0.0))
+            store_n(out, start + whole, rest, v)
 
 
 @kernel(parallel=True)
@@ -138,38 +149,63 @@ def normalize_rows_parallel(
     centred: bool,
 ) -> None:
     for part in prange(parts):
-        normalize_rows(part, parts, x, scale, shift, out, moments, epsilon, centred)
+        normalize_rows(np.intp(part), parts, x, scale, shift, out, moments, epsilon, centred)
+
+
+@vector_function
+def _larger(a: Any, b: Any) -> Any:
+    """It may drop a NaN, which reaches the softmax's total anyway."""
+    return if_less(a, b, b, a)
+
+
+@vector_function
+def _softmax_row(x: Any, out: Any, start: int, n: int) -> None:
+    rest = (n - 1) % W + 1  # the last vector stays in a register
+    end = start + n - rest
+    peak = last = load_n(x, end, rest, -math.inf)
+    for i in range(start, end, W):
+        peak = _larger(peak, load(x, i))
+    peak = max_lanes(peak)
+    total = last = vexp_negative(last - peak)
+    for i in range(start, end, W):
+        power = vexp_negative(load(x, i) - peak)
+        store(out, i, power)
+        total += power
+    factor = 1.0 / sum_lanes(total)
+    for i in range(start, end, W):
+        store(out, i, load(out, i) * factor)
+    store_n(out, end, rest, last * factor)
+
+
+@vector_function
+def _softmax_columns(x: Any, out: Any, start: int, end: int, step: int, count: int) -> None:
+    peak, total = splat(-math.inf), splat(0.0)
+    for i in range(start, end, step):
+        peak = _larger(peak, _some(x, i, count, 0.0))
+    for i in range(start, end, step):
+        power = vexp_negative(_some(x, i, count, 0.0) - peak)
+        store_n(out, i, count, power)
+        total += power
+    factor = 1.0 / total
+    for i in range(start, end, step):
+        store_n(out, i, count, load_n(out, i, count, 0.0) * factor)
 
 
 @kernel
 def softmax(part: int, parts: int, x: Any, out: Any, n: int, inner: int) -> None:
-    """Along n. The lanes of a vector lie along n if inner is 1, and along inner otherwise."""
-    along = inner == 1
-    columns, step = (inner + W - 1) // W, W if along else inner
+    """Along n."""
+    columns = (inner + W - 1) // W
     lines = out.size // (n * inner) * columns
     for line in range(lines * part // parts, lines * (part + 1) // parts):
-        o, column = (line, 0) if along else divmod(line, columns)
-        start, end = o * n * inner + column * W, (o + 1) * n * inner
-        width = W if along else min(W, inner - column * W)
-        peak, total = splat(-math.inf), splat(0.0)
-        for i in range(start, end, step):
-            peak = vmax(peak, _some(x, i, min(width, end - i), -math.inf))
-        if along:
-            peak = max_lanes(peak)
-        for i in range(start, end, step):
-            v = vexp(_some(x, i, min(width, end - i), -math.inf) - peak)
-            store_n(out, i, min(width, end - i), v)
-            total += v
-        factor = 1.0 / (sum_lanes(total) if along else total)
-        for i in range(start, end, step):
-            if min(width, end - i) == W:
-                store(out, i, load(out, i) * factor)
-            else:
-                count = min(width, end - i)
-                store_n(out, i, count, load_n(out, i, count, 0.0) * factor)
+        if inner == 1:
+            _softmax_row(x, out, line * n, n)
+        else:
+            outer, column = divmod(line, columns)
+            start, end = outer * n * inner + column * W, (outer + 1) * n * inner
+            _softmax_columns(x, out, start, end, inner, inner - column * W)
 
 
 @kernel(parallel=True)
 def softmax_parallel(parts: int, x: Any, out: Any, n: int, inner: int) -> None:
     for part in prange(parts):
-        softmax(part, parts, x, out, n, inner)
+        softmax(np.intp(part), parts, x, out, n, inner)

@@ -20,25 +20,29 @@ def blend(
     A weight of 0 is skipped, so that an Inf reaches only the results that it is part of.
     """
     positions, taps = sources.shape
+    if inner == 1:
+        rows = out.size // positions
+        for row in range(rows * part // parts, rows * (part + 1) // parts):
+            for position in range(positions):
+                value = np.float32(0)
+                for tap in range(taps):
+                    weight = weights[position, tap]
+                    term = x[np.uintp(row * size + sources[position, tap])]
+                    value += weight * (term if weight != 0 else weight)
+                out[np.uintp(row * positions + position)] = value
+        return
     lines = out.size // inner
     first = lines * part // parts
     outer, position = divmod(first, positions)
     for line in range(first, lines * (part + 1) // parts):
-        if inner == 1:
-            value = np.float32(0)
+        for k in range(0, inner, W):
+            total = splat(0.0)
             for tap in range(taps):
                 if weights[position, tap] != 0:
-                    value += weights[position, tap] * x[outer * size + sources[position, tap]]
-            out[line] = value
-        else:
-            for k in range(0, inner, W):
-                total = splat(0.0)
-                for tap in range(taps):
-                    if weights[position, tap] != 0:
-                        at = (outer * size + sources[position, tap]) * inner + k
-                        v = load(x, at) if k + W <= inner else load_n(x, at, inner - k, 0.0)
-                        total = fma(v, weights[position, tap], total)
-                store_n(out, line * inner + k, inner - k, total)
+                    at = (outer * size + sources[position, tap]) * inner + k
+                    v = load(x, at) if k + W <= inner else load_n(x, at, inner - k, 0.0)
+                    total = fma(v, weights[position, tap], total)
+            store_n(out, line * inner + k, inner - k, total)
         position += 1
         if position == positions:
             outer, position = outer + 1, 0
@@ -49,4 +53,4 @@ def blend_parallel(
     parts: int, x: Any, out: Any, sources: Any, weights: Any, size: int, inner: int
 ) -> None:
     for part in prange(parts):
-        blend(part, parts, x, out, sources, weights, size, inner)
+        blend(np.intp(part), parts, x, out, sources, weights, size, inner)

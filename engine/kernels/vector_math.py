@@ -45,10 +45,20 @@ def vexp(x: Any) -> Any:
 
 
 @vector_function
+def vexp_negative(x: Any) -> Any:
+    """A cheaper exp for x <= 0 and NaN. Below about -87.7 it gives 0."""
+    x = if_less(x, -88.0, -88.0, x)
+    biased = fma(x, 1 / math.log(2), _ROUND)
+    n = biased - _ROUND
+    r = fma(n, -_LN2_LO, fma(n, -_LN2_HI, x))
+    return fma(horner(_EXP, r), r, 1.0) * low_bits_to_exponent(biased)
+
+
+@vector_function
 def verf(x: Any) -> Any:
     """erf."""
     t = copysign(x, 1.0)
-    far = 1.0 - vexp(horner(_ERF_FAR, if_less(4.0, t, 4.0, t) - 1.0))
+    far = 1.0 - vexp_negative(horner(_ERF_FAR, if_less(4.0, t, 4.0, t) - 1.0))
     return if_less(t, 1.0, fma(horner(_ERF_NEAR, x * x), x, x), copysign(far, x))
 
 

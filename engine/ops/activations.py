@@ -69,6 +69,8 @@ KERNEL_CODES = {
     "swish": elementwise.SWISH,
     "hard_swish": elementwise.HARD_SWISH,
     "tanh": elementwise.TANH,
+    "elu": elementwise.ELU,
+    "selu": elementwise.SELU,
     "gelu": elementwise.GELU,
     "gelu_tanh": elementwise.GELU_TANH,
 }

@@ -15,7 +15,7 @@ from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.layout import type_name
 from opscope.engine.graph.stored import Array, Stored
 from opscope.engine.graph.tensor import Tensor
-from opscope.engine.kernels.elementwise import ADD, CUBE, DIV, MUL, PRELU, SUB
+from opscope.engine.kernels.elementwise import ADD, CUBE, DIV, MAX, MIN, MUL, PRELU, SUB
 from opscope.engine.ops import size_arithmetic
 from opscope.engine.ops.base import Apply, Composite, Op
 from opscope.engine.ops.channel_blocks import against_blocks, blocked, lanes_of
@@ -74,7 +74,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "shift_right": np.right_shift,
     **_TESTS,
 }
-_KERNELS = {"add": ADD, "sub": SUB, "mul": MUL, "div": DIV, "prelu": PRELU}
+_KERNELS = {"add": ADD, "sub": SUB, "mul": MUL, "div": DIV, "max": MAX, "min": MIN, "prelu": PRELU}
 _DIVISIONS = frozenset(["div", "floor_div", "mod", "fmod"])
 
 
@@ -197,6 +197,12 @@ class Where(Op):
 
     def run(self, ctx: Context, condition: Array, a: Array, b: Array) -> Array:
         out = ctx.empty(np.broadcast(condition, a, b).shape, common_type(a, b, first=1))
-        out[...] = b
-        np.copyto(out, a, where=condition)
+        if out.dtype.kind not in "fiu" or condition.dtype != BOOL:
+            out[...] = np.where(condition, a, b)
+            return out
+        # Blending the bits has no branch for an irregular mask to mispredict.
+        bits, ifs, elses = (x.view(f"i{out.itemsize}") for x in (out, a, b))
+        np.bitwise_xor(ifs, elses, out=bits)
+        bits &= -condition.astype(bits.dtype)
+        bits ^= elses
         return out

@@ -20,7 +20,7 @@ from opscope.engine.ops.base import Op
 from opscope.engine.ops.channel_blocks import blocked, lanes_of
 from opscope.engine.ops.context import Context
 from opscope.engine.ops.operand_checks import expect_shape, split_evenly
-from opscope.engine.ops.reduce import NOTHING, mean_over, sum_over
+from opscope.engine.ops.reduce import mean_over, sum_over
 from opscope.engine.ops.rules import axis_index, broadcast, distinct_axes, integers, same_size
 from opscope.engine.ops.values import NARROW_FLOATS, convert_float, plain
 from opscope.engine.ops.vectorised import FLOAT32, suits_kernel
@@ -199,7 +199,7 @@ class LayerNorm(Op):
         given = [operand for operand in (scale, bias) if operand is not None]
         if suits_kernel(x) and all(p.dtype == FLOAT32 and p.shape == x.shape[axis:] for p in given):
             y, (mean, variance) = ctx.empty(x.shape), (moments := ctx.empty((2, *shape)))
-            shift = NOTHING if bias is None else readable(bias)
+            shift = readable(np.zeros_like(scale) if bias is None else bias)
             arrays = readable(x), readable(scale), shift, y.reshape(-1), moments.reshape(-1)
             kernels = normalize.normalize_rows, normalize.normalize_rows_parallel
             launch(*kernels, 8 * x.size, *arrays, float(self.epsilon), self.centred)

@@ -25,7 +25,7 @@ from opscope.engine.ops.vectorised import suits_kernel
 
 FAMILY = "reduction"
 
-NOTHING = readable(np.empty(0, np.float32))  # for a kernel's operand that is left out
+_NO_CENTRES = readable(np.empty(0, np.float32))
 
 
 def sum_over(ctx: Context, x: Array, axes: Sequence[int], centres: Array | None = None) -> Array:
@@ -35,7 +35,7 @@ def sum_over(ctx: Context, x: Array, axes: Sequence[int], centres: Array | None 
         return np.asarray(np.add.reduce(terms, tuple(axes), x.dtype, keepdims=True), x.dtype)
     first, last = axes[0], axes[-1] + 1
     out = ctx.empty((*x.shape[:first], *[1] * len(axes), *x.shape[last:]))
-    around = NOTHING if centres is None else readable(np.broadcast_to(centres, out.shape))
+    around = _NO_CENTRES if centres is None else readable(np.broadcast_to(centres, out.shape))
     sizes = math.prod(x.shape[first:last]), math.prod(x.shape[last:])
     arguments = readable(x), around, out.reshape(-1), *sizes
     launch(normalize.sums, normalize.sums_parallel, 2 * x.size, *arguments)
@@ -150,6 +150,7 @@ class ArgExtreme(Op):
 
 
 _RUNNING = {"sum": np.add, "prod": np.multiply, "log_sum_exp": np.logaddexp}
+_WIDE = 128  # numpy accumulates one line at a time; slices this long go faster side by side
 
 
 @dataclass(frozen=True)
@@ -172,5 +173,10 @@ class Cumulative(Op):
         if self.exclusive:
             totals[:1] = function.identity
             terms, totals = terms[:-1], totals[1:]
-        function.accumulate(terms, 0, x.dtype, totals)
+        if not len(terms) or math.prod(x.shape[along + 1 :]) < _WIDE:
+            function.accumulate(terms, 0, x.dtype, totals)
+            return out
+        totals[0] = terms[0]
+        for step in range(1, len(terms)):
+            function(totals[step - 1], terms[step], out=totals[step])
         return out

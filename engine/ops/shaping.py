@@ -19,6 +19,7 @@ from opscope.engine.ops.context import Context
 from opscope.engine.ops.operand_checks import split_evenly
 from opscope.engine.ops.rules import axis_index, distinct_axes, integers
 from opscope.engine.ops.values import plain
+from opscope.engine.ops.vectorised import transposed
 
 FAMILY = "shape"
 
@@ -220,7 +221,9 @@ class Transpose(Moving):
             pixels = compact(ctx, x.buffer.transpose(0, 2, 3, 1, 4))
             stored = pixels.reshape(batch, height, width, math.prod(pixels.shape[3:]))
             return compact(ctx, stored[..., :channels])
-        return compact(ctx, plain(ctx, x).transpose(order))
+        x = plain(ctx, x)
+        fast = transposed(ctx, x, tuple(order))
+        return compact(ctx, x.transpose(order)) if fast is None else fast
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.stored import Array, Stored
-from opscope.engine.kernels.elementwise import ERF
+from opscope.engine.kernels.elementwise import ERF, EXP
 from opscope.engine.ops import size_arithmetic
 from opscope.engine.ops.base import Op
 from opscope.engine.ops.channel_blocks import elements, shaped_like
@@ -67,6 +67,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "bit_not": np.invert,
     **_TESTS,
 }
+_KERNELS = {"erf": ERF, "exp": EXP}
 
 
 @dataclass(frozen=True)
@@ -91,8 +92,8 @@ class Unary(Op):
         if self.function in _TESTS:
             return function(plain(ctx, x))
         values = elements(ctx, x)
-        if function is erf and suits_kernel(values):
-            result = map_unary(ctx, ERF, values)
+        if self.function in _KERNELS and suits_kernel(values):
+            result = map_unary(ctx, _KERNELS[self.function], values)
         elif isinstance(function, np.ufunc):
             result = function(values, out=ctx.empty(values.shape, x.dtype), casting="unsafe")
         else:

@@ -7,8 +7,11 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from opscope.engine.graph.fact import SMALL
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.stored import Array, Stored
+from opscope.engine.kernels import half
+from opscope.engine.kernels.arrays import readable
 from opscope.engine.ops.context import Context
 from opscope.engine.ops.images import BLOCKED, grid_of, rearranged
 
@@ -18,6 +21,7 @@ NARROW_FLOATS = frozenset(
     [np.dtype(np.float16)]
     + [np.dtype(getattr(ml_dtypes, n)) for n in ml_dtypes.__all__ if n.startswith(("float", "bfl"))]
 )
+_HALF_AND_SINGLE = {np.dtype(np.float16), np.dtype(np.float32)}
 
 
 def is_float(dtype: np.dtype[Any]) -> bool:
@@ -50,5 +54,14 @@ def blocked(ctx: Context, value: Array | Stored) -> Stored:
 def convert_float(ctx: Context, value: Array | Stored, dtype: np.dtype[Any]) -> Array | Stored:
     """Widen or round a float tensor, keeping its format."""
     if isinstance(value, Stored):
-        return Stored(value.buffer.astype(dtype), value.layout._replace(dtype=dtype))
-    return ctx.derived(value, dtype, lambda: value.astype(dtype))
+        return Stored(_convert(ctx, value.buffer, dtype), value.layout._replace(dtype=dtype))
+    return ctx.derived(value, dtype, lambda: _convert(ctx, value, dtype))
+
+
+def _convert(ctx: Context, x: Array, dtype: np.dtype[Any]) -> Array:
+    if x.size <= SMALL or {x.dtype, np.dtype(dtype)} != _HALF_AND_SINGLE:
+        return x.astype(dtype)
+    out = ctx.empty(x.shape, dtype)
+    source, target = (flat.view(f"u{flat.itemsize}") for flat in (readable(x), out.reshape(-1)))
+    (half.widen if x.itemsize == 2 else half.narrow)(source, target)
+    return out

@@ -1,7 +1,8 @@
-"""Calls the elementwise kernels, for the float32 tensors that are large enough to gain by it."""
+"""Calls elementwise and copying kernels, for the float32 tensors that are large enough to gain by it."""
 
 from __future__ import annotations
 
+import math
 from functools import lru_cache
 
 import numpy as np
@@ -10,10 +11,13 @@ from opscope.engine.graph.fact import SMALL
 from opscope.engine.graph.stored import Array
 from opscope.engine.kernels import elementwise
 from opscope.engine.kernels.arrays import readable
+from opscope.engine.kernels.copying import Copy
+from opscope.engine.kernels.grid import outer_sum, table
 from opscope.engine.kernels.threads import launch
 from opscope.engine.ops.context import Context
 
 FLOAT32 = np.dtype(np.float32)
+_LEAST_MATRIX = 256
 
 
 def suits_kernel(x: Array) -> bool:
@@ -58,6 +62,38 @@ def _broadcast_plan(a: tuple[int, ...], b: tuple[int, ...]) -> tuple[tuple[int, 
         b_pitch *= size if in_b else 1
     axes += [[1, 0, 0]] * (2 - len(axes))
     return shape, np.array(axes[::-1], np.int64)
+
+
+def transposed(ctx: Context, x: Array, order: tuple[int, ...]) -> Array | None:
+    """The transposed copy, or None where numpy does as well."""
+    if not suits_kernel(x) or (copy := _transposing_copy(x.shape, order)) is None:
+        return None
+    out = ctx.empty([x.shape[axis] for axis in order])
+    copy.bind(readable(x), out.reshape(-1))()
+    ctx.kernel = "simd transpose"
+    return out
+
+
+@lru_cache(maxsize=256)
+def _transposing_copy(shape: tuple[int, ...], order: tuple[int, ...]) -> Copy | None:
+    """A batch of matrices that span the innermost axes of the input and of the result."""
+    axes: list[tuple[int, int, int]] = []  # size, step in the input, step in the result
+    pitch = 1
+    for axis in reversed(order):
+        size, step = shape[axis], math.prod(shape[axis + 1 :])
+        if axes and step == axes[-1][0] * axes[-1][1]:
+            axes[-1] = (axes[-1][0] * size, *axes[-1][1:])
+        elif size > 1:
+            axes.append((size, step, pitch))
+        pitch *= size
+    (columns, column_step, _), *outer = axes
+    if column_step == 1:
+        return None
+    rows, _, pitch = outer.pop([step for _, step, _ in outer].index(1))
+    if columns * rows < _LEAST_MATRIX or rows < 8:
+        return None
+    starts = (outer_sum(np.arange(axis[0]) * axis[side] for axis in outer[::-1]) for side in (1, 2))
+    return Copy(table(*starts, rows, columns, columns, pitch), 1, column_step)
 
 
 def erf(x: Array) -> Array:

@@ -74,7 +74,7 @@ def test_other_activations(rng):
     agree("Clip", [np.arange(-5, 5), np.int64(-2)], version=13)
 
 
-@pytest.mark.parametrize("name", ["Add", "Sub", "Mul", "Div", "Max", "Less"])
+@pytest.mark.parametrize("name", ["Add", "Sub", "Mul", "Div", "Max", "Min", "Less"])
 def test_random_broadcasts(name, rng):
     for _ in range(12):
         shape = rng.choice([1, 2, 3, 16, 19, 35], rng.integers(1, 5))
@@ -134,6 +134,17 @@ def test_opset_6_broadcasts_from_an_axis(rng):
 def test_float16_is_rounded_after_the_node():
     x = np.full(100, 300, np.float16)
     assert np.isposinf(run("Mul", [x, x])).all()
+
+
+def test_float16_conversions_equal_numpys_bit_for_bit():
+    every = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    wide = every.astype(F)
+    with np.errstate(all="ignore"):
+        ties = np.r_[wide[:-1] / 2 + wide[1:] / 2, F([65520, -65520, 1e30, 1e-30])]
+        between = np.r_[wide, ties, np.nextafter(ties, F(0)), np.nextafter(ties, 2 * ties)]
+        for x, to, want in ((every, 1, wide), (between, 10, between.astype(np.float16))):
+            got, known = run("Cast", [x], to=to), ~np.isnan(want)
+            assert got[known].tobytes() == want[known].tobytes() and np.isnan(got[~known]).all()
 
 
 @pytest.mark.parametrize("to", [1, 2, 3, 6, 7, 9, 10, 11])

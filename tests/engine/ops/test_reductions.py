@@ -42,6 +42,7 @@ def test_indices_of_extremes_and_running_sums():
     agree("ArgMax", [X.round()], axis=1, version=7)
     agree("ArgMin", [X.round()], axis=-1, keepdims=0, select_last_index=1)
     agree("CumSum", [X, np.int64(-2)], exclusive=1, reverse=1, version=11)
+    agree("CumSum", [X, np.int64(1)], exclusive=1, reverse=1)
 
 
 @pytest.mark.parametrize("version", [7, 11, 13])

@@ -78,6 +78,13 @@ def test_padding_wider_than_the_axis():
     assert np.array_equal(workspace_of(model).run(feeds)["y0"], want)
 
 
+def test_random_transposes():
+    rng = np.random.default_rng(4)
+    for _ in range(40):
+        shape = rng.choice([1, 2, 3, 16, 21, 33], rng.integers(2, 5))
+        agree("Transpose", [reals(rng, *shape)], perm=rng.permutation(len(shape)).tolist())
+
+
 def test_random_slices():
     rng = np.random.default_rng(1)
     bounds = [*range(-10, 11), END - 1, -END]

@@ -77,7 +77,8 @@ def test_only_a_provable_mismatch_is_an_error():
     assert not errors("t = Transpose<perm=[1, 0, 2]>(x) y = Add(x, t)")
     assert not errors("t = Concat<axis=0>(two, two, rest) y = Reshape(x, t)")
     assert errors(
-        "n = Add(s, one) t = Concat<axis=0>(b, n, two) c = ConstantOfShape(t) y = Concat<axis=2>(x, c)"
+        "n = Add(s, one) t = Concat<axis=0>(b, n, two) c = ConstantOfShape(t) "
+        "y = Concat<axis=2>(x, c)"
     )
 
 
