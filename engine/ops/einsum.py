@@ -38,7 +38,7 @@ class Einsum(Op):
         if not _EQUATION.fullmatch(self.equation.replace(" ", "")):
             raise GraphError(f"'{self.equation}' is not an equation such as 'ij,jk->ik'")
 
-    def _labels(self, operands: Sequence[Any]) -> tuple[list[list[str]], list[str]]:
+    def labels(self, operands: Sequence[Any]) -> tuple[list[list[str]], list[str]]:
         """The labels of each operand's axes, and of the result's."""
         left, arrow, right = self.equation.replace(" ", "").partition("->")
         terms = left.split(",")
@@ -63,7 +63,7 @@ class Einsum(Op):
         return inputs, _spell_out(right, most_hidden)
 
     def infer(self, *operands: Any) -> Fact:
-        inputs, output = self._labels(operands)
+        inputs, output = self.labels(operands)
         sizes: dict[str, Dim] = {}
         setters: dict[str, tuple[int, int]] = {}
         for slot, (labels, operand) in enumerate(zip(inputs, operands, strict=True)):
@@ -83,7 +83,7 @@ class Einsum(Op):
 
     def run(self, ctx: Context, *operands: Array) -> Array:
         self.infer(*operands)
-        inputs, output = self._labels(operands)
+        inputs, output = self.labels(operands)
         number = {x: i for i, x in enumerate(dict.fromkeys(x for term in inputs for x in term))}
         arguments: list[Any] = []
         for operand, labels in zip(operands, inputs, strict=True):
