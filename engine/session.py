@@ -13,6 +13,7 @@ from opscope.engine.analysis.infer import Analysis, InnerGraphError
 from opscope.engine.analysis.invalidate import invalidate, store_layout
 from opscope.engine.analysis.problem import Problem
 from opscope.engine.analysis.trace import Trace
+from opscope.engine.compiler.optimized import Optimizer
 from opscope.engine.editing.base import Edit
 from opscope.engine.editing.history import History
 from opscope.engine.editing.script import script_files
@@ -65,13 +66,14 @@ class Session:
     It opens unsettled. With `automatic` off, edits leave nodes invalid until `settle` asks.
     """
 
-    def __init__(self, model: Model, path: Path | None = None) -> None:
+    def __init__(self, model: Model, path: Path | None = None, is_saved: bool = True) -> None:
         self.history, self.path = History(model), path
         self.opened_from = path and path.absolute()
         self.automatic = True
         self.store, self.states = Store(), States()
+        self.optimizer = Optimizer()
         self.on_disk = OnDisk(model, path)
-        self.saved: Model | None = model  # the revision that the file at `path` holds
+        self.saved = model if is_saved else None  # the revision that the file at `path` holds
         self._publish(Analysis(model))
 
     @classmethod

@@ -34,6 +34,12 @@ class Binder:
         same = model.functions is self._model.functions and model.opsets == self._model.opsets
         return self if same else Binder(model)
 
+    def fork(self) -> Binder:
+        """One that knows these bindings, and whose further ones go when it does."""
+        twin = Binder(self._model)
+        twin._bindings = dict(self._bindings)
+        return twin
+
     def bind(self, node: Node) -> Binding:
         binding = self._bindings.get(node.token)
         if binding is None:

@@ -32,6 +32,13 @@ class Context:
         """Recycled memory with arbitrary contents. Fresh pages would cost as much as the work."""
         return self._allocate(tuple(shape), dtype)
 
+    def writing_to(self, memory: Array) -> Context:
+        """A context with the same constants, whose first request for memory gets this."""
+        waiting = [memory]
+        twin = Context(lambda *wanted: waiting.pop() if waiting else np.empty(*wanted))
+        twin.derived = self.derived  # type: ignore[method-assign]
+        return twin
+
     def launch(self, call: Callable[[], None]) -> None:
         """Run a kernel. The optimised run records these calls, and repeats them next time."""
         call()

@@ -81,13 +81,20 @@ def new_value(ctx: Context, layout: Layout) -> tuple[Any, Image]:
     return value_in(image.flat, layout), image
 
 
-def value_in(flat: Array, layout: Layout) -> Any:
-    """Flat memory as a tensor of a plain layout, or of one that `layout_grid` accepts."""
+def buffer_shape(layout: Layout) -> Any:
+    """For a plain layout, or one that `layout_grid` would accept in float32."""
     if layout.is_plain:
-        return flat.reshape(layout.shape)  # type: ignore[arg-type]
-    batch, blocks, height, *_, lanes = layout_grid(layout).extents  # type: ignore[union-attr]
+        return layout.shape
+    grid = layout_grid(layout._replace(dtype=FLOAT32))
+    assert grid is not None
+    batch, blocks, *sizes, lanes = grid.extents
     outer = (batch, blocks) if layout.format == BLOCKED else (batch,)
-    return Stored(flat.reshape(*outer, height, -1, lanes), layout)
+    return *outer, *(*sizes, 1)[:2], lanes
+
+
+def value_in(flat: Array, layout: Layout) -> Any:
+    buffer = flat.reshape(buffer_shape(layout))
+    return buffer if layout.is_plain else Stored(buffer, layout)
 
 
 def copy_image(ctx: Context, source: Image, target: Image) -> None:

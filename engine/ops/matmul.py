@@ -54,7 +54,7 @@ def matmul(
 
     A constant `b` is packed once; say `transpose_b` instead of passing a new view of it.
     """
-    shape = _checked_shape(a.shape, b.shape, transpose_b)
+    shape = checked_shape(a.shape, b.shape, transpose_b)
     turned = b.swapaxes(-1, -2) if transpose_b and b.ndim > 1 else b
     all_float32 = a.dtype == b.dtype == FLOAT32 and (bias is None or bias.dtype == FLOAT32)
     # The analysis folds tiny tensors, and should not wait for a compiler.
@@ -63,13 +63,16 @@ def matmul(
         return result if bias is None else result + bias
     out = ctx.empty(shape)
     turned = turned[:, None] if b.ndim == 1 else turned
-    if ctx.is_constant(b):
-        packed = ctx.derived(b, ("packed", transpose_b), lambda: pack_constant(turned))
-    else:
-        packed = pack_matrices(ctx, turned)
+    packed = packed_constant(ctx, b, transpose_b) if ctx.is_constant(b) else None
+    packed = pack_matrices(ctx, turned) if packed is None else packed
     finish = Finish() if bias is None else Finish(bias=readable(bias))
     multiply_packed(ctx, a, packed, turned.shape, out, finish)
     return out
+
+
+def packed_constant(ctx: Context, b: Array, transpose: bool) -> Array:
+    matrices = b[:, None] if b.ndim == 1 else b.swapaxes(-1, -2) if transpose else b
+    return ctx.derived(b, ("packed", transpose), lambda: pack_constant(matrices))
 
 
 def pack_constant(b: Array) -> Array:
@@ -103,7 +106,7 @@ def multiply_packed(
 
 
 @lru_cache(maxsize=1024)
-def _checked_shape(a: Sizes, b: Sizes, transpose_b: bool) -> Sizes:
+def checked_shape(a: Sizes, b: Sizes, transpose_b: bool) -> Sizes:
     shape: Any = product_shape(a, b, (False, transpose_b))
     limits.TENSOR_BYTES.check(4 * math.prod(shape), "its output")
     return shape
@@ -179,7 +182,7 @@ class MatMul(Op):
 
 @dataclass(frozen=True)
 class Gemm(Op):
-    """alpha * a @ b + beta * c, for two matrices. The optional c broadcasts to the result."""
+    """alpha * a @ b + beta * c, where b is a matrix. The optional c broadcasts to the result."""
 
     alpha: float = 1.0
     beta: float = 1.0
@@ -188,14 +191,12 @@ class Gemm(Op):
 
     def infer(self, a: Any, b: Any, c: Any = None) -> Fact:
         dtype = common_type(a, b, c)
-        for slot, operand in enumerate((a, b)):
-            if operand.ndim != 2:
-                found = format_shape(operand.shape)
-                raise GraphError(f"expected a matrix, found {found}", [(slot, None)])
+        if b.ndim != 2:
+            raise GraphError(f"expected a matrix, found {format_shape(b.shape)}", [(1, None)])
         shape = product_shape(a.shape, b.shape, (self.transpose_a, self.transpose_b))
         if c is not None:
             pairs = zip(c.shape[::-1], shape[::-1], strict=False)
-            if c.ndim > 2 or any(differ(size, 1) and differ(size, full) for size, full in pairs):
+            if c.ndim > len(shape) or any(differ(n, 1) and differ(n, full) for n, full in pairs):
                 raise GraphError(
                     f"cannot add {format_shape(c.shape)} to a product of {format_shape(shape)}",
                     [(2, c.ndim - 1), (1, int(not self.transpose_b))],
@@ -203,8 +204,9 @@ class Gemm(Op):
         return Fact.of(dtype, shape)
 
     def run(self, ctx: Context, a: Array, b: Array, c: Array | None = None) -> Array:
-        columns = self.infer(a, b, c).shape[1]
-        a, c = a.T if self.transpose_a else a, c if self.beta else None
+        columns = self.infer(a, b, c).shape[-1]
+        a = a.swapaxes(-1, -2) if self.transpose_a and a.ndim > 1 else a
+        c = c if self.beta else None
         is_bias = c is None or (self.beta == 1 and c.shape in ((columns,), (1, columns)))
         if self.alpha == 1 and is_bias:
             return matmul(ctx, a, b, c, self.transpose_b)

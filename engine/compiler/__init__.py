@@ -1,0 +1,1 @@
+"""Rewrites a graph in stages that can be watched, and runs the last one from a pool of memory."""

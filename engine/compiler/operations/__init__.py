@@ -1,0 +1,1 @@
+"""The operations that only the compiler makes."""

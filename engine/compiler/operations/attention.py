@@ -1,0 +1,70 @@
+"""Scaled dot-product attention that reads and writes its heads where they lie."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from opscope.engine.graph.fact import Fact
+from opscope.engine.graph.stored import Array
+from opscope.engine.kernels.arrays import readable
+from opscope.engine.kernels.finish import Finish
+from opscope.engine.ops.base import Op
+from opscope.engine.ops.binary import Binary
+from opscope.engine.ops.context import Context
+from opscope.engine.ops.images import FLOAT32
+from opscope.engine.ops.matmul import checked_shape, multiply_packed, pack_matrices, product_shape
+from opscope.engine.ops.rules import broadcast
+from opscope.engine.ops.softmax import Softmax
+
+FAMILY = "attention"
+
+
+@dataclass(frozen=True)
+class FusedAttention(Op):
+    """softmax(queries @ keys * scale + mask) @ values.
+
+    Each of the three is transposed by its order first, and the result by `output_order`, whose last
+    axis stays in place.
+    """
+
+    scale: float
+    query_order: tuple[int, ...]
+    key_order: tuple[int, ...]
+    value_order: tuple[int, ...]
+    output_order: tuple[int, ...]
+
+    def shapes(self, queries: Any, keys: Any, values: Any) -> list[Any]:
+        orders = self.query_order, self.key_order, self.value_order
+        pairs = zip((queries, keys, values), orders, strict=True)
+        return [tuple(shape[axis] for axis in order) for shape, order in pairs]
+
+    def infer(self, queries: Fact, keys: Fact, values: Fact, mask: Fact | None = None) -> Fact:
+        q, k, v = self.shapes(queries.shape, keys.shape, values.shape)
+        scores = broadcast(product_shape(q, k), () if mask is None else mask.shape)
+        shape = product_shape(scores, v)
+        return Fact.of(FLOAT32, [shape[axis] for axis in self.output_order])
+
+    def run(
+        self, ctx: Context, queries: Array, keys: Array, values: Array, mask: Array | None = None
+    ) -> Array:
+        q, k = queries.transpose(self.query_order), keys.transpose(self.key_order)
+        v = values.transpose(self.value_order)
+        scores_shape = checked_shape(q.shape, k.shape, False)
+        masked = scores_shape if mask is None else np.broadcast_shapes(scores_shape, mask.shape)
+        shape = checked_shape(masked, v.shape, False)
+        out = ctx.empty([shape[axis] for axis in self.output_order])
+        if not (q.size and k.size and out.size):
+            out[...] = 0
+            return out
+        scores: Any = ctx.empty(scores_shape)
+        scale = readable(np.full(k.shape[-1], self.scale, FLOAT32))
+        multiply_packed(ctx, q, pack_matrices(ctx, k), k.shape, scores, Finish(scale))
+        if mask is not None:
+            scores = Binary("add").run(ctx, scores, mask)
+        shares, packed = Softmax().run(ctx, scores), pack_matrices(ctx, v)
+        multiply_packed(ctx, shares, packed, v.shape, out, Finish(), None, self.output_order)
+        ctx.kernel = "fused attention"
+        return out

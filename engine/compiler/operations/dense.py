@@ -1,0 +1,71 @@
+"""A product with a constant matrix, with what was fused into it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from opscope.engine.compiler.operations.epilogue import Epilogue
+from opscope.engine.compiler.operations.packed import PACKED, Packed
+from opscope.engine.compiler.operations.placed import Replayable
+from opscope.engine.graph.fact import Fact
+from opscope.engine.graph.layout import Layout
+from opscope.engine.graph.stored import Array
+from opscope.engine.kernels.product import padded_columns
+from opscope.engine.kernels.simd import W
+from opscope.engine.ops.base import Op
+from opscope.engine.ops.context import Context
+from opscope.engine.ops.images import FLOAT32
+from opscope.engine.ops.matmul import checked_shape, multiply_packed, packed_constant, product_shape
+from opscope.engine.ops.values import plain
+
+FAMILY = "matrix"
+
+
+@dataclass(frozen=True)
+class Dense(Op, Replayable):
+    """Operands as a `ConvLayer`'s. `matrix` is (depth, columns), even if it is stored `turned`."""
+
+    matrix: tuple[int, int]
+    turned: bool = False
+    epilogue: Epilogue = Epilogue()
+
+    takes_stored: ClassVar[bool] = True
+
+    def infer(self, x: Fact, *others: Any) -> Fact:
+        return Fact.of(FLOAT32, product_shape(x.shape, self.matrix))
+
+    def replays(self, operands: list[Layout], output: Layout) -> bool:
+        return all(each.is_plain for each in (operands[0], *operands[2:]))
+
+    def run(self, ctx: Context, x: Any, weights: Any, *others: Any) -> Array:
+        out = ctx.empty(checked_shape(x.shape, self.matrix, False))
+        if out.size:
+            bias, scale, residual, after = (plain(ctx, v) for v in (*others, *[None] * 4)[:4])
+            if not isinstance(weights, Packed):
+                weights = PackMatrix(self.turned).run(ctx, plain(ctx, weights))
+            finish = self.epilogue.finish(scale, bias, after)
+            multiply_packed(ctx, plain(ctx, x), weights.buffer, self.matrix, out, finish, residual)
+        return out
+
+
+@dataclass(frozen=True)
+class PackMatrix(Op):
+    """Pads a matrix's columns with zeros to whole vectors, and cuts it into panels."""
+
+    turned: bool = False
+
+    def infer(self, weights: Any) -> Fact:
+        depth, columns = weights.shape[::-1] if self.turned else weights.shape
+        return Fact(Layout(FLOAT32, (depth, padded_columns(columns)), PACKED))
+
+    def run(self, ctx: Context, weights: Array) -> Packed:
+        buffer = packed_constant(ctx, weights, self.turned)
+        ctx.kernel = "pack weights"
+        return Packed(buffer, self.infer(weights).layout, weights, self._padded)
+
+    def _padded(self, weights: Array) -> Array:
+        matrix = weights.T if self.turned else weights
+        return np.pad(matrix, ((0, 0), (0, -matrix.shape[1] % W)))

@@ -1,0 +1,90 @@
+"""Operations whose output has a format and padding that the compiler chose."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from opscope.engine.graph.fact import Fact
+from opscope.engine.graph.layout import NO_PADDING, Layout, Padding
+from opscope.engine.graph.memory_format import PLAIN
+from opscope.engine.graph.stored import Stored
+from opscope.engine.ops.base import Op
+from opscope.engine.ops.context import Context
+from opscope.engine.ops.evaluate import infer_op, run_op
+from opscope.engine.ops.images import Around, layout_grid, rearranged
+from opscope.engine.ops.values import plain
+
+FAMILY = "primitive"
+
+
+class Replayable:
+    """An operation that can do all its work through `ctx.launch`."""
+
+    def replays(self, operands: list[Layout], output: Layout) -> bool:
+        """Whether it does for these layouts and constant weights, so that the calls repeat it."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Placed(Op):
+    """It reads any format and padding, and writes its own straight away."""
+
+    format: str = PLAIN
+    padding: Padding = NO_PADDING
+
+    takes_stored: ClassVar[bool] = True
+
+    def layout(self, dtype: Any, shape: Any) -> Layout:
+        return Layout(dtype, None if shape is None else tuple(shape), self.format, self.padding)
+
+    def margins(self, shape: Any) -> tuple[Around, float]:
+        """What it would like around an input of these sizes, and the value to hold there."""
+        return (), 0.0
+
+
+@dataclass(frozen=True)
+class Rearrange(Placed, Replayable):
+    """A reorder: the same elements in this format and with this padding."""
+
+    widens: ClassVar[bool] = False
+
+    def infer(self, x: Fact) -> Fact:
+        return Fact(self.layout(x.dtype, x.layout.shape), x.content, x.reason)
+
+    def run(self, ctx: Context, x: Any) -> Any:
+        ctx.kernel = f"reorder to {self.format}"
+        return in_layout(ctx, x, self.layout(x.dtype, x.shape))
+
+    def replays(self, operands: list[Layout], output: Layout) -> bool:
+        return operands[0] != output and all(map(layout_grid, (*operands, output)))
+
+
+@dataclass(frozen=True)
+class InFormat(Op):
+    """An ordinary operation that can work on blocked tensors, and gives one."""
+
+    op: Op
+    format: str
+
+    takes_stored: ClassVar[bool] = True
+    widens: ClassVar[bool] = False
+
+    def infer(self, *facts: Any) -> Fact:
+        (fact,) = infer_op(self.op, facts, 1)
+        return Fact(fact.layout._replace(format=self.format), fact.content, fact.reason)
+
+    def run(self, ctx: Context, *values: Any) -> Any:
+        result = run_op(self.op, ctx, values)[0]
+        return in_layout(ctx, result, Layout(result.dtype, result.shape, self.format))
+
+
+def in_layout(ctx: Context, value: Any, layout: Layout) -> Any:
+    """The value itself if it has this layout, or else a copy that does."""
+    if layout.is_plain:
+        return plain(ctx, value)
+    if isinstance(value, Stored) and value.layout == layout:
+        return value
+    if layout_grid(layout) is None:
+        return Stored.from_logical(plain(ctx, value), layout)
+    return rearranged(ctx, value, layout)

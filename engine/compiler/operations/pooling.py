@@ -1,0 +1,39 @@
+"""A maximum or average pool that writes the padding which its readers want."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from opscope.engine.compiler.operations.placed import Placed, Replayable, in_layout
+from opscope.engine.graph.fact import Fact
+from opscope.engine.graph.layout import Layout
+from opscope.engine.ops.context import Context
+from opscope.engine.ops.images import FLOAT32, Around, layout_grid
+from opscope.engine.ops.pooling import Pool, plan_of
+
+FAMILY = "pooling"
+
+
+@dataclass(frozen=True)
+class PoolLayer(Placed, Replayable):
+    pool: Pool
+
+    def infer(self, x: Fact) -> Fact:
+        return Fact(self.layout(FLOAT32, self.pool.geometry(x.shape)[0]))
+
+    def margins(self, shape: Any) -> tuple[Around, float]:
+        plan = plan_of(self.pool, shape)
+        return plan.around, plan.fill
+
+    def replays(self, operands: list[Layout], output: Layout) -> bool:
+        return layout_grid(operands[0]) is not None
+
+    def run(self, ctx: Context, x: Any) -> Any:
+        plan = plan_of(self.pool, x.shape)
+        layout = self.layout(FLOAT32, plan.shape)
+        if 0 in x.shape:
+            return in_layout(ctx, np.zeros(plan.shape, FLOAT32), layout)
+        return plan.run(ctx, x, layout)

@@ -1,0 +1,67 @@
+"""Compiles a model for the sizes that it is fed, and keeps the programs for the next runs."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from opscope.engine.analysis.infer import Analysis
+from opscope.engine.compiler.arena import ArenaContext
+from opscope.engine.compiler.pipeline import compile_model
+from opscope.engine.compiler.program import Program
+from opscope.engine.compiler.rewriter import Options
+from opscope.engine.compiler.stages import FaultySourceError
+from opscope.engine.graph.layout import Layout
+from opscope.engine.runtime.feeds import conform_feeds
+from opscope.engine.runtime.machine import Machine, RunOptions
+from opscope.engine.runtime.states import States
+from opscope.engine.runtime.store import Store
+
+_KEPT_PROGRAMS = 4  # each has a pool of its own
+
+
+class Optimizer:
+    """One thread owns it. Folded constants and packed weights carry over from size to size."""
+
+    def __init__(self) -> None:
+        self._store = Store()
+        self._context = ArenaContext(self._store.pool.allocate)
+        self._options = Options()
+        self._programs: dict[Hashable, Program] = {}
+
+    def program(
+        self, source: Analysis, feeds: Mapping[str, Any], batch_limited: bool = False
+    ) -> Program:
+        """`feeds` have been conformed to the model's inputs."""
+        declared = source.model.graph.inputs
+        inputs = {
+            name: declared[name] if declared[name].container else Layout(value.dtype, value.shape)
+            for name, value in feeds.items()
+        }
+        key = (source.model, batch_limited, frozenset(inputs.items()))
+        if (program := self._programs.pop(key, None)) is None:
+            self._programs = {k: p for k, p in self._programs.items() if k[0] is source.model}  # type: ignore[index]
+            self._options.batch_limited = batch_limited
+            compilation = compile_model(source, inputs=inputs, options=self._options)
+            self._store.pool.age()
+            program = Program(compilation, self._context, self._store)
+        self._programs[key] = program
+        if len(self._programs) > _KEPT_PROGRAMS:
+            del self._programs[next(iter(self._programs))]
+        return program
+
+    def run(
+        self, source: Analysis, states: States, feeds: Mapping[str, Any], options: RunOptions
+    ) -> dict[str, Any]:
+        feeds = conform_feeds(source.model.graph, feeds)
+        try:
+            program = self.program(source, feeds, options.batch_limit > 0)
+        except FaultySourceError as error:  # an ordinary run goes that far, and explains it
+            options = replace(options, faults=error.faults)
+        else:
+            if program.fits(states):
+                return program.run(feeds, states, options)
+        machine = Machine(source.model, source.binder, self._store, states, feeds, options)
+        machine.finish()
+        return machine.outputs()

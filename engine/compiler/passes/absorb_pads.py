@@ -1,0 +1,49 @@
+from __future__ import annotations
+
+from dataclasses import replace
+
+from opscope.engine.compiler.patterns import scalar
+from opscope.engine.compiler.rewriter import Rewriter
+from opscope.engine.compiler.stages import Pass
+from opscope.engine.graph.node import Node
+from opscope.engine.ops.conv import Conv
+from opscope.engine.ops.padding import Pad
+
+
+def absorb_pads(rewriter: Rewriter) -> None:
+    for node, conv in rewriter.nodes(Conv):
+        padded, *others = rewriter.operands(node)
+        pad = rewriter.producer(padded)
+        if pad is None or type(conv) is not Conv or not isinstance(rewriter.op(pad), Pad):
+            continue
+        added = _spatial_zeros(rewriter, pad)
+        refusal = rewriter.why_shared([pad, node], node.outputs[0])
+        if not added or conv.auto_pad.startswith("same") or padded in others:
+            refusal = "it does more than put a fixed border of zeros around each image"
+        if refusal:
+            rewriter.decline("pad", refusal, pad, node)
+            continue
+        own = (not conv.auto_pad and conv.pads) or [0] * len(added)
+        op = replace(conv, pads=tuple(map(sum, zip(own, added, strict=True))), auto_pad="")
+        fused = rewriter.successor(node, op, [rewriter.operands(pad)[0], *others])
+        rewriter.replace("pad", "the convolution can add those zeros itself", [pad, node], [fused])
+
+
+def _spatial_zeros(rewriter: Rewriter, pad: Node) -> list[int]:
+    """The amounts, in the order of a convolution's pads; none if a convolution cannot add them."""
+    _, pads, value, axes = rewriter.operands(pad, 4)
+    amounts = rewriter.array(pads)
+    if rewriter.op(pad).mode != "constant" or amounts is None or axes:
+        return []
+    sides = amounts.reshape(2, -1)
+    if (value and scalar(rewriter, value) != 0) or sides[:, :2].any() or sides.min() < 0:
+        return []
+    return sides[:, 2:].ravel().tolist()
+
+
+PASS = Pass(
+    "absorb_pads",
+    "Fuse pads",
+    "Turns a border of zeros before a convolution into that convolution's own padding.",
+    absorb_pads,
+)

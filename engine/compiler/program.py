@@ -1,0 +1,229 @@
+"""Runs a compilation's last stage in the memory that its plan gives."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from opscope.engine.compiler.arena import ArenaContext
+from opscope.engine.compiler.memory import bytes_of
+from opscope.engine.compiler.operations.placed import Replayable, in_layout
+from opscope.engine.compiler.stages import Compilation
+from opscope.engine.errors import CancelledError, GraphError
+from opscope.engine.graph.graph import Graph
+from opscope.engine.graph.layout import Layout
+from opscope.engine.graph.node import Node
+from opscope.engine.graph.stored import Array, Stored
+from opscope.engine.graph.tensor import Tensor
+from opscope.engine.kernels.arrays import aligned_empty
+from opscope.engine.ops.base import ControlOp
+from opscope.engine.ops.evaluate import run_op
+from opscope.engine.ops.images import value_in
+from opscope.engine.ops.values import plain
+from opscope.engine.runtime.buffers import check_fits
+from opscope.engine.runtime.execute import FAILURES, explain
+from opscope.engine.runtime.machine import Machine, RunOptions
+from opscope.engine.runtime.result import Result
+from opscope.engine.runtime.states import States
+from opscope.engine.runtime.store import Store
+
+
+class _Step:
+    """`calls` does the node's work again, once it is known; a view needs none."""
+
+    def __init__(self, node: Node, binding: Any) -> None:
+        self.node, self.binding = node, binding
+        self.calls: list[Callable[[], None]] | None = None
+        self.replays = self.constant = False
+
+
+class _HeldStates(States):
+    """Readers see what the run before stored, so writes wait until this one has ended."""
+
+    def __init__(self, states: States) -> None:
+        self._states, self.leftovers = states, states.leftovers
+        self._writes: list[Any] = []
+
+    def contents(self, model: Any) -> dict[str, Tensor]:
+        return self._states.contents(model)
+
+    def write(self, *written: Any) -> None:  # type: ignore[override]
+        self._writes.append(written)
+
+    def commit(self) -> None:
+        for written in self._writes:
+            self._states.write(*written)
+
+
+class Program:
+    """Planned tensors have one address for all runs, so a kernel's checked call can be kept.
+
+    Nodes that need more than their operands (subgraphs, state, seeds, the fallback) go to a
+    `Machine` of their own, on `store`.
+    """
+
+    def __init__(self, compilation: Compilation, ctx: ArenaContext, store: Store) -> None:
+        self.compilation, self._ctx, self._store = compilation, ctx, store
+        self._analysis, plan = compilation.last.analysis, compilation.plan
+        self._graph = self._analysis.graph
+        self._values: dict[str, Any] = {"": None}
+        self._memory: dict[str, Array] = {}
+        check_fits((plan.size,), np.uint8, "the pool")
+        self.pool = aligned_empty((plan.size,), np.uint8)
+        for buffer in plan.buffers:
+            if buffer.offset is None:
+                check_fits((buffer.size,), np.uint8, f"'{buffer.name}'")
+                memory = aligned_empty((buffer.size,), np.uint8)
+            else:
+                memory = self.pool[buffer.offset : buffer.offset + buffer.size]
+            for name, start in buffer.tensors.items():
+                layout = self._layout(name)
+                self._memory[name] = memory[start : start + bytes_of(layout)].view(layout.dtype)
+                self._values[name] = value_in(self._memory[name], layout)
+        stepped = set(plan.order)
+        self._constants = set(self._graph.constants)
+        self._steps = [self._step(n, n.label not in stepped) for n in self._graph.sorted_nodes()]
+        self._readers = [
+            (step.binding.op.reads_state, step.node.outputs[0])
+            for step in self._steps
+            if step.binding and step.binding.op.reads_state and step.node.outputs[0] in self._memory
+        ]
+
+    def memory_of(self, name: str) -> Array:
+        """The flat memory of a planned tensor."""
+        return self._memory[name]
+
+    def fits(self, states: States) -> bool:
+        """A mutable buffer may have grown since the sizes were worked out."""
+        contents = states.contents(self._analysis.model) if self._readers else {}
+        return all(
+            buffer not in contents or contents[buffer].shape == self._layout(name).shape
+            for buffer, name in self._readers
+        )
+
+    def run(
+        self,
+        feeds: Mapping[str, Any],
+        states: States,
+        options: RunOptions,
+        seconds: dict[str, float] | None = None,
+    ) -> dict[str, Any]:
+        """The caller's own copies of the outputs. If given, `seconds` gets each node's time."""
+        for name, value in feeds.items():
+            if name in self._memory:
+                np.copyto(self._values[name], value)
+            else:
+                self._values[name] = value
+        held = _HeldStates(states)
+        with np.errstate(all="ignore"):
+            for step in self._steps:
+                start = 0.0 if seconds is None else perf_counter()
+                if step.calls is None:
+                    self._execute(step, held, options)
+                else:
+                    for call in step.calls:
+                        call()
+                if seconds is not None:
+                    seconds[step.node.label] = perf_counter() - start
+        held.commit()
+        self._ctx.begin(None, False)
+        return {name: _copy(plain(self._ctx, self._value(name))) for name in self._graph.outputs}
+
+    def _layout(self, name: str) -> Layout:
+        return self._analysis.facts[name].layout
+
+    def _step(self, node: Node, constant: bool) -> _Step:
+        step = _Step(node, self._analysis.binder.try_bind(node))
+        if constant:
+            step.constant = True
+            self._constants.update(node.outputs)
+        elif node.label in self.compilation.plan.views:
+            step.calls = []
+        elif step.binding and isinstance(op := step.binding.op, Replayable):
+            inputs, (result,) = [name for name in node.inputs if name], node.outputs
+            fixed = all(x in self._memory or x in self._constants for x in (*inputs, result))
+            fixed &= self._constants.issuperset(inputs[1:2])  # packing is not among the calls
+            step.replays = fixed and op.replays(
+                list(map(self._layout, inputs)), self._layout(result)
+            )
+        return step
+
+    def _value(self, operand: str | Tensor) -> Any:
+        if isinstance(operand, str) and operand in self._values:
+            return self._values[operand]
+        array = (self._graph.constants[operand] if isinstance(operand, str) else operand).array
+        self._ctx.mark_constant(array)
+        return array
+
+    def _execute(self, step: _Step, states: States, options: RunOptions) -> None:
+        node, binding, ctx = step.node, step.binding, self._ctx
+        op, operands = binding and binding.op, []
+        ordinary = op and op.pure and not (binding.fallback or isinstance(op, ControlOp))
+        ordinary = ordinary and not (op.limits_batch and options.batch_limit)
+        results = () if ordinary else self._on_machine(node, states, options)
+        try:
+            if ordinary:
+                operands = [self._value(operand) for operand in binding.operands]
+                ctx.begin(self._memory.get(node.outputs[0]), step.replays)
+                results = run_op(op, ctx, operands)
+                step.calls = [] if step.constant else ctx.calls
+            ctx.begin(None, False)
+            self._deliver(node, results)
+        except CancelledError:
+            raise
+        except FAILURES as error:
+            failed, step.calls = Result(()), None
+            failed.node, failed.binding = node, binding
+            raise explain(failed, operands, error) from error
+        for value in results if step.constant else ():
+            ctx.mark_constant(value)
+
+    def _on_machine(self, node: Node, states: States, options: RunOptions) -> tuple[Any, ...]:
+        reads = dict.fromkeys(filter(None, node.reads))
+        constants = {n: self._graph.constants[n] for n in reads if n in self._graph.constants}
+        self._ctx.begin(None, False)
+        feeds = {n: plain(self._ctx, self._values[n]) for n in reads if n not in constants}
+        model = replace(self._analysis.model, graph=Graph({node.id: node}, constants=constants))
+        machine = Machine(model, self._analysis.binder, self._store, states, feeds, options)
+        machine.finish()
+        return tuple(machine.value(machine.slot(name)) if name else None for name in node.outputs)
+
+    def _deliver(self, node: Node, results: tuple[Any, ...]) -> None:
+        """Put each result where the plan has it, unless the operation has written it there."""
+        if any(node.outputs[len(results) :]):
+            raise GraphError(f"{node.type} gives only {len(results)} outputs")
+        for name, value in zip(node.outputs, results, strict=False):
+            if (memory := self._memory.get(name)) is None:
+                if name:
+                    self._values[name] = self._detached(value)
+                continue
+            layout = self._layout(name)
+            if value.shape != layout.shape or value.dtype != layout.dtype:
+                found = Layout(value.dtype, value.shape)
+                raise GraphError(f"'{name}' was planned as {layout}, but it is {found}")
+            source = _buffer(in_layout(self._ctx, value, layout))
+            if not (source.flags.c_contiguous and np.may_share_memory(source, memory)):
+                np.copyto(memory.reshape(source.shape), source)
+
+    def _detached(self, value: Any) -> Any:
+        """An unplanned tensor may outlive the buffer that it is a view of."""
+        if isinstance(value, list):
+            return [self._detached(item) for item in value]
+        buffer = _buffer(value)
+        if not isinstance(buffer, np.ndarray) or not np.may_share_memory(buffer, self.pool):
+            return value
+        return Stored(buffer.copy(), value.layout) if isinstance(value, Stored) else buffer.copy()
+
+
+def _buffer(value: Any) -> Any:
+    return value.buffer if isinstance(value, Stored) else value
+
+
+def _copy(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_copy(item) for item in value]
+    return value.copy() if isinstance(value, np.ndarray | dict) else value
