@@ -77,3 +77,13 @@ def test_only_the_cpu_is_supported():
     assert not backend.supports_device("CUDA:0")
     with pytest.raises(OpscopeError, match="not on 'CUDA'"):
         backend.prepare(around(node("Relu", ["a"], ["b"])), "CUDA")
+
+
+def test_the_user_can_stand_in_for_an_unknown_operator():
+    debugger = workspace_of(around(node("Odd", ["a"], ["b"], "odd", domain="my"))).debug({"x": X})
+    with pytest.raises(RunError, match="unknown"):
+        debugger.resume()
+    assert debugger.current == "odd"
+    debugger.patch("b", 2 * X)
+    debugger.resume()
+    np.testing.assert_array_equal(debugger.tensor("y"), abs(2 * X))

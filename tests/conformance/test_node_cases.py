@@ -16,6 +16,9 @@ from tests.conformance.node_cases import check_layouts, check_results, node_case
 _UNSEEDED = "it expects the numbers that numpy's global generator happened to draw"
 # Every other case must pass without the fallback, and so passes with it.
 FAILURES = {
+    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
+        "it counts what hangs over the pads in the divisor; Opscope, like ONNX Runtime, does not"
+    ),
     "test_bernoulli": _UNSEEDED,
     "test_bernoulli_double": _UNSEEDED,
     "test_bernoulli_seed": _UNSEEDED,
