@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from opscope.engine.analysis.diagnostics import find_problems
-from opscope.engine.analysis.infer import Analysis, InnerGraphError
+from opscope.engine.analysis.infer import Analysis
 from opscope.engine.analysis.invalidate import invalidate, store_layout
 from opscope.engine.analysis.problem import Problem
 from opscope.engine.analysis.trace import Trace
@@ -50,14 +50,7 @@ class Snapshot:
 
     @cached_property
     def faults(self) -> dict[int, str]:
-        """Where a run must stop. A fault inside a subgraph shows when the run gets there."""
-        return {
-            node_id: str(state.error)
-            for node_id, state in self.analysis.states.items()
-            if state.error
-            and node_id not in self.analysis.invalid
-            and not isinstance(state.error, InnerGraphError)
-        }
+        return self.analysis.faults
 
 
 class Session:

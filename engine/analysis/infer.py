@@ -92,6 +92,17 @@ class Analysis:
             found += [inner for state in analysis.states.values() for inner in state.inner]
         return found
 
+    @property
+    def faults(self) -> dict[int, str]:
+        """Where a run must stop. A fault inside a subgraph shows when the run gets there."""
+        return {
+            node_id: str(state.error)
+            for node_id, state in self.states.items()
+            if state.error
+            and node_id not in self.invalid
+            and not isinstance(state.error, InnerGraphError)
+        }
+
     def settled(self, ids: Iterable[int] | None = None) -> tuple[Analysis, list[Event]]:
         """With these nodes and their invalid ancestors recalculated; by default, every node."""
         twin = self.copy()

@@ -46,7 +46,7 @@ def kind_of(path: Path) -> str:
 
 def read_array(path: Path, name: str = "") -> Array:
     """From `.npy`, `.pb` or `.npz`. Of several arrays, the one of that name."""
-    arrays = _read_named(path)
+    arrays = read_named(path)
     if len(arrays) == 1:
         return next(iter(arrays.values()))
     if name not in arrays:
@@ -82,9 +82,9 @@ def read_feeds(path: Path, model: Model) -> dict[str, Any]:
         files = sorted(path.glob("input_*.pb"), key=lambda file: (len(file.name), file.name))
         if not files:
             raise FileError(path, "the folder has no input_0.pb")
-        pairs = [pair for file in files for pair in _read_named(file).items()]
+        pairs = [pair for file in files for pair in read_named(file).items()]
     else:
-        pairs = list(_read_named(path).items())
+        pairs = list(read_named(path).items())
     required = list(graph.required_inputs)
     unnamed = all(n not in graph.inputs and re.fullmatch(r"(arr_\d+)?", n) for n, _ in pairs)
     with _reading(path):
@@ -108,7 +108,7 @@ def _conformed(graph: Graph, feeds: dict[str, Any]) -> dict[str, Any]:
     return {name: conform(name, feeds[name], layout) for name, layout in layouts.items()}
 
 
-def _read_named(path: Path) -> dict[str, Array]:
+def read_named(path: Path) -> dict[str, Array]:
     kind = kind_of(path)
     with _reading(path):
         if kind == "tensor":
