@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, TypeAlias
 
 if TYPE_CHECKING:
+    from opscope.engine.analysis.infer import Analysis
     from opscope.engine.graph.graph import Graph
     from opscope.engine.graph.model import Model
     from opscope.engine.graph.node import Node
@@ -96,6 +97,17 @@ class Group:
     def node_ids(self) -> list[int]:
         """Of every node within it, those of bodies too."""
         return [n.id for g in self.walk() for n in ([g.owner] if g.owner else g.nodes)]
+
+    def analysis_in(self, whole: Analysis) -> Analysis | None:
+        """That of its graph, unless the model's analysis did not look into that."""
+        analysis = self.parent.analysis_in(whole) if self.parent else whole
+        if analysis is None or not self.parent or not self.parent.owner:
+            return analysis
+        # A call analyses a copy of its function's body, in which the ids are the same.
+        state = analysis.states.get(self.parent.owner.id)
+        body = self.graph.nodes.keys(), self.graph.outputs
+        inner = state.inner if state else ()
+        return next((a for a in inner if (a.graph.nodes.keys(), a.graph.outputs) == body), None)
 
     def holder_of(self, node_id: int) -> Group | None:
         """The innermost group that holds the node."""

@@ -10,7 +10,6 @@ import numpy as np
 from PySide6.QtGui import QColor
 
 from opscope.app.canvas.cards import Kind
-from opscope.app.canvas.groups import GroupKind
 from opscope.app.canvas.scene import Diagram, Members
 from opscope.app.canvas.wave import Wave
 from opscope.app.marks import Marks, Selection
@@ -70,17 +69,7 @@ class Findings:
         """Of the graph that the card is in, if the analysis looked into that."""
         sheet = int(self.diagram.card_sheet[card])
         if sheet not in self._inner:
-            analysis: Analysis | None = self.analysis
-            for group in self.diagram.groups[sheet].lineage:
-                if analysis and group.kind is GroupKind.GRAPH and group.parent:
-                    state = (
-                        analysis.states.get(group.parent.owner.id) if group.parent.owner else None
-                    )
-                    body = group.graph.nodes.keys(), group.graph.outputs
-                    inner = state.inner if state else ()
-                    alike = (a for a in inner if (a.graph.nodes.keys(), a.graph.outputs) == body)
-                    analysis = next(alike, None)
-            self._inner[sheet] = analysis
+            self._inner[sheet] = self.diagram.groups[sheet].analysis_in(self.analysis)
         return self._inner[sheet]
 
     def fact(self, card: int, tensor: str) -> Fact | None:

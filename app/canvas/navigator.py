@@ -97,7 +97,10 @@ class Navigator(QObject):
         return np.flatnonzero(looks.flags & state.SELECTED) if looks else np.zeros(0, np.int64)
 
     def fit_selection(self) -> None:
-        if (scene := self._stage.scene) and len(cards := self.selected_cards()):
+        self.fit_cards(self.selected_cards())
+
+    def fit_cards(self, cards: Array) -> None:
+        if (scene := self._stage.scene) and len(cards):
             self._camera.fit(bounds_of(scene.boxes[:, cards]), animate=True)
 
     def fit(self) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 from PySide6.QtCore import QPointF, QRectF
@@ -26,6 +26,7 @@ from opscope.app.placement.network import (
 if TYPE_CHECKING:
     from opscope.engine.graph.node import Node
 
+Offsets: TypeAlias = Mapping[str, tuple[float, float]]  # how far each card was dragged, by key
 _ACROSS, _ALONG = [START_ACROSS, END_ACROSS], [START_ALONG, TRACK, END_ALONG]
 
 
@@ -201,7 +202,7 @@ class Scene:
         )
         return int(near[distance.argmin()]) if len(near) and distance.min() <= reach else None
 
-    def moved(self, offsets: Mapping[str, tuple[float, float]]) -> Scene:
+    def moved(self, offsets: Offsets) -> Scene:
         """With the cards of these keys moved. A frame takes along what is inside it."""
         if not offsets:
             return self

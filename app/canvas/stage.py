@@ -12,7 +12,7 @@ from opscope.app.canvas.arrangement import Arrangement
 from opscope.app.canvas.groups import Group
 from opscope.app.canvas.looks import Findings, Looks
 from opscope.app.canvas.replay import Replay
-from opscope.app.canvas.scene import Scene
+from opscope.app.canvas.scene import Offsets, Scene
 from opscope.app.canvas.wave import Wave
 from opscope.app.document import Document
 from opscope.app.jobs import Job
@@ -41,7 +41,7 @@ class Stage(QObject):
         super().__init__(parent)
         self.document, self.replay = document, Replay(self)
         self.arrangement = Arrangement()
-        self.offsets: dict[str, tuple[float, float]] = {}  # of dragged cards, by key
+        self.dragged: dict[bool, Offsets] = {False: {}, True: {}}  # by whether it is horizontal
         self.placed: Scene | None = None
         self.scene: Scene | None = None
         self._findings: Findings | None = None
@@ -70,6 +70,10 @@ class Stage(QObject):
         return self._looks
 
     @property
+    def offsets(self) -> Offsets:
+        return self.dragged[bool(self.placed and self.placed.horizontal)]
+
+    @property
     def tree(self) -> Group | None:
         return self.scene.diagram.tree if self.scene else None
 
@@ -86,9 +90,9 @@ class Stage(QObject):
         elif self.scene:
             action()
 
-    def move_cards(self, offsets: dict[str, tuple[float, float]], glide: bool = False) -> None:
-        self.offsets, before = offsets, self.scene
+    def move_cards(self, offsets: Offsets, glide: bool = False) -> None:
         if self.placed:
+            self.dragged[self.placed.horizontal], before = offsets, self.scene
             self.scene = self.placed.moved(offsets)
             if glide:
                 self.replaced.emit(before)
@@ -100,8 +104,9 @@ class Stage(QObject):
 
     def _forget(self) -> None:
         self.placed = self.scene = self._findings = self._looks = self._composer = None
-        self.offsets, self._waiting, self._found, self._trace = {}, [], frozenset(), None
-        self.arrangement = Arrangement(horizontal=self.arrangement.horizontal)
+        self._waiting, self._found, self._trace = [], frozenset(), None
+        self.dragged = {False: {}, True: {}}
+        self.arrangement = Arrangement()
         self.replay.show(None)
         self.replaced.emit(None)
 
@@ -151,7 +156,8 @@ class Stage(QObject):
         self._job, self._trace, self._afresh = None, None, False
         self._findings, self._looks = built.findings, None
         if is_new:
-            self.placed, self.scene = built.scene, built.scene.moved(self.offsets)
+            self.placed = built.scene
+            self.scene = built.scene.moved(self.offsets)
             self.replaced.emit(before)
         if built.wave or is_other:
             self.replay.show(built.wave)

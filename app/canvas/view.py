@@ -56,7 +56,6 @@ class GraphView(QWidget):
     operator_dropped = Signal(str, object)  # palette text; (tensor, reader id, slot) or None
     file_dropped = Signal(object, object)  # path; the input's name if dropped on one, else None
     menu_requested = Signal(object)  # a QMenu for the selection, to which features add actions
-    drawn = Signal()  # a frame with a graph in it has been painted
 
     def __init__(self, document: Document) -> None:
         super().__init__()
@@ -104,7 +103,7 @@ class GraphView(QWidget):
         return self.camera.to_widget(point).toPoint()
 
     def port_point(self, node_id: int, slot: int) -> QPoint:
-        """Where an input enters a node's card. Node -1 is the graph, whose slots are its outputs."""
+        """Where an input enters a card. Node -1 is the graph, whose slots are its outputs."""
         scene, looks = self._shown()
         diagram = scene.diagram
         if node_id == OUTPUT_OF_GRAPH:
@@ -147,8 +146,6 @@ class GraphView(QWidget):
                 painter.setPen(colour(theme.colours.muted))
                 hint = "Drag an operator here from the Palette." if scene else "Placing cards…"
                 painter.drawText(self.rect(), Qt.AlignmentFlag.AlignCenter, hint)
-        if scene:
-            self.drawn.emit()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         if event.oldSize().isValid():  # keep the middle of the flow in the middle

@@ -12,7 +12,26 @@ from opscope.app.placement.network import Array
 _CLEARANCE = 56.0
 
 
-def arrange(method: str, sizes: Array, links: Iterable[tuple[int, int]]) -> Array:
+def rearrange(
+    method: str, boxes: Array, cards: list[int], links: Iterable[tuple[int, int]]
+) -> Array:
+    """How far to move each of these cards. They end up beside the others, and clear of them.
+
+    `boxes` holds the left, top, right and bottom of all cards.
+    """
+    index = {card: position for position, card in enumerate(cards)}
+    corners, others = boxes[:, cards].T, np.delete(boxes, cards, axis=1)
+    sizes, centres = corners[:, 2:] - corners[:, :2], (corners[:, 2:] + corners[:, :2]) / 2
+    among = [(index[a], index[b]) for a, b in links if a in index and b in index]
+    points = _arrange(method, sizes, among) + centres.mean(axis=0)
+    (left, top), (_, bottom) = (points - sizes / 2).min(axis=0), (points + sizes / 2).max(axis=0)
+    beside = others[2, (others[1] < bottom) & (others[3] > top)]
+    if len(beside):
+        points[:, 0] += beside.max() + _CLEARANCE - left
+    return (points - centres).round()
+
+
+def _arrange(method: str, sizes: Array, links: Iterable[tuple[int, int]]) -> Array:
     """Centres around the origin for cards of these widths and heights, such that none overlap."""
     graph = nx.Graph()
     graph.add_nodes_from(range(len(sizes)))

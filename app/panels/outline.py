@@ -1,0 +1,214 @@
+"""The Outline panel: the tree of groups and nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, TypeAlias
+
+from PySide6.QtCore import QSignalBlocker, Qt
+from PySide6.QtGui import QColor, QContextMenuEvent, QIcon, QKeyEvent, QShowEvent
+from PySide6.QtWidgets import QHeaderView, QMenu, QTreeWidget, QTreeWidgetItem
+
+from opscope.app.canvas.groups import Group, GroupKind
+from opscope.app.canvas.view import GraphView
+from opscope.app.marks import Selection
+from opscope.app.theme import theme
+from opscope.app.widgets import tooltip
+
+if TYPE_CHECKING:
+    from opscope.engine.graph.node import Node
+
+_Entry: TypeAlias = "Group | Node"
+_PAGE = 300  # more entries than this are split into ranges, so that no click builds them all
+_TITLE, _DETAIL, _SWITCH = range(3)
+
+
+class _Item(QTreeWidgetItem):
+    """A node, a group, or a range of entries. Its children are made when it is first expanded."""
+
+    def __init__(self, entry: _Entry | list[_Entry], title: str, detail: str = "") -> None:
+        super().__init__([title, detail])
+        self.entry = entry
+        self.setToolTip(_TITLE, tooltip(title))
+        self.setForeground(_DETAIL, QColor(theme.colours.muted))
+        self.setTextAlignment(_DETAIL, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        if isinstance(entry, Group | list):
+            self.setChildIndicatorPolicy(QTreeWidgetItem.ChildIndicatorPolicy.ShowIndicator)
+
+
+class Outline(QTreeWidget):
+    """A click selects, a double click enters a group, and Space opens or closes it."""
+
+    def __init__(self, canvas: GraphView) -> None:
+        super().__init__()
+        self._stage, self._navigator, self._document = (
+            canvas.stage,
+            canvas.navigator,
+            canvas.document,
+        )
+        self._tree: Group | None = None
+        self._icons: dict[bool, QIcon] = {}
+        self.setAccessibleName("Outline")
+        self.setColumnCount(3)
+        self.setHeaderHidden(True)
+        self.setIndentation(12)
+        self.setUniformRowHeights(True)
+        self.setExpandsOnDoubleClick(False)
+        self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        self.header().setStretchLastSection(False)
+        self.header().setMinimumSectionSize(20)
+        self.header().setSectionResizeMode(_TITLE, QHeaderView.ResizeMode.Stretch)
+        self.header().resizeSection(_DETAIL, 50)
+        self.header().resizeSection(_SWITCH, 22)
+        self.itemExpanded.connect(self._fill)
+        self.currentItemChanged.connect(self._choose)
+        self.itemClicked.connect(lambda item, column: column == _SWITCH and self._toggle(item))
+        self.itemActivated.connect(lambda item, column: column != _SWITCH and self._enter(item))
+        self._stage.replaced.connect(self._refresh)
+        self._document.selection_changed.connect(self._follow_selection)
+        theme.changed.connect(self._recolour)
+
+    def items_shown(self, parent: QTreeWidgetItem | None = None) -> Iterator[_Item]:
+        """Those that have been made, from the top down."""
+        for item in _children(parent or self.invisibleRootItem()):
+            yield item
+            yield from self.items_shown(item)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._refresh()
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() == Qt.Key.Key_Space:
+            self._toggle(self.currentItem())
+        else:
+            super().keyPressEvent(event)
+
+    def contextMenuEvent(self, event: QContextMenuEvent) -> None:
+        if group := _group_of(item := self.currentItem()):
+            menu = QMenu(self)
+            menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+            menu.addAction("Show only this group", lambda: self._enter(item))
+            if group.kind is not GroupKind.GRAPH:
+                is_closed = self._stage.arrangement.is_closed(group)
+                menu.addAction("Open" if is_closed else "Close", lambda: self._toggle(item))
+            menu.popup(event.globalPos())
+
+    def _recolour(self) -> None:
+        self._icons, self._tree = {}, None
+        self._refresh()
+
+    def _refresh(self) -> None:
+        tree = self._stage.tree
+        if tree is not self._tree and (self.isVisible() or tree is None):
+            expanded = {
+                g.path for i in self.items_shown() if (g := _group_of(i)) and i.isExpanded()
+            }
+            self._tree, scrolled = tree, self.verticalScrollBar().value()
+            with QSignalBlocker(self):
+                self.clear()
+            if tree:
+                self._add(self.invisibleRootItem(), _entries(tree))
+            for item in self.items_shown():
+                if (group := _group_of(item)) and group.path in expanded:
+                    item.setExpanded(True)
+            self.doItemsLayout()
+            self.verticalScrollBar().setValue(scrolled)
+        for item in self.items_shown():
+            self._show_switch(item)
+        self._follow_selection()
+
+    def _show_switch(self, item: _Item) -> None:
+        if (group := _group_of(item)) and group.kind is not GroupKind.GRAPH:
+            closed = self._stage.arrangement.is_closed(group)
+            if closed not in self._icons:
+                name, shade = ("folder", "accent") if closed else ("folder-open-outline", "muted")
+                self._icons[closed] = theme.icon(name, shade)
+            item.setIcon(_SWITCH, self._icons[closed])
+            item.setToolTip(_SWITCH, f"{'Open' if closed else 'Close'} it on the canvas (Space)")
+
+    def _fill(self, item: _Item) -> None:
+        if not item.childCount() and isinstance(item.entry, Group | list):
+            self._add(item, item.entry if isinstance(item.entry, list) else _entries(item.entry))
+
+    def _add(self, parent: QTreeWidgetItem, entries: list[_Entry]) -> None:
+        if len(entries) > _PAGE:
+            step = max(_PAGE, -(-len(entries) // _PAGE))
+            ranges = [
+                (first, entries[first : first + step]) for first in range(0, len(entries), step)
+            ]
+            parent.addChildren(
+                [_Item(r, f"{first + 1:,} to {first + len(r):,}") for first, r in ranges]
+            )
+            return
+        for entry in entries:
+            if isinstance(entry, Group):
+                item = _Item(entry, entry.title, f"{len(entry.node_ids):,}")
+            else:
+                item = _Item(entry, entry.label.rpartition("/")[2] or entry.label)
+                item.setToolTip(_TITLE, tooltip(f"{entry.label}\n{entry.type}"))
+            parent.addChild(item)
+            item.setFirstColumnSpanned(not isinstance(entry, Group))
+            self._show_switch(item)
+
+    def _choose(self, item: _Item | None) -> None:
+        entry = item.entry if item else []
+        if isinstance(entry, Group):
+            ids = (entry.owner.id,) if entry.owner else tuple(entry.node_ids)
+            self._document.select(Selection(ids), reveal=True)
+        elif not isinstance(entry, list):
+            self._document.select(Selection((entry.id,)), reveal=True)
+
+    def _toggle(self, item: QTreeWidgetItem | None) -> None:
+        if group := _group_of(item):
+            self._navigator.set_closed([group], not self._stage.arrangement.is_closed(group))
+
+    def _enter(self, item: QTreeWidgetItem | None) -> None:
+        if group := _group_of(item):
+            self._document.select(Selection())
+            self._navigator.enter(group.path)
+
+    def _follow_selection(self) -> None:
+        nodes = self._document.selection.nodes
+        holder = self._tree.holder_of(nodes[0]) if self._tree and len(nodes) == 1 else None
+        if holder is None or not self.isVisible() or self.hasFocus():
+            return
+        way = set(holder.lineage)
+
+        def leads_there(entry: _Entry | list[_Entry]) -> bool:
+            if isinstance(entry, list):
+                return any(map(leads_there, entry))
+            if isinstance(entry, Group):
+                return entry in way or bool(entry.owner and entry.owner.id == nodes[0])
+            return entry.id == nodes[0]
+
+        item = self.invisibleRootItem()
+        while child := next((c for c in _children(item) if leads_there(c.entry)), None):
+            self._fill(item := child)
+        if parent := item.parent():
+            parent.setExpanded(True)
+        with QSignalBlocker(self):
+            self.setCurrentItem(item)
+
+
+def _children(item: QTreeWidgetItem) -> list[_Item]:
+    return [c for c in map(item.child, range(item.childCount())) if isinstance(c, _Item)]
+
+
+def _group_of(item: QTreeWidgetItem | None) -> Group | None:
+    return item.entry if isinstance(item, _Item) and isinstance(item.entry, Group) else None
+
+
+def _entries(group: Group) -> list[_Entry]:
+    """Its groups and nodes, in the order in which they start to run."""
+    if group.owner:
+        return list(group.children.values())
+    rank = group.graph.topology.rank
+
+    def start(entry: _Entry) -> int:
+        if not isinstance(entry, Group):
+            return rank[entry.id]
+        if entry.owner:
+            return rank[entry.owner.id]
+        return min(map(start, [*entry.nodes[:1], *list(entry.children.values())[:1]]))
+
+    return sorted([*group.children.values(), *group.nodes], key=start)

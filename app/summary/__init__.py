@@ -1,0 +1,1 @@
+"""The size and the cost of a model, or of a part of it."""

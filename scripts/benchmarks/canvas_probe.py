@@ -1,0 +1,90 @@
+"""Usage: canvas_probe.py MODEL [frames]. Opens the real window and prints timings as JSON.
+
+Times are those of `time.time()`, so that the parent can count from before this process began.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import resource
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import QEventLoop, QPointF, QTimer
+
+from opscope.app.canvas.view import GraphView
+from opscope.app.main import show_window
+
+ZOOMS = (2.0, 1.0, 0.5, 0.42, 0.3, 0.2, 0.1, 0.03, 0.01)
+_FRAMES = 21
+
+
+def _finish(found: dict[str, Any]) -> None:
+    print(json.dumps(found), flush=True)
+    os._exit(0)
+
+
+def _rest(view: GraphView) -> None:
+    """Until the workers are idle and nothing glides."""
+    while True:
+        loop = QEventLoop()
+        QTimer.singleShot(400, loop.quit)
+        loop.exec()
+        if view.document.is_idle and not view.camera.glide.is_running:
+            return
+
+
+def _median_frame(view: GraphView, move: Callable[[int], object]) -> float:
+    times = []
+    for frame in range(_FRAMES):
+        start = time.perf_counter()
+        move(frame)
+        view.repaint()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times) * 1000
+
+
+def _time_frames(view: GraphView) -> None:
+    """With the panels hidden, so that the canvas is as large as it gets, unwrapped and wrapped."""
+    camera, found = view.camera, {}
+    for dock in view.window().docks.values():
+        dock.hide()
+    for shape in ("long", "wrapped"):
+        _rest(view)
+        middle = view.stage.scene.rect(len(view.stage.scene.diagram.cards) // 2).center()
+        for zoom in (*ZOOMS, None):
+            for motion, move in (
+                ("pan", lambda _: camera.pan(QPointF(1, -9))),
+                ("zoom", lambda _: camera.zoom_by(1.003)),
+            ):
+                camera.look_at(middle, zoom) if zoom else camera.fit(camera.bounds)
+                found[f"{motion} at {zoom or 'fit'}, {shape}"] = _median_frame(view, move)
+        view.navigator.fit()
+    _finish(found)
+
+
+def main() -> None:
+    paint, with_frames = GraphView.paintEvent, len(sys.argv) > 2
+
+    def watch(view: GraphView, event: Any) -> None:
+        paint(view, event)
+        if view.stage.scene is None or hasattr(view, "was_drawn"):
+            return
+        view.was_drawn = True
+        if with_frames:
+            QTimer.singleShot(0, lambda: _time_frames(view))
+            return
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        _finish({"drawn": time.time(), "cpu": time.process_time(), "kilobytes": peak})
+
+    GraphView.paintEvent = watch
+    show_window(Path(sys.argv[1]))
+
+
+if __name__ == "__main__":
+    main()
