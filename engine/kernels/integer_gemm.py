@@ -1,8 +1,7 @@
-"""Exact products of int16 matrices, summed in int32.
+"""Exact products of uint8 and int8 matrices, summed in int32.
 
-Codes less their zero points fit in int16, so one kernel serves every mix of signs and zero
-points, and nothing saturates. It multiplies two steps of the sum at once, which is one
-instruction on x86 and a widening multiply elsewhere.
+Four steps of the sum are taken at once, which is one instruction on a CPU with VNNI. Zero points
+are taken off afterwards, from the sums of each row and column.
 """
 
 from __future__ import annotations
@@ -18,29 +17,36 @@ from numba.extending import intrinsic
 
 from opscope.engine.kernels.arrays import aligned_empty
 from opscope.engine.kernels.jit import kernel
-from opscope.engine.kernels.simd import NR_MAX, W
+from opscope.engine.kernels.simd import INT32, NR_MAX, W, broadcast, call_llvm, cpu_features
 
+QUAD = 4
 _ROWS, _COLUMNS = 6, NR_MAX * W
-_I32 = ir.IntType(32)
-_SUMS, _WIDE = ir.VectorType(_I32, W), ir.VectorType(_I32, 2 * W)
-_PAIRS = ir.VectorType(ir.IntType(16), 2 * W)
+_SUMS, _WORDS = ir.VectorType(INT32, W), ir.VectorType(ir.IntType(16), 2 * W)
+_HAS_VNNI = ("+avx512vnni" if W == 16 else "+avxvnni") in cpu_features()
 
 
-def pack_columns(matrix: npt.NDArray[np.int16]) -> npt.NDArray[np.int32]:
-    """(K, N) as zero-padded panels of columns, each int32 holding two consecutive rows."""
+def pack_columns(matrix: npt.NDArray[np.int8]) -> npt.NDArray[np.int32]:
+    """(K, N) as zero-padded panels of columns, each int32 holding four consecutive rows."""
     depth, width = matrix.shape
-    padded = np.pad(matrix, ((0, depth % 2), (0, -width % _COLUMNS)))
-    pairs, panels = len(padded) // 2, padded.shape[1] // _COLUMNS
-    packed = aligned_empty((panels, pairs, _COLUMNS, 2), np.int16)
-    for half in range(2):
-        packed[..., half] = padded[half::2].reshape(pairs, panels, _COLUMNS).swapaxes(0, 1)
-    return packed.view(np.int32).reshape(panels, pairs, _COLUMNS)
+    padded = np.pad(matrix, ((0, -depth % QUAD), (0, -width % _COLUMNS)))
+    quads, panels = len(padded) // QUAD, padded.shape[1] // _COLUMNS
+    packed = aligned_empty((panels, quads, _COLUMNS, QUAD), np.int8)
+    for step in range(QUAD):
+        packed[..., step] = padded[step::QUAD].reshape(quads, panels, _COLUMNS).swapaxes(0, 1)
+    return packed.view(np.int32).reshape(panels, quads, _COLUMNS)
 
 
-def _dot_pairs(b: ir.IRBuilder, x: ir.Value, y: ir.Value) -> ir.Value:
-    products = b.mul(*(b.sext(b.bitcast(v, _PAIRS), _WIDE) for v in (x, y)))
-    halves = (ir.Constant(_SUMS, list(range(first, 2 * W, 2))) for first in (0, 1))
-    return b.add(*(b.shuffle_vector(products, products, lanes) for lanes in halves))
+def _add_quads(b: ir.IRBuilder, total: ir.Value, unsigned: ir.Value, signed: ir.Value) -> ir.Value:
+    if _HAS_VNNI:
+        return call_llvm(b, f"llvm.x86.avx512.vpdpbusd.{32 * W}", _SUMS, total, unsigned, signed)
+    # The even bytes and then the odd ones, as pairs of int16, which cannot saturate.
+    x, y, eight = b.bitcast(unsigned, _WORDS), b.bitcast(signed, _WORDS), _WORDS([8] * 2 * W)
+    for left, right in ((b.shl(x, eight), b.shl(y, eight)), (x, y)):
+        factors = b.lshr(left, eight), b.ashr(right, eight)
+        products = b.mul(*(b.sext(v, ir.VectorType(INT32, 2 * W)) for v in factors))
+        halves = (_SUMS(list(range(first, 2 * W, 2))) for first in (0, 1))
+        total = b.add(total, b.add(*(b.shuffle_vector(products, products, h) for h in halves)))
+    return total
 
 
 @intrinsic
@@ -49,22 +55,21 @@ def _tile(_: Any, a: Any, first_row: Any, panel: Any, tile: Any) -> Any:
 
     def codegen(ctx: Any, b: ir.IRBuilder, sig: Any, v: Any) -> None:
         left, right, out = (ctx.make_array(sig.args[i])(ctx, b, v[i]) for i in (0, 2, 3))
-        count, pairs = cgutils.unpack_tuple(b, left.shape)
+        count, quads = cgutils.unpack_tuple(b, left.shape)
         index = count.type
         last = b.sub(count, index(1))
         rows = [b.add(v[1], index(i)) for i in range(_ROWS)]
         rows = [b.select(b.icmp_signed("<", row, last), row, last) for row in rows]
-        starts = [b.gep(left.data, [b.mul(row, pairs)]) for row in rows]
+        starts = [b.gep(left.data, [b.mul(row, quads)]) for row in rows]
         sums = [cgutils.alloca_once_value(b, _SUMS(None)) for _ in range(_ROWS * NR_MAX)]
         columns, target = (b.bitcast(x.data, _SUMS.as_pointer()) for x in (right, out))
-        with cgutils.for_range(b, pairs) as loop:
+        with cgutils.for_range(b, quads) as loop:
             step = b.gep(columns, [b.mul(loop.index, index(NR_MAX))])
             weights = [b.load(b.gep(step, [index(j)]), align=4) for j in range(NR_MAX)]
             for i, start in enumerate(starts):
-                pair = b.insert_element(_SUMS(None), b.load(b.gep(start, [loop.index])), _I32(0))
-                spread = b.shuffle_vector(pair, pair, _SUMS(None))
+                spread = broadcast(b, b.load(b.gep(start, [loop.index]), align=1))
                 for total, weight in zip(sums[i * NR_MAX :], weights, strict=False):
-                    b.store(b.add(b.load(total), _dot_pairs(b, spread, weight)), total)
+                    b.store(_add_quads(b, b.load(total), spread, weight), total)
         for i, total in enumerate(sums):
             b.store(b.load(total), b.gep(target, [index(i)]), align=4)
 
@@ -72,21 +77,36 @@ def _tile(_: Any, a: Any, first_row: Any, panel: Any, tile: Any) -> Any:
 
 
 @kernel
-def multiply(part: int, parts: int, a: Any, panels: Any, out: Any) -> None:
-    """out = a @ panels. `a` is int16 of an even width, viewed as int32."""
-    tile = np.empty((_ROWS, _COLUMNS), np.int32)
+def multiply(
+    part: int, parts: int, a: Any, a_zeros: Any, panels: Any, columns: Any, out: Any
+) -> None:
+    """out = (a - a_zeros) @ (b - b_zeros), with a zero point for each row of a and column of b.
+
+    `a` is uint8, padded with 0 to whole quads. `columns` has two rows: b's zero points, and the
+    sums of b - b_zeros.
+    """
     rows, width = out.shape
+    tile, row_sums = np.empty((_ROWS, _COLUMNS), np.int32), np.empty(rows, np.int32)
+    for row in range(rows):
+        codes, total = a[row], np.int32(0)
+        for k in range(len(codes)):
+            total = np.int32(total + codes[k])
+        row_sums[row] = total
+    quads = a.view(np.int32)
     for p in range(part, len(panels), parts):
-        first = p * _COLUMNS
+        first, count = p * _COLUMNS, min(_COLUMNS, width - p * _COLUMNS)
+        b_zeros, b_sums = columns[0, first:], columns[1, first:]
         for row in range(0, rows, _ROWS):
-            _tile(a, row, panels[p], tile)
+            _tile(quads, row, panels[p], tile)
             for i in range(min(_ROWS, rows - row)):
-                target = out[row + i, first : min(first + _COLUMNS, width)]
-                for j in range(len(target)):
-                    target[j] = tile[i, j]
+                target, a_sum, a_zero = out[row + i, first:], row_sums[row + i], a_zeros[row + i]
+                for j in range(count):
+                    target[j] = tile[i, j] - a_sum * b_zeros[j] - a_zero * b_sums[j]
 
 
 @kernel(parallel=True)
-def multiply_parallel(parts: int, a: Any, panels: Any, out: Any) -> None:
+def multiply_parallel(
+    parts: int, a: Any, a_zeros: Any, panels: Any, columns: Any, out: Any
+) -> None:
     for part in prange(parts):
-        multiply(np.intp(part), parts, a, panels, out)
+        multiply(np.intp(part), parts, a, a_zeros, panels, columns, out)

@@ -13,12 +13,17 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 
-def _target() -> tuple[int, int]:
-    """Return (float32 lanes, vectors per tile row) for the CPU that numba compiles for."""
+def cpu_features() -> set[str]:
+    """Those of the CPU that numba compiles for, as LLVM spells them: "+avx2"."""
     features = numba.config.CPU_FEATURES
     if features is None:
         features = binding.get_host_cpu_features().flatten()
-    flags = set(features.split(","))
+    return set(features.split(","))
+
+
+def _target() -> tuple[int, int]:
+    """Return (float32 lanes, vectors per tile row)."""
+    flags = cpu_features()
     if "+avx512f" in flags:
         return 16, 4  # 32 registers: 6 x 4 accumulators
     if "+avx" in flags:

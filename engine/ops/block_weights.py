@@ -26,7 +26,7 @@ FAMILY = "quantisation"
 _SLICE_ELEMENTS = 1 << 17  # this many weights at a time, as float32, stay in the cache
 _FLOAT4 = np.array([0, 1 / 16, 8, 12, 4, 6, 2, 3], FLOAT32) / 12
 # What the sixteen codes of the two bitsandbytes formats stand for, as fractions of the largest.
-LEVELS = {
+LEVELS: dict[str, Array] = {
     "fp4": np.concatenate((_FLOAT4, -_FLOAT4)),
     "nf4": np.array(
         [

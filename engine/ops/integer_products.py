@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,12 +15,13 @@ from opscope.engine.graph.dims import differ, format_shape, product
 from opscope.engine.graph.fact import Fact, Undecidable
 from opscope.engine.graph.layout import type_name
 from opscope.engine.graph.stored import Array
-from opscope.engine.kernels.integer_gemm import multiply, multiply_parallel, pack_columns
+from opscope.engine.kernels.arrays import readable
+from opscope.engine.kernels.integer_gemm import QUAD, multiply, multiply_parallel, pack_columns
 from opscope.engine.kernels.threads import launch
 from opscope.engine.ops.base import Op
 from opscope.engine.ops.context import Context
 from opscope.engine.ops.evaluate import run_plain
-from opscope.engine.ops.matmul import MatMul
+from opscope.engine.ops.matmul import product_shape
 from opscope.engine.ops.operand_checks import expect_shape, filled
 from opscope.engine.ops.quantize import Coding
 
@@ -26,6 +29,7 @@ FAMILY = "quantisation"
 
 _FLOAT32_EXACT = 2**24  # every integer up to here is a float32
 _LARGEST_CODE = 255
+_SIGN = 128  # flipping this bit moves codes between the signed and the unsigned range
 
 
 def _as_real(operand: Any) -> Fact:
@@ -51,12 +55,18 @@ def _check_codes(codes: Any, zero_point: Any, slot: int, channels: int) -> None:
             expect_shape(zero_point, slot + 2, "the zero points", [codes.shape[channels]], sources)
 
 
+def _along(zero_point: Array, channels: int, rank: int) -> Array:
+    """In a shape that broadcasts to the codes'."""
+    if zero_point.size == 1:
+        return zero_point.reshape(())
+    if zero_point.ndim == 1:
+        return zero_point.reshape(-1, *[1] * (rank - 1 - channels % rank))
+    return zero_point
+
+
 def _centre(codes: Array, zero_point: Array | None, channels: int, out: Array) -> Array:
-    if zero_point is None or zero_point.size == 1:
-        zero_point = np.int16(0 if zero_point is None else zero_point.item())
-    elif zero_point.ndim == 1:
-        zero_point = zero_point.reshape(-1, *[1] * (codes.ndim - 1 - channels % codes.ndim))
-    return np.subtract(codes, zero_point, out=out, dtype=out.dtype)
+    zero = 0 if zero_point is None else _along(zero_point, channels, codes.ndim)
+    return np.subtract(codes, zero, out=out, dtype=out.dtype)
 
 
 def _key(zero_point: Array | None) -> Any:
@@ -75,40 +85,65 @@ class IntegerMatMul(Op):
     def infer(self, a: Any, b: Any, a_zero: Any = None, b_zero: Any = None) -> Fact:
         _check_codes(a, a_zero, 0, -2)
         _check_codes(b, b_zero, 1, -1)
-        return Fact.of(np.int32, MatMul().infer(_as_real(a), _as_real(b)).shape)
+        return Fact.of(np.int32, product_shape(a.shape, b.shape))
 
     def run(
         self, ctx: Context, a: Array, b: Array, a_zero: Any = None, b_zero: Any = None
     ) -> Array:
         shape: Any = self.infer(a, b, a_zero, b_zero).shape
-        sums, depth = ctx.empty(shape, np.int32), a.shape[-1]
-        if not (sums.size and depth):
-            sums.fill(0)
+        sums = ctx.empty(shape, np.int32)
+        if np.int16 in (a.dtype, b.dtype) or not (sums.size and a.size):
+            left = _centre(a, a_zero, -2, np.empty(a.shape))
+            sums[...] = (left @ _centre(b, b_zero, -1, np.empty(b.shape))).astype(np.int64)
             return sums
-        left = ctx.empty((*a.shape[:-1], depth + depth % 2), np.int16)
-        left[..., depth:] = 0
-        _centre(a, a_zero, -2, left[..., :depth])
-        pairs = np.atleast_2d(left.view(np.int32))
-        panels = ctx.derived(b, ("integer panels", _key(b_zero)), lambda: _panels(b, b_zero))
-        width = b.shape[-1] if b.ndim > 1 else 1
-        if b.ndim <= 2:
-            pairs = pairs.reshape(-1, pairs.shape[-1])
-        stack = np.broadcast_shapes(pairs.shape[:-2], b.shape[:-2])
-        lefts, rights = (
-            np.broadcast_to(np.arange(product(sizes)).reshape(sizes), stack).flat
-            for sizes in (pairs.shape[:-2], b.shape[:-2])
-        )
-        pairs = pairs.reshape(-1, *pairs.shape[-2:])
-        for i, j, out in zip(lefts, rights, sums.reshape(-1, pairs.shape[1], width), strict=True):
-            launch(multiply, multiply_parallel, out.size * depth, pairs[i], panels[j], out)
-        ctx.kernel = "integer GEMM"
+        rows, zeros = _unsigned_rows(ctx, np.atleast_2d(a), a_zero)
+        packed = ctx.derived(b, ("integer panels", _key(b_zero)), lambda: _signed_panels(b, b_zero))
+        # If one matrix serves every row, the whole stack is one tall product.
+        stack = a.shape[:-2] if b.ndim > 2 else ()
+        partners = _partners(stack, b.shape[:-2])
+        rows = readable(rows).reshape(math.prod(stack), -1, rows.shape[-1])
+        zeros = zeros.reshape(rows.shape[:2])
+        for (i, j), out in zip(
+            partners, sums.reshape(len(partners), rows.shape[1], -1), strict=True
+        ):
+            work = out.size * rows.shape[2] // QUAD
+            launch(multiply, multiply_parallel, work, rows[i], zeros[i], *packed[j], out)
+        ctx.kernel = "integer product"
         return sums
 
 
-def _panels(b: Array, zero_point: Array | None) -> list[Array]:
-    centred = _centre(b, zero_point, -1, np.empty(b.shape, np.int16))
-    rows, columns = b.shape[-2:] if b.ndim > 1 else (len(b), 1)
-    return [pack_columns(matrix) for matrix in centred.reshape(-1, rows, columns)]
+@lru_cache(maxsize=64)
+def _partners(*stacks: tuple[int, ...]) -> list[tuple[Any, ...]]:
+    """For each product, which matrix of each stack broadcasting gives it."""
+    return list(np.broadcast(*(np.arange(math.prod(sizes)).reshape(sizes) for sizes in stacks)))
+
+
+def _unsigned_rows(ctx: Context, a: Array, zero_point: Array | None) -> tuple[Array, Array]:
+    """The codes as the kernel takes them, and each row's zero point."""
+    zeros = np.zeros((*a.shape[:-1], 1), np.int32)
+    if zero_point is not None:
+        zeros[...] = _along(zero_point, -2, a.ndim)
+    if a.dtype == np.int8:
+        a = np.bitwise_xor(a.view(np.uint8), _SIGN, out=ctx.empty(a.shape, np.uint8))
+        zeros += _SIGN
+    if missing := -a.shape[-1] % QUAD:
+        a = np.concatenate((a, np.zeros((*a.shape[:-1], missing), np.uint8)), axis=-1)
+    return a, zeros
+
+
+def _signed_panels(b: Array, zero_point: Array | None) -> list[tuple[Array, Array]]:
+    """Each matrix packed, with its columns' zero points and sums."""
+    b = b[:, None] if b.ndim == 1 else b
+    columns = np.zeros((*b.shape[:-2], 2, b.shape[-1]), np.int32)
+    zeros, sums = columns[..., :1, :], columns[..., 1:, :]
+    if zero_point is not None:
+        zeros[...] = _along(zero_point, -1, b.ndim)
+    if b.dtype == np.uint8:
+        b = (b ^ _SIGN).view(np.int8)
+        zeros -= _SIGN
+    sums[...] = b.sum(-2, np.int32, keepdims=True) - b.shape[-2] * zeros
+    matrices = map(pack_columns, b.reshape(-1, *b.shape[-2:]))
+    return list(zip(matrices, columns.reshape(-1, 2, b.shape[-1]), strict=True))
 
 
 @dataclass(frozen=True)

@@ -192,7 +192,7 @@ class OnRealValues(Composite):
         return (FLOAT32 if self.result is None else facts[self.codings[0].codes].dtype,)
 
     def expand(self, apply: Apply, *operands: Any) -> Any:
-        at = dict(enumerate(operands)).get
+        at: Any = dict(enumerate(operands)).get
 
         def real(argument: Coding | int) -> Any:
             if isinstance(argument, int):

@@ -72,9 +72,8 @@ class RotaryEmbedding(Op):
             cos, sin = cos[positions], sin[positions]
         pairs = (self.rotated or heads.shape[3]) // 2
         cos, sin = cos[:, None, :, :pairs], sin[:, None, :, :pairs]
-        real, imaginary = np.s_[..., :pairs], np.s_[..., pairs : 2 * pairs]
-        if self.interleaved:
-            real, imaginary = np.s_[..., : 2 * pairs : 2], np.s_[..., 1 : 2 * pairs : 2]
+        gap, step = (1, 2) if self.interleaved else (pairs, 1)
+        real, imaginary = (np.s_[..., at : at + step * pairs : step] for at in (0, gap))
         y = heads.copy(order="K")
         y[real] = heads[real] * cos - heads[imaginary] * sin
         y[imaginary] = heads[real] * sin + heads[imaginary] * cos

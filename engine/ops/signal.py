@@ -123,10 +123,13 @@ class STFT(Op):
         length: Array | None = None,
     ) -> Array:
         hop, size = self._geometry(x, step, window, length)
-        signal = _as_numbers(np.atleast_3d(x))
+        # In float32, the faint bins of a steady signal cancel to exactly 0, and vocoders that take
+        # a phase as atan(imaginary / real) then give NaN.
+        signal = _as_numbers(np.atleast_3d(x).astype(np.float64))
         frames = sliding_window_view(signal, size, axis=1)[:, ::hop]
         frames = frames if window is None else frames * window
-        return _as_parts(np.fft.rfft(frames) if self.onesided else np.fft.fft(frames))
+        spectra = np.fft.rfft(frames) if self.onesided else np.fft.fft(frames)
+        return _as_parts(spectra).astype(x.dtype)
 
 
 @dataclass(frozen=True)
@@ -171,8 +174,8 @@ class MelWeights(Op):
     ) -> Array:
         shape: Any = self.infer(count, length).shape
         bins, filters = shape
-        edges = np.log1p(np.array([low.item(), high.item()]) / 700)
-        hertz = 700 * np.expm1(np.linspace(*edges, filters + 2, endpoint=False))
+        lowest, highest = (np.log1p(edge.item() / 700) for edge in (low, high))
+        hertz = 700 * np.expm1(np.linspace(lowest, highest, filters + 2, endpoint=False))
         corners = (length.item() + 1) * hertz // _size(rate, 2, "the sample rate")
         if not 0 <= corners[0] <= corners[-1] <= bins:
             raise GraphError(
