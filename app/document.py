@@ -41,6 +41,7 @@ class Document(QObject):
     debugger work on: the same, or a read-only graph derived from it, such as a compiler stage.
     """
 
+    leaving = Signal()  # the model is about to be replaced or closed
     opened = Signal()  # another model, or none; `changed` follows
     changed = Signal(object)  # `snapshot` is new; the trace of the edit, or None
     shown_changed = Signal(object)  # `shown` is new; the trace, or None
@@ -84,10 +85,10 @@ class Document(QObject):
         self.load(read, f"Opening {path.name}")
 
     def load(self, create: Callable[[], Session], title: str) -> None:
-        self.model_worker.submit(lambda _: create(), self._adopt, title=title, key="open")
+        self.model_worker.submit(lambda _: create(), self.adopt, title=title, key="open")
 
     def close(self) -> None:
-        self._adopt(None)
+        self.adopt(None)
 
     def apply(self, edit: Edit, then: Callable[[], object] | None = None) -> None:
         """A refusal becomes a message. `then` is called once the edit is in `snapshot`."""
@@ -160,7 +161,8 @@ class Document(QObject):
         for worker in self.workers:
             worker.stop(wait_seconds)
 
-    def _adopt(self, session: Session | None) -> None:
+    def adopt(self, session: Session | None) -> None:
+        self.leaving.emit()
         self.session, self.selection, self.marks = session, Selection(), Marks()
         self.snapshot = self.shown = session.snapshot if session else None
         self.message.emit(None)

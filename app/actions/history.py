@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from opscope.app.actions.base import Command
+from opscope.app.editing.history_panel import HistoryPanel
+from opscope.app.editing.saving import STATUS_MS, choose_file, proposed_path
 
 if TYPE_CHECKING:
     from opscope.app.window import Window
@@ -19,7 +22,22 @@ def install(window: Window) -> None:
             return False
         return 0 <= snapshot.position + step <= len(snapshot.edits)
 
+    def write_script(path: Path) -> None:
+        def written() -> None:
+            window.statusBar().showMessage(f"Saved {path}", STATUS_MS)
+
+        document.change(lambda session: session.export_script(path), written, "Writing the script")
+
+    def export_script() -> None:
+        proposal = proposed_path(document.snapshot and document.snapshot.path, "_edits.py")
+        choose_file(window, "Export the edits as a script", proposal, "Python", write_script)
+
+    window.add_panel("History", HistoryPanel(document, export_script))
     window.commands.add(
+        Command(
+            "file.export_script", "Export the edits as a Python script…", export_script, "File", 21,
+            enabled=lambda: bool(document.snapshot and document.snapshot.position),
+        ),
         Command(
             "edit.undo", "Undo", document.undo, "Edit", 0, "Ctrl+Z", "undo", 10,
             enabled=lambda: can_move(-1),

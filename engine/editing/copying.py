@@ -52,7 +52,7 @@ def copy_nodes(model: Model, labels: Iterable[str]) -> Clipping:
 
 @dataclass(frozen=True)
 class Paste(Edit):
-    """An input from outside the clipping is connected to the tensor of that name, if there is one."""
+    """An input from outside the clipping reads the tensor of that name, if there is one."""
 
     clipping: Clipping
     graph: str = ""
@@ -79,9 +79,11 @@ class Paste(Edit):
         model = replace(model, functions={**model.functions, **added}) if added else model
         part, scope = _for_model(part, model), scope_named(model, self.graph)
         shared = {name for name, t in part.constants.items() if _has_constant(scope, name, t)}
+        # A writer knows only the origins that its own reader made.
+        values = {n: Tensor.of(t.array) for n, t in part.constants.items() if n not in shared}
         bodies = (part, *(function.body for function in added.values()))
         keys = [node.op for body in bodies for _, node in body.walk()]
-        return importing(_add(scope, rewiring.without_sources(part, shared)), *keys)
+        return importing(_add(scope, part.with_fields(constants=values)), *keys)
 
 
 @dataclass(frozen=True)
@@ -128,7 +130,7 @@ def _fresh(graph: Graph, labels: set[str], tensors: set[str] | None) -> Graph:
 
 def _has_constant(scope: Scope, name: str, tensor: Tensor) -> bool:
     home = scope.defining(name)
-    held = home and constant_in(home, name)
+    held = constant_in(home, name) if home else None
     if held is None or held is tensor:
         return held is tensor
     if held.missing or held.layout != tensor.layout:

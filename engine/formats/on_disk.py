@@ -30,6 +30,10 @@ class OnDisk:
         known = self._files.setdefault(os.path.realpath(path), {})
         known.update({file.absolute(): stamp_of(file) for file in (path, *known, *others)})
 
+    def files(self, path: Path) -> list[Path]:
+        """The model's own file, and those of its weights."""
+        return list(self._files.get(os.path.realpath(path), ()))
+
     def check(self, path: Path) -> None:
         for file, stamp in self._files.get(os.path.realpath(path), {}).items():
             if stamp_of(file) not in (stamp, None):

@@ -87,7 +87,7 @@ class ValueWriter:
     def tensor(self, proto: onnx.TensorProto | onnx.SparseTensorProto, tensor: Tensor) -> None:
         """`proto` is empty, or a copy of what the tensor replaces, whose description is kept."""
         if isinstance(stored := self.stored(tensor), type(proto)):
-            proto.CopyFrom(stored)  # type: ignore[arg-type]
+            proto.CopyFrom(stored)
         elif isinstance(proto, onnx.TensorProto):
             self._dense(proto, tensor.array)
         else:

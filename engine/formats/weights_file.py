@@ -57,7 +57,7 @@ class WeightsFile:
         self._contents: memoryview | None = None
         allowed = _outside_allowed.get() or os.environ.get("OPSCOPE_ALLOW_OUTSIDE_WEIGHTS") == "1"
         # In a Hugging Face cache, the model and its weights are links into one other folder.
-        folders = (os.path.realpath(model_path.absolute().parent), real_folder)
+        folders = (Path(os.path.realpath(model_path.absolute().parent)), real_folder)
         if not allowed and not any(map(Path(os.path.realpath(self.path)).is_relative_to, folders)):
             self.problem = (
                 f"the weights file '{location}' {OUTSIDE}; "
