@@ -196,6 +196,14 @@ class Program:
         """Put each result where the plan has it, unless the operation has written it there."""
         if any(node.outputs[len(results) :]):
             raise GraphError(f"{node.type} gives only {len(results)} outputs")
+        if len(results) > 1 and (offered := self._memory.get(node.outputs[0])) is not None:
+            # A later result of the same size may have taken the memory meant for the first.
+            results = results[:1] + tuple(
+                _copied(x)
+                if isinstance(x, np.ndarray | Stored) and np.may_share_memory(_buffer(x), offered)
+                else x
+                for x in results[1:]
+            )
         for name, value in zip(node.outputs, results, strict=False):
             if (memory := self._memory.get(name)) is None:
                 if name:
@@ -216,7 +224,11 @@ class Program:
         buffer = _buffer(value)
         if not isinstance(buffer, np.ndarray) or not np.may_share_memory(buffer, self.pool):
             return value
-        return Stored(buffer.copy(), value.layout) if isinstance(value, Stored) else buffer.copy()
+        return _copied(value)
+
+
+def _copied(value: Array | Stored) -> Array | Stored:
+    return Stored(value.buffer.copy(), value.layout) if isinstance(value, Stored) else value.copy()
 
 
 def _buffer(value: Any) -> Any:
