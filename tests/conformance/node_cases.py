@@ -18,7 +18,7 @@ from onnx.backend.test.runner import Runner
 
 from opscope.engine import backend
 from opscope.engine.graph.dims import Unknown, substitute
-from tests.support.models import session_of
+from tests.support.models import session_of, workspace_of
 
 
 @cache
@@ -39,12 +39,30 @@ def _values(items):
 def check_results(case, fallback):
     prepared = backend.prepare(case.model, fallback=fallback)
     for inputs, expected in case.data_sets:
-        outputs = prepared.run(_values(inputs))
-        for got, want in zip(outputs, _values(expected), strict=True):
-            # Tensor by tensor: the runner lets a sequence end early, and trips on a scalar in one.
-            assert isinstance(got, list) == isinstance(want, list)
-            tensors = (_values(want), got) if isinstance(want, list) else ([want], [got])
-            Runner.assert_similar_outputs(*tensors, case.rtol, case.atol)
+        _compare(case, prepared.run(_values(inputs)), expected)
+
+
+def check_compiled(case):
+    """With constant operands the outputs' sizes are known, so their memory is planned."""
+    inputs, expected = case.data_sets[0]
+    model = onnx.ModelProto()
+    model.CopyFrom(case.model)
+    feeds = dict(zip((info.name for info in model.graph.input), _values(inputs), strict=True))
+    for info in model.graph.input[1:]:
+        if info.type.HasField("tensor_type"):
+            value = np.asarray(feeds.pop(info.name))
+            model.graph.initializer.append(numpy_helper.from_array(value, info.name))
+            model.graph.input.remove(info)
+    outputs = workspace_of(model).run(feeds, optimize=True, fallback=False)
+    _compare(case, outputs.values(), expected)
+
+
+def _compare(case, outputs, expected):
+    """Tensor by tensor: the runner lets a sequence end early, and trips on a scalar in one."""
+    for got, want in zip(outputs, _values(expected), strict=True):
+        assert isinstance(got, list) == isinstance(want, list)
+        tensors = (_values(want), got) if isinstance(want, list) else ([want], [got])
+        Runner.assert_similar_outputs(*tensors, case.rtol, case.atol)
 
 
 def check_layouts(case):
@@ -133,6 +151,7 @@ def main(arguments):
         try:
             check_results(case, fallback=False)
             check_layouts(case)
+            check_compiled(case)
         except Exception as error:
             failed += 1
             print(f"{case.name}: {type(error).__name__}: {' '.join(str(error).split())[:230]}")

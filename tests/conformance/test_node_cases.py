@@ -11,7 +11,7 @@ from onnx.reference.op_run import OpRun
 
 from opscope import engine
 from opscope.engine import backend
-from tests.conformance.node_cases import check_layouts, check_results, node_cases
+from tests.conformance.node_cases import check_compiled, check_layouts, check_results, node_cases
 
 _UNSEEDED = "it expects the numbers that numpy's global generator happened to draw"
 # Every other case must pass without the fallback, and so passes with it.
@@ -47,6 +47,7 @@ def test_node_case(name):
             check_results(case, fallback=False)
         pytest.xfail(FAILURES[name])
     check_results(case, fallback=False)
+    check_compiled(case)
 
 
 @pytest.mark.parametrize(
