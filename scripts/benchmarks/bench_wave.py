@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import onnx
-from onnx import helper
-
 from benchmarks.deep_graph import write_deep_graph
 from benchmarks.timing import Figure, race
+from onnx import helper
+
 from opscope.engine import Workspace
 
 _CHAIN = 100_000

@@ -1,0 +1,1 @@
+"""Two runs, tensor by tensor, and two graphs, node by node."""

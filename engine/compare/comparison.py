@@ -1,0 +1,150 @@
+"""Compares a run with a reference, tensor by tensor."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from opscope.engine.compare.metrics import Errors, line_up, logical, measure
+from opscope.engine.compare.own_error import recompute
+from opscope.engine.compare.references import Reference
+from opscope.engine.compare.sides import Run, as_operand, real_values
+from opscope.engine.compare.tensor_matching import Twin, comparable
+from opscope.engine.compare.tolerance import EXACT, Tolerance, coarsest, precision_of
+from opscope.engine.errors import NotFoundError, RunError
+from opscope.engine.graph.node import Node
+
+
+@dataclass(frozen=True)
+class Difference:
+    """`accumulated` is the error as it stands; `own` is what remains with the reference's inputs.
+
+    `own` is None where that cannot be computed.
+    """
+
+    tensor: str
+    twin: Twin
+    node: Node
+    depth: int
+    precision: str
+    accumulated: Errors
+    own: Errors | None
+
+    def is_over(self, tolerance: Tolerance) -> bool:
+        return tolerance.exceeded(self.accumulated, self.precision)
+
+    def finding(self, tolerance: Tolerance) -> str:
+        """A culprit is over tolerance by its own error, and a victim by what it was given."""
+        if not self.is_over(tolerance):
+            return ""
+        if self.own is None:
+            return "differs"
+        return "culprit" if tolerance.exceeded(self.own, self.precision) else "victim"
+
+
+class Comparison:
+    """It stays with the thread that owns the run's store. Its lists may be read by any.
+
+    If either side fails at a node, `stopped` says so, and what came before is kept.
+    """
+
+    def __init__(
+        self, run: Run, reference: Reference, by_hand: Mapping[str, str] | None = None
+    ) -> None:
+        self.run, self.reference = run, reference
+        self.differences: list[Difference] = []
+        self.stopped = ""
+        ours, twins = comparable(run.skeleton), dict(reference.twins)
+        for name, other in (by_hand or {}).items():
+            if name not in ours:
+                raise NotFoundError(f"the model computes no tensor '{name}'")
+            if other not in reference.names:
+                raise NotFoundError(f"{reference.title} has no tensor '{other}'")
+            twins[name] = Twin(other, "hand")
+        self.twins = {name: twins[name] for name in ours if name in twins}
+        used = {twin.name for twin in twins.values()}
+        self.unmatched = [name for name in ours if name not in twins]
+        self.unmatched_in_reference = [name for name in reference.names if name not in used]
+        self._tainted: set[str] = set()
+
+    def measure(self, report: Callable[[float], None] = lambda _: None) -> None:
+        """`report` gets the share that is done, and may raise to cancel."""
+        nodes, tainted, done = self.run.skeleton.nodes, self._tainted, 0
+        self.run.on_step = lambda: report(done / len(nodes))
+        if isinstance(self.reference.side, Run):
+            self.reference.side.on_step = self.run.on_step
+        depths: dict[str, int] = {}
+        try:
+            for done, node in enumerate(nodes):  # noqa: B007 (`on_step` reads it)
+                depth = 1 + max((depths.get(name, 0) for name in node.reads), default=0)
+                depths.update(dict.fromkeys(node.outputs, depth))
+                inherits = not tainted.isdisjoint(node.reads)
+                for name in node.outputs:
+                    if name in self.twins:
+                        self.differences.append(self._difference(name, node, depth, inherits))
+                        if not self.differences[-1].accumulated.is_zero:
+                            tainted.add(name)
+                    elif inherits:
+                        tainted.add(name)
+        except RunError as error:
+            self.stopped = str(error)
+        finally:
+            self.run.on_step = lambda: None
+            if isinstance(self.reference.side, Run):
+                self.reference.side.on_step = self.run.on_step
+
+    def first_difference(self, tolerance: Tolerance) -> Difference | None:
+        return next((found for found in self.differences if found.is_over(tolerance)), None)
+
+    def verdict(self, tolerance: Tolerance) -> str:
+        over = [found for found in self.differences if found.is_over(tolerance)]
+        subject = f"{len(self.differences):,} tensors compared with {self.reference.title}"
+        if not over:
+            return f"No difference in {subject}."
+        return f"{len(over):,} of {subject} differ. The first is '{over[0].tensor}'."
+
+    def values(self, name: str) -> tuple[Any, Any]:
+        """The real values of a matched tensor and of its twin, with their axes in one order."""
+        ours = real_values(self.run.skeleton, self.run, name, self.run.stored(name))
+        return ours, self.twin_of(name, ours)
+
+    def twin_of(self, name: str, ours: Any) -> Any:
+        try:
+            return line_up(ours, self.reference.real(self.twins[name].name))
+        except RunError as error:
+            raise RunError(error.node, f"in {self.reference.title}, {error.cause}") from error
+
+    def _difference(self, name: str, node: Node, depth: int, inherits: bool) -> Difference:
+        ours, theirs = self.values(name)
+        accumulated = own = measure(ours, theirs)
+        precision = coarsest(precision_of(getattr(x, "dtype", None)) for x in (ours, theirs))
+        if precision != EXACT:
+            upstream = (
+                self.run.skeleton.precision[name],
+                self.reference.precision(self.twins[name].name),
+            )
+            precision = coarsest([precision, *upstream])
+        if inherits and not accumulated.is_zero:
+            own = self._own_errors(name, theirs)  # type: ignore[assignment]
+        return Difference(name, self.twins[name], node, depth, precision, accumulated, own)
+
+    def _own_errors(self, name: str, theirs: Any) -> Errors | None:
+        def reference(read: str) -> Any:
+            ours, twin = self.values(read)
+            if getattr(ours, "shape", None) != getattr(twin, "shape", None):
+                raise RunError(read, "the two sides differ in size")
+            stored = self.run.stored(read)
+            same_form = getattr(twin, "dtype", None) == getattr(stored, "dtype", None)
+            return twin if same_form else as_operand(self.run, read, logical(twin))
+
+        try:
+            with np.errstate(all="ignore"):
+                redone = recompute(self.run, name, self.twins, self._tainted, reference)
+        except RunError:
+            return None
+        if redone is None:
+            return None
+        return measure(real_values(self.run.skeleton, self.run, name, redone), theirs)

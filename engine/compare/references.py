@@ -1,0 +1,101 @@
+"""What a run can be compared with."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from opscope.engine.analysis.infer import Analysis
+from opscope.engine.compare.metrics import channel_orders
+from opscope.engine.compare.node_matching import NodeMatch, pair_names
+from opscope.engine.compare.runtimes import TITLES, run_elsewhere
+from opscope.engine.compare.sides import Dump, Run, Side, real_values
+from opscope.engine.compare.skeleton import Skeleton
+from opscope.engine.compare.structure import Change, structural_diff
+from opscope.engine.compare.tensor_matching import Twin, comparable, match_dump, match_tensors
+from opscope.engine.compare.tolerance import EXACT
+from opscope.engine.errors import FeedError
+from opscope.engine.graph.layout import Layout
+from opscope.engine.graph.model import Model
+from opscope.engine.runtime.feeds import conform, fits
+from opscope.engine.runtime.sample_feeds import accepts, complete_feeds
+from opscope.engine.runtime.store import Store
+
+
+@dataclass(frozen=True)
+class Reference:
+    """`names` are its own tensors. `skeleton` tells what its codes stand for."""
+
+    title: str
+    side: Side
+    names: Sequence[str]
+    twins: Mapping[str, Twin]
+    skeleton: Skeleton
+    changes: Sequence[Change] = ()
+
+    def real(self, name: str) -> Any:
+        return real_values(self.skeleton, self.side, name, self.side.stored(name))
+
+    def precision(self, name: str) -> str:
+        return self.skeleton.precision.get(name, EXACT)
+
+
+def another_model(run: Run, title: str, analysis: Analysis, store: Store) -> Reference:
+    """It gets the run's feeds, in the order of axes and the types that its own inputs have."""
+    model, given = analysis.model, {}
+    inputs = pair_names(list(run.feeds), list(model.graph.inputs))
+    inputs |= pair_names(
+        list(run.analysis.graph.required_inputs), list(model.graph.required_inputs)
+    )
+    for ours, theirs in inputs.items():
+        model, given[theirs] = _fed(model, title, theirs, run.feeds[ours])
+    other = Run(Analysis(model, analysis.binder), complete_feeds(model, given)[0], store)
+    match = NodeMatch(run.skeleton, other.skeleton)
+    names, twins = comparable(other.skeleton), match_tensors(match)
+    return Reference(title, other, names, twins, other.skeleton, structural_diff(match))
+
+
+def another_input(run: Run, title: str, feeds: Mapping[str, Any], store: Store) -> Reference:
+    """The same model, with these feeds in place of the run's."""
+    other, names = Run(run.analysis, {**run.feeds, **feeds}, store), comparable(run.skeleton)
+    return Reference(title, other, names, _themselves(names), other.skeleton)
+
+
+def another_runtime(run: Run, runtime: str, wait: Callable[[], None] = lambda: None) -> Reference:
+    """`wait` is called often while the runtime works, and may raise to cancel."""
+    arrays = run_elsewhere(runtime, run.analysis, run.feeds, comparable(run.skeleton), wait)
+    names, dump = list(arrays), Dump(arrays, run)
+    return Reference(TITLES[runtime], dump, names, _themselves(names), run.skeleton)
+
+
+def saved_tensors(run: Run, title: str, arrays: Mapping[str, Any]) -> Reference:
+    names = [name for name in arrays if name not in run.analysis.graph.inputs]
+    dump = Dump(arrays, run)
+    return Reference(title, dump, names, match_dump(run.skeleton, names), run.skeleton)
+
+
+def _themselves(names: Sequence[str]) -> dict[str, Twin]:
+    return {name: Twin(name, "name") for name in names}
+
+
+def _fed(model: Model, title: str, name: str, value: Any) -> tuple[Model, Any]:
+    """The value as this input takes it. If only its sizes are in the way, the input adopts them."""
+    layout: Layout = model.graph.inputs[name]
+    if not isinstance(value, np.ndarray):
+        return model, value
+    try:
+        value = conform(name, value, layout._replace(shape=None))
+        declared = layout.shape or ()
+        turned = [value.transpose(order) for order in channel_orders(value.ndim)]
+        if fitting := [array for array in turned if fits(array, layout)]:
+            return model, fitting[0]
+        for array in turned:
+            if array.ndim == len(declared) and accepts(model, {name: array.shape}):
+                inputs = {**model.graph.inputs, name: layout._replace(shape=array.shape)}
+                return replace(model, graph=model.graph.with_fields(inputs=inputs)), array
+        return model, conform(name, value, layout)
+    except FeedError as error:
+        raise FeedError(f"in {title}, {error}") from error

@@ -1,0 +1,182 @@
+"""The structural diff: how to get from the reference graph to the one in hand."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opscope.engine.analysis.real_values import find_quantisation
+from opscope.engine.compare.metrics import Errors, measure
+from opscope.engine.compare.node_matching import NodeMatch
+from opscope.engine.compare.skeleton import Skeleton, kind_of
+from opscope.engine.errors import OpscopeError
+from opscope.engine.graph.graph import Graph
+from opscope.engine.graph.node import Node
+from opscope.engine.graph.stored import Array
+from opscope.engine.graph.tensor import Tensor
+
+_FEW = 4  # values that are worth spelling out
+
+
+class Change(NamedTuple):
+    """`kind` is added, removed, rewired, type, attribute or weight.
+
+    `node_id` is where it shows in the first graph; for a removed node, that is its nearest
+    ancestor there. `amount` is a weight's relative error.
+    """
+
+    kind: str
+    node: str
+    node_id: int | None
+    detail: str
+    amount: float | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        amount = self.amount if self.amount is None or np.isfinite(self.amount) else None
+        return {"kind": self.kind, "node": self.node, "detail": self.detail, "amount": amount}
+
+
+def structural_diff(match: NodeMatch) -> list[Change]:
+    changes: list[Change] = []
+    for node in match.first.nodes:
+        twin = match.pairs.get(node.id)
+        added = "added", f"{node.type}, which the reference lacks", None
+        for kind, detail, amount in _differences(match, node, twin) if twin else [added]:
+            changes.append(Change(kind, node.label, node.id, detail, amount))
+    places: dict[int, int | None] = {twin.id: node_id for node_id, twin in match.pairs.items()}
+    for node in match.second.nodes:
+        if node.id not in match.taken:
+            before = (places.get(i) for i in match.second.graph.topology.dependencies[node.id])
+            places[node.id] = next(filter(None, before), None)
+            detail = f"{node.type}, which only the reference has"
+            changes.append(Change("removed", node.label, places[node.id], detail))
+    return changes
+
+
+def _differences(
+    match: NodeMatch, node: Node, twin: Node
+) -> Iterator[tuple[str, str, float | None]]:
+    if node.op.dialect == twin.op.dialect and node.type != twin.type:
+        yield "type", f"{twin.type} → {node.type}", None
+    elif node.op.dialect == twin.op.dialect:
+        for name in dict.fromkeys([*node.attributes, *twin.attributes]):
+            now, was = node.attributes.get(name), twin.attributes.get(name)
+            if isinstance(now, Tensor) and isinstance(was, Tensor):
+                yield from _weight_change(name, _contents(now), _contents(was))
+            elif not _same(now, was):
+                yield "attribute", f"{name}: {_shown(was)} → {_shown(now)}", None
+        for name, graph in _inner_graphs(match.first, node).items():
+            if not _same(graph, _inner_graphs(match.second, twin).get(name)):
+                yield "attribute", f"{name}: its nodes or weights differ", None
+    ours, theirs = match.first.data_inputs(node), match.second.data_inputs(twin)
+    here = [_source(match.first, name, match.pairs) for name in ours]
+    there = [_source(match.second, name, match.taken) for name in theirs]
+    if len(here) != len(there) or not all(map(match.adjacent, here, there)):
+        yield "rewired", f"reads {', '.join(ours)} in place of {', '.join(theirs)}", None
+    if kind_of(node.type) != "quantiser" or not match.first.is_static(node):
+        static = (
+            [n for n in x.inputs if n in s.static]
+            for s, x in ((match.first, node), (match.second, twin))
+        )
+        for name, other in zip(*static, strict=False):
+            yield from _weight_change(
+                name, _weight(match.first, name), _weight(match.second, other)
+            )
+
+
+def _source(skeleton: Skeleton, name: str, paired: Collection[int]) -> str:
+    """Looks past a node that only one side has: that is listed itself, and rewires nothing."""
+    for _ in skeleton.nodes:
+        producer = skeleton.graph.producer(name)
+        if producer is None or producer.id in paired or not skeleton.data_inputs(producer):
+            break
+        name = skeleton.data_inputs(producer)[0]
+    return name
+
+
+def _contents(tensor: Tensor) -> Array | None:
+    try:
+        return tensor.array
+    except OpscopeError:  # the run reports a missing file, where it needs it
+        return None
+
+
+def _weight(skeleton: Skeleton, name: str) -> Array | None:
+    """A constant's real values, as they reach the node that reads them."""
+    graph, constants = skeleton.graph, skeleton.constants
+    producer = None if name in constants else graph.producer(name)
+    if producer and kind_of(producer.type) in ("quantiser", "cast"):
+        name = producer.inputs[0]
+    codes = _contents(constants[name]) if name in constants else None
+    if codes is None or codes.dtype.kind == "f":
+        return codes
+    coding = find_quantisation(graph, name, skeleton.analysis.binder)
+    if coding is None or not all(source in constants for source in coding.sources):
+        return codes
+    try:
+        return coding.real_values(codes, lambda source: constants[source].array)
+    except OpscopeError:
+        return codes
+
+
+def _weight_change(
+    name: str, now: Array | None, was: Array | None
+) -> Iterator[tuple[str, str, float]]:
+    if now is None or was is None or now is was:
+        return
+    if now.shape != was.shape and now.size == was.size:
+        was = was.T if was.T.shape == now.shape else was.reshape(now.shape)
+    errors: Errors = measure(now, was)
+    if errors.is_zero:
+        return
+    if max(now.size, was.size) <= _FEW:
+        how = f"{_listed(was)} → {_listed(now)}"
+    else:
+        how = errors.mismatch or f"by up to {errors.absolute:.3g} ({errors.relative:.2%})"
+        how += f", and NaN or Inf differ in {errors.nonfinite:,}" if errors.nonfinite else ""
+    yield "weight", f"{name}: {how}", errors.relative
+
+
+def _listed(array: Array) -> str:
+    return f"[{', '.join(map(str, array.flat))}]"
+
+
+def _shown(value: Any) -> str:
+    return (
+        "unset" if value is None else str(list(value) if isinstance(value, tuple) else value)[:80]
+    )
+
+
+def _inner_graphs(skeleton: Skeleton, node: Node) -> Mapping[str, Graph]:
+    function = skeleton.analysis.model.functions.get((node.op.domain, node.type))
+    return {"its function": function.body} if function else node.subgraphs
+
+
+def _same(a: Any, b: Any) -> bool:
+    """Graphs are compared position by position, so that their inner names do not count."""
+    if isinstance(a, Graph) and isinstance(b, Graph):
+        return a is b or _same(_unnamed(a), _unnamed(b))
+    if isinstance(a, Tensor) and isinstance(b, Tensor):
+        return measure(_contents(a), _contents(b)).is_zero
+    if isinstance(a, tuple) and isinstance(b, tuple):
+        return len(a) == len(b) and all(map(_same, a, b))
+    return bool(a == b or repr(a) == repr(b))  # NaN is itself
+
+
+def _unnamed(graph: Graph) -> tuple[Any, ...]:
+    numbers = {name: index for index, name in enumerate(graph.inputs)}
+
+    def numbered(names: tuple[str, ...]) -> tuple[Any, ...]:
+        return tuple(graph.constants.get(n) or numbers.setdefault(n, len(numbers)) for n in names)
+
+    steps = tuple(
+        (
+            node.type,
+            numbered(node.inputs + node.outputs),
+            tuple(sorted({**node.attributes, **node.subgraphs}.items())),
+        )
+        for node in graph.sorted_nodes()
+    )
+    return steps, numbered(graph.outputs)

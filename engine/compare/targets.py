@@ -1,0 +1,109 @@
+"""What the user can choose to compare with, and the one call that does it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from opscope.engine.analysis.infer import Analysis
+from opscope.engine.compare import references
+from opscope.engine.compare.comparison import Comparison
+from opscope.engine.compare.references import Reference
+from opscope.engine.compare.sides import Run
+from opscope.engine.formats.detect import read_model
+from opscope.engine.graph.model import Model
+from opscope.engine.graph.stored import Array
+from opscope.engine.runtime.feed_files import read_named
+from opscope.engine.runtime.feeds import conform
+from opscope.engine.runtime.store import Store
+
+
+class Target(ABC):
+    """One can serve again after an edit, with the results that it has kept."""
+
+    store: Store | None = None
+
+    @abstractmethod
+    def reference(self, run: Run, wait: Callable[[], None]) -> Reference: ...
+
+    def inputs(self, model: Model, wanted: Iterable[str]) -> dict[str, Any]:
+        """The feeds that it brings along, among those that the user has not given."""
+        return {}
+
+
+@dataclass(eq=False)
+class OtherModel(Target):
+    title: str
+    model: Model
+    store: Store = field(default_factory=Store)
+
+    def __post_init__(self) -> None:
+        self._analysis = Analysis(self.model)
+
+    def reference(self, run: Run, wait: Callable[[], None]) -> Reference:
+        return references.another_model(run, self.title, self._analysis, self.store)
+
+
+@dataclass(eq=False)
+class OtherInput(Target):
+    title: str
+    feeds: Mapping[str, Any]
+    store: Store = field(default_factory=Store)
+
+    def reference(self, run: Run, wait: Callable[[], None]) -> Reference:
+        return references.another_input(run, self.title, self.feeds, self.store)
+
+
+@dataclass(eq=False)
+class OtherRuntime(Target):
+    runtime: str
+
+    def reference(self, run: Run, wait: Callable[[], None]) -> Reference:
+        return references.another_runtime(run, self.runtime, wait)
+
+
+@dataclass(eq=False)
+class SavedTensors(Target):
+    title: str
+    arrays: Mapping[str, Array]
+
+    def reference(self, run: Run, wait: Callable[[], None]) -> Reference:
+        return references.saved_tensors(run, self.title, self.arrays)
+
+    def inputs(self, model: Model, wanted: Iterable[str]) -> dict[str, Any]:
+        layouts = model.graph.inputs
+        return {n: conform(n, self.arrays[n], layouts[n]) for n in wanted if n in self.arrays}
+
+
+def from_file(path: Path) -> Target:
+    if path.suffix.lower() == ".npz":
+        return SavedTensors(path.name, read_named(path))
+    return OtherModel(path.name, read_model(path))
+
+
+def compare(
+    analysis: Analysis,
+    feeds: Mapping[str, Any],
+    store: Store,
+    target: Target,
+    by_hand: Mapping[str, str] | None = None,
+    report: Callable[[float | None], None] = lambda _: None,
+) -> Comparison:
+    """`report` gets the share that is done, if that is known, and may raise to cancel.
+
+    While both sides run on our engine, each has half of the store's budget.
+    """
+    budget = store.budget
+    if target.store is not None:
+        store.set_budget(budget - budget // 2)
+        target.store.set_budget(max(1, budget // 2))
+    try:
+        run = Run(analysis, feeds, store)
+        comparison = Comparison(run, target.reference(run, lambda: report(None)), by_hand)
+        comparison.measure(report)
+    finally:
+        store.set_budget(budget)
+    return comparison

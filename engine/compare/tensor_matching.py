@@ -1,0 +1,177 @@
+"""Finds each tensor's twin. Paired nodes need not have twin outputs: one may have absorbed more."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from opscope.engine.compare.metrics import axis_orders
+from opscope.engine.compare.node_matching import NodeMatch, pair_names
+from opscope.engine.compare.skeleton import Skeleton, kind_of
+from opscope.engine.graph.node import Node
+
+_FOLDED_ACTIVATIONS = ({"quantiser", "relu"}, {"quantiser", "clip"})
+
+
+class Twin(NamedTuple):
+    """`matched_by` is name, structure or hand."""
+
+    name: str
+    matched_by: str
+
+
+def comparable(skeleton: Skeleton) -> list[str]:
+    """What the nodes compute, in order. Weights are left to the structural diff, coded or not."""
+    return [
+        name
+        for node in skeleton.nodes
+        if not (skeleton.is_static(node) and kind_of(node.type) in ("quantiser", "cast"))
+        for name in node.outputs
+        if name
+    ]
+
+
+def match_tensors(match: NodeMatch) -> dict[str, Twin]:
+    """The surest evidence goes first."""
+    matcher = _Matcher(match)
+    matcher.by_name()
+    paired = [(node, match.pairs[node.id]) for node in match.first.nodes if node.id in match.pairs]
+    for rule in (matcher.by_same_place, matcher.by_same_reader, matcher.by_chain_ends):
+        for node, twin in paired:
+            rule(node, twin)
+    return {name: matcher.twins[name] for name in matcher.ours if name in matcher.twins}
+
+
+class _Matcher:
+    def __init__(self, match: NodeMatch) -> None:
+        self.match, self.first, self.second = match, match.first, match.second
+        self.ours, self.theirs = dict.fromkeys(comparable(self.first)), set(comparable(self.second))
+        self.twins: dict[str, Twin] = {}
+        self.used: set[str] = set()
+
+    def by_name(self) -> None:
+        for name in self.ours:
+            if name in self.theirs and not _is_coincidence(self.match, name):
+                self._add(name, name, "name", must_fit=False)
+        for name, other in pair_names(self.first.graph.outputs, self.second.graph.outputs).items():
+            if other not in self.used:
+                self._add(name, other)
+
+    def by_same_place(self, node: Node, twin: Node) -> None:
+        """Outputs are twins if the same nodes read them, or if the same function makes them."""
+        users = {self.match.pairs.get(user.id) for user in self.first.users(node)}
+        same_users = bool(users) and users == set(self.second.users(twin))
+        for pair in zip(node.outputs, twin.outputs, strict=False):
+            if pair[0] not in self.twins and (
+                same_users or (self._coded(*pair) == pair and self._same_function(node, twin))
+            ):
+                self._add(*pair, must_fit=not same_users)
+
+    def by_same_reader(self, node: Node, twin: Node) -> None:
+        ours, theirs = self.first.data_inputs(node), self.second.data_inputs(twin)
+        # With several, a converter may have swapped them, and their producers are the surer guide.
+        if len(ours) == len(theirs) == 1:
+            self._add(ours[0], theirs[0])
+
+    def by_chain_ends(self, node: Node, twin: Node) -> None:
+        """What one side has fused into a node, the other spells out behind it."""
+        for name, other in zip(node.outputs, twin.outputs, strict=False):
+            ours = _chain(self.first, name, self.match.pairs)
+            theirs = _chain(self.second, other, self.match.taken)
+            followers = _follower(self.first, name), _follower(self.second, other)
+            if self.twins.keys().isdisjoint(ours) and self.used.isdisjoint(theirs):
+                self._add(ours[-1], theirs[-1])
+            elif set(followers) in _FOLDED_ACTIVATIONS or (
+                followers[0] == "quantiser" and theirs == [other]
+            ):
+                self.twins.setdefault(name, Twin(other, "structure"))  # as yet unrounded, unclipped
+
+    def _add(self, name: str, other: str, how: str = "structure", must_fit: bool = True) -> None:
+        if name not in self.ours or other not in self.theirs or name in self.twins:
+            return
+        ours, theirs = self._coded(name, other)
+        if ours not in self.twins and (not must_fit or _fit(self.first, name, self.second, other)):
+            self.twins[ours] = Twin(theirs, how)
+            self.used.update((other, theirs))
+
+    def _coded(self, name: str, other: str) -> tuple[str, str]:
+        """An activation may live on only in the range of the quantiser that follows."""
+        return (
+            _past_quantiser(self.first, name, self.match.pairs),
+            _past_quantiser(self.second, other, self.match.taken),
+        )
+
+    def _same_function(self, node: Node, twin: Node) -> bool:
+        def settings(skeleton: Skeleton, node: Node) -> tuple[object, ...]:
+            constants = (skeleton.constants.get(n) for n in node.inputs if n in skeleton.static)
+            # The first few values are enough to show a folded scale.
+            values = [c and not c.missing and c.array.flat[:16].tolist() for c in constants]
+            return node.type, len(node.inputs), repr(sorted(node.attributes.items())), values
+
+        return settings(self.first, node) == settings(self.second, twin)
+
+
+def _fit(first: Skeleton, name: str, second: Skeleton, other: str) -> bool:
+    shape, twin = first.shape(name), second.shape(other)
+    return shape is None or twin is None or bool(axis_orders(shape, twin))
+
+
+def _is_coincidence(match: NodeMatch, name: str) -> bool:
+    """Exporters number their tensors, so two exports can use one number for different things."""
+    ours, theirs = match.first.graph.producer(name), match.second.graph.producer(name)
+    if ours is None or theirs is None or name in match.first.graph.outputs:
+        return False
+    twin = match.pairs.get(ours.id)
+    return (
+        twin is not None and twin is not theirs and theirs.id in match.taken and name[-1].isdigit()
+    )
+
+
+def _past_quantiser(skeleton: Skeleton, name: str, paired: Collection[int]) -> str:
+    readers = skeleton.graph.readers(name)
+    if name in skeleton.graph.outputs or not readers or readers[0].id in paired:
+        return name
+    is_quantised = all(reader.type in ("QuantizeLinear", "FakeQuantize") for reader in readers)
+    return readers[0].outputs[0] if is_quantised else name
+
+
+def _follower(skeleton: Skeleton, name: str) -> str:
+    """The kind of all that reads the tensor, if that is one kind."""
+    kinds = {kind_of(reader.type) for reader in skeleton.graph.readers(name)}
+    return kinds.pop() if len(kinds) == 1 else ""
+
+
+def _chain(skeleton: Skeleton, name: str, paired: Collection[int]) -> list[str]:
+    """The tensor, and what unpaired nodes go on to make of it alone without changing its size."""
+    chain = [name]
+    while chain[-1] not in skeleton.graph.outputs:
+        readers = skeleton.graph.readers(chain[-1])
+        if len(readers) != 1 or (node := readers[0]).id in paired or len(node.outputs) != 1:
+            break
+        if node.outputs[0] in chain or not _fit(skeleton, name, skeleton, node.outputs[0]):
+            break
+        if skeleton.data_inputs(node)[:1] != [chain[-1]]:
+            break
+        chain.append(node.outputs[0])
+    return chain
+
+
+def match_dump(skeleton: Skeleton, keys: Collection[str]) -> dict[str, Twin]:
+    """A key names a tensor, a node or, as hooks in PyTorch have it, a module."""
+    ends: dict[str, str] = {}
+    for node in skeleton.nodes:
+        if node.outputs and not skeleton.is_static(node):
+            ends.update(dict.fromkeys([node.label, *_modules(node.name)], node.outputs[0]))
+    twins = {ends[key]: Twin(key, "name") for key in keys if key in ends}
+    twins |= {key: Twin(key, "name") for key in keys}
+    return {name: twins[name] for name in comparable(skeleton) if name in twins}
+
+
+def _modules(node_name: str) -> Iterator[str]:
+    """`/layer1/layer1.0/conv1/Conv` lies in layer1, layer1.0 and layer1.0.conv1."""
+    path: list[str] = []
+    for scope in filter(None, node_name.split("/")[:-1]):
+        if path and scope.startswith(f"{path[-1]}."):
+            path.pop()
+        path.append(scope)
+        yield ".".join(path)
