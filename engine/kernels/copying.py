@@ -25,6 +25,7 @@ from opscope.engine.kernels.simd import (
 from opscope.engine.kernels.threads import Launch
 
 _SQUARE = W * W
+_FEW = 4
 
 
 @kernel
@@ -46,6 +47,12 @@ def _copy(
                     store(dst, o + c, load(src, i + c))
                 for c in range(whole, width, W):
                     store_n(dst, o + c, width - c, load_n(src, i + c, columns - c, 0.0))
+            continue
+        if width <= _FEW and width == columns:  # overlapping masked stores would wait on each other
+            for c in range(columns):
+                i, o = np.uintp(source + c * column_step), np.uintp(target + c)
+                for r in range(rows):
+                    dst[o + np.uintp(r * pitch)] = src[i + np.uintp(r)]
             continue
         for r in range(0, rows, W):
             for c in range(0, width, W):

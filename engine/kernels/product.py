@@ -27,9 +27,8 @@ from opscope.engine.kernels.tile import (
     HIGH,
     LOW,
     MR,
-    MR_TAIL,
     SCALES,
-    multiply_tile,
+    multiply_rows,
 )
 
 _BLOCK_ROWS = 16 * MR  # rows in a task when there are more rows than columns
@@ -82,15 +81,10 @@ def multiply(
         for p in range(len(passes) - 1):
             w_at = items[item, 1] + column * depth + passes[p, 1] * width
             steps = passes[p + 1, 1] - passes[p, 1]
-            ahead, row = w_at + steps * width, first
+            where = (first, last, vectors, items[item, 0], count - 1)
+            reach = (passes[p, 0], passes[p + 1, 0], w_at, steps, ahead_step)
             flags = (p == 0, p + 2 == len(passes), residual.size > 0, ragged)
-            while row < last:
-                height = min(MR if last - row > 2 * MR_TAIL else MR_TAIL, last - row)
-                where = (row, height, vectors, items[item, 0], (row - first) * width)
-                reach = (passes[p, 0], passes[p + 1, 0], w_at, ahead, ahead_step)
-                multiply_tile(arrays, sums, finish, where, reach, ending, flags)
-                ahead += steps * ahead_step
-                row += height
+            multiply_rows(arrays, sums, finish, where, reach, ending, flags)
         if after.size:
             for c in range(vectors):
                 lanes = columns - column - c * W

@@ -25,14 +25,15 @@ from opscope.engine.kernels.simd import (
     vector_pointer,
 )
 
-MR, MR_TAIL = 6, 2
+MR, _MR_TAIL = 6, 2
+_ROWS_AHEAD = 2 * MR  # how far ahead the left operand is prefetched
 # The stack memory that tells a tile how to finish: vectors of scales, of biases, and the bounds.
 SCALES, BIASES, LOW, HIGH = 0, NR_MAX * W, 2 * NR_MAX * W, (2 * NR_MAX + 1) * W
 FINISH_SIZE = HIGH + W
 
 
 class _Emitter:
-    """The arguments of `multiply_tile`, as LLVM values, and the code that uses them."""
+    """The arguments of `multiply_rows`, as LLVM values, and the code that uses them."""
 
     def __init__(self, ctx: Any, b: ir.IRBuilder, sig: Any, values: Any) -> None:
         def pointer(ty: Any, value: ir.Value) -> ir.Value:
@@ -45,61 +46,88 @@ class _Emitter:
         )
         self.sums, self.finish = values[1:3]
         where, depth, ending, flags = (cgutils.unpack_tuple(b, v) for v in values[3:])
-        self.row, self.count, self.vectors, self.a_at, self.sums_at = where
-        self.first_run, self.last_run, self.w_at, self.ahead, self.ahead_step = depth
+        self.first, self.last, self.vectors, self.a_at, self.most = where
+        self.first_run, self.last_run, self.w_at, self.steps, self.ahead_step = depth
         self.out_at, self.out_step, self.residual_at, self.residual_step, self.lanes = ending
         self.fresh, self.final, self.adds_residual, self.ragged = flags
-        self.index = self.row.type
+        self.index = self.first.type
 
     def emit(self) -> None:
-        b = self.b
-        with b.if_else(b.icmp_signed(">", self.count, self.index(MR_TAIL))) as branches:
-            for branch, height in zip(branches, (MR, MR_TAIL), strict=True):
-                with branch:
-                    for width in range(1, NR_MAX + 1):
-                        with b.if_then(b.icmp_signed("==", self.vectors, self.index(width))):
-                            self._tile(height, width)
+        b, index = self.b, self.index
+        tail = b.sub(self.last, b.urem(b.sub(self.last, self.first), index(MR)))
+        for width in range(1, NR_MAX + 1):
+            with b.if_then(b.icmp_signed("==", self.vectors, index(width))):
+                # The next pass's weights follow this one's, and are fetched a little at each step.
+                start = b.add(self.w_at, b.mul(self.steps, index(width * W)))
+                ahead = cgutils.alloca_once_value(b, b.gep(self.w, [start]))
+                for begin, end, height in ((self.first, tail, MR), (tail, self.last, _MR_TAIL)):
+                    with cgutils.for_range_slice(b, begin, end, index(height)) as (row, _):
+                        self._tile(row, height, width, ahead)
 
-    def _tile(self, height: int, width: int) -> None:
-        b = self.b
-        sums = [[cgutils.alloca_once(b, FLOATS) for _ in range(width)] for _ in range(height)]
-        flat = [total for row in sums for total in row]
-        start = b.gep(self.sums, [self.sums_at])
+    def _tile(self, row: ir.Value, height: int, width: int, ahead: ir.Value) -> None:
+        b, index = self.b, self.index
+        rows = [b.add(row, index(r)) for r in range(height)]
+        if height < MR:  # rows past the last repeat it
+            rows = [self._least(each, b.sub(self.last, index(1))) for each in rows]
+        sums = [[cgutils.alloca_once(b, FLOATS) for _ in range(width)] for _ in rows]
+        flat = [total for totals in sums for total in totals]
+        start = b.gep(self.sums, [b.mul(b.sub(row, self.first), index(width * W))])
         slots = [vector_pointer(b, start, i * W) for i in range(len(flat))]
         for total in flat:
             b.store(FLOATS(None), total)
         with b.if_then(b.not_(self.fresh)):
             for total, slot in zip(flat, slots, strict=True):
                 b.store(b.load(slot), total)
-        self._accumulate(sums)
+        if width > 1:
+            with b.if_then(self.final):
+                self._prefetch_ends(rows, width)
+        self._accumulate(rows, sums, ahead)
         with b.if_else(self.final) as (final, partial):
             with final:
-                self._finish(sums)
+                self._finish(rows, sums)
             with partial:
                 for total, slot in zip(flat, slots, strict=True):
                     b.store(b.load(total), slot)
 
-    def _row_pointers(self, base: ir.Value, at: ir.Value, column: int, height: int) -> list[Any]:
-        """Rows past the last repeat it."""
-        b, index, pointers = self.b, self.index, []
-        for r in range(height):
-            inside = b.icmp_signed("<", index(r), self.count)
-            row = b.add(self.row, b.select(inside, index(r), b.sub(self.count, index(1))))
-            offset = b.load(b.gep(self.rows, [b.add(b.mul(row, index(3)), index(column))]))
-            pointers.append(b.gep(base, [b.add(at, offset)]))
-        return pointers
+    def _least(self, x: ir.Value, y: ir.Value) -> ir.Value:
+        return self.b.select(self.b.icmp_signed("<", x, y), x, y)
 
-    def _accumulate(self, sums: list[list[Any]]) -> None:
+    def _pointers(self, base: ir.Value, at: ir.Value, column: int, rows: list[Any]) -> list[Any]:
+        b, index, start = self.b, self.index, self.b.gep(base, [at])
+        entries = (b.gep(self.rows, [b.add(b.mul(row, index(3)), index(column))]) for row in rows)
+        return [b.gep(start, [b.load(entry)]) for entry in entries]
+
+    def _prefetch(self, at: ir.Value) -> None:
+        call_llvm(self.b, "llvm.prefetch.p0", ir.VoidType(), at, INT32(0), INT32(2), INT32(1))
+
+    def _prefetch_ends(self, rows: list[Any], width: int) -> None:
+        """A tile touches more streams of memory than the processor can follow by itself."""
+
+        def fetch(pointers: list[Any], step: ir.Value) -> None:
+            for c in range(width):
+                for pointer in pointers:
+                    self._prefetch(self.b.gep(pointer, [self.b.mul(step, self.index(c))]))
+
+        with self.b.if_then(self.adds_residual):
+            fetch(self._pointers(self.residual, self.residual_at, 2, rows), self.residual_step)
+        fetch(self._pointers(self.out, self.out_at, 1, rows), self.out_step)
+
+    def _accumulate(self, numbers: list[Any], sums: list[list[Any]], ahead: ir.Value) -> None:
         b, index, width = self.b, self.index, len(sums[0])
-        rows = self._row_pointers(self.a, self.a_at, 0, len(sums))
+        rows = self._pointers(self.a, self.a_at, 0, numbers)
+        later_row = self._least(b.add(numbers[0], index(_ROWS_AHEAD)), self.most)
+        (later_a,) = self._pointers(self.a, self.a_at, 0, [later_row])
+        distance = b.sub(b.ptrtoint(later_a, index), b.ptrtoint(rows[0], index))
+        distance = b.ashr(distance, index(2))
         weights = cgutils.alloca_once_value(b, b.gep(self.w, [self.w_at]))
-        ahead = cgutils.alloca_once_value(b, b.gep(self.w, [self.ahead]))
         with cgutils.for_range_slice(b, self.first_run, self.last_run, index(1)) as (run, _):
             entry = b.gep(self.runs, [b.mul(run, index(2))])
             begin, end = b.load(entry), b.load(b.gep(entry, [index(1)]))
+            for row in rows if width > 1 else ():
+                self._prefetch(b.gep(row, [b.add(begin, distance)]))
             with cgutils.for_range_slice(b, begin, end, index(1)) as (k, _):
                 here, later = b.load(weights), b.load(ahead)
-                call_llvm(b, "llvm.prefetch.p0", ir.VoidType(), later, INT32(0), INT32(2), INT32(1))
+                self._prefetch(later)
                 columns = [b.load(vector_pointer(b, here, c * W), align=4) for c in range(width)]
                 for row, totals in zip(rows, sums, strict=True):
                     x = broadcast(b, b.load(b.gep(row, [k])))
@@ -108,8 +136,8 @@ class _Emitter:
                 b.store(b.gep(here, [INT32(width * W)]), weights)
                 b.store(b.gep(later, [self.ahead_step]), ahead)
 
-    def _finish(self, sums: list[list[Any]]) -> None:
-        b, height = self.b, len(sums)
+    def _finish(self, numbers: list[Any], sums: list[list[Any]]) -> None:
+        b = self.b
         columns = list(zip(*sums, strict=True))
         mask = first_lanes(b, self.lanes)
 
@@ -124,7 +152,7 @@ class _Emitter:
             for total in totals:
                 b.store(fmuladd(b, b.load(total), scale, bias), total)
         with b.if_then(self.adds_residual):
-            rows = self._row_pointers(self.residual, self.residual_at, 2, height)
+            rows = self._pointers(self.residual, self.residual_at, 2, numbers)
             for c, totals in enumerate(columns):
                 for row, total in zip(rows, totals, strict=True):
                     at = place(row, self.residual_step, c)
@@ -135,7 +163,7 @@ class _Emitter:
                         other = call_llvm(b, name, FLOATS, at, INT32(4), mask, FLOATS(None))
                     b.store(b.fadd(b.load(total), other), total)
         low, high = setting(LOW), setting(HIGH)
-        rows = self._row_pointers(self.out, self.out_at, 1, height)
+        rows = self._pointers(self.out, self.out_at, 1, numbers)
         for c, totals in enumerate(columns):
             results = []
             for row, total in zip(rows, totals, strict=True):
@@ -163,14 +191,14 @@ class _Emitter:
 
 
 @intrinsic
-def multiply_tile(
+def multiply_rows(
     _: Any, arrays: Any, sums: Any, finish: Any, where: Any, depth: Any, ending: Any, flags: Any
 ) -> Any:
-    """One pass of one tile. `_Emitter.__init__` names the members of the tuples.
+    """One pass over some rows, a tile at a time. `_Emitter.__init__` names the members of the tuples.
 
     The sums start at 0 if `fresh`, else from `sums`, and go to `out` if `final`, else back there.
-    Each step prefetches weights from `ahead` on. The last vector has `lanes` real lanes, and the
-    rest are left alone if `ragged`.
+    The last vector has `lanes` real lanes, and the rest are left alone if `ragged`. `most` is the
+    last row of the table.
     """
 
     def codegen(ctx: Any, b: ir.IRBuilder, sig: Any, values: Any) -> None:

@@ -27,6 +27,7 @@ from opscope.engine.ops.primitives import Power
 
 # The kernel does these in this order, so a node fuses only if it comes no earlier than the last.
 _SCALED, _SUMMED, _CLIPPED, _CURVED, _RESCALED = range(5)
+_FEWEST_CURVED = 4
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -81,6 +82,8 @@ class _Chain:
     def _advance(self, step: int, **settings: Any) -> str:
         if self.reached >= step:
             return "the kernel has done that step, or a later one, already"
+        if step == _CURVED and self.channels < _FEWEST_CURVED:
+            return "with so few channels, it is faster as a pass of its own"
         self.reached, self.epilogue = step, replace(self.epilogue, **settings)
         return ""
 
@@ -107,6 +110,8 @@ class _Chain:
         scale, shift = scale * a, shift * a + b
         if not (np.abs([scale, shift, scale * (self._bias() if early else 0)]) < _LARGEST).all():
             return "the combined constants would not be finite"
+        if not early and self.channels < _FEWEST_CURVED:
+            return "with so few channels, it is faster as a pass of its own"
         if early:
             self.scale, self.shift = scale, shift
         else:
