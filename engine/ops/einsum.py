@@ -15,6 +15,7 @@ from opscope.engine.graph.dims import Dim, differ, format_shape
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.stored import Array
 from opscope.engine.ops.base import Op
+from opscope.engine.ops.checked import checked_shape
 from opscope.engine.ops.context import Context
 from opscope.engine.ops.rules import broadcast, common_type
 
@@ -82,7 +83,7 @@ class Einsum(Op):
         return Fact.of(common_type(*operands), [sizes[label] for label in output])
 
     def run(self, ctx: Context, *operands: Array) -> Array:
-        self.infer(*operands)
+        checked_shape(self, *operands)
         inputs, output = self.labels(operands)
         number = {x: i for i, x in enumerate(dict.fromkeys(x for term in inputs for x in term))}
         arguments: list[Any] = []

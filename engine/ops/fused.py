@@ -14,7 +14,7 @@ from opscope.engine.ops.binary import Binary
 from opscope.engine.ops.matmul import MatMul
 from opscope.engine.ops.shaping import Transpose
 
-FAMILY = "arithmetic"
+FAMILY = "matrix"
 
 
 def total(apply: Apply, first: Any, *others: Any) -> Any:

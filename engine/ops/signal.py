@@ -13,6 +13,7 @@ from opscope.engine.graph.dims import Dim, differ, format_shape
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.stored import Array
 from opscope.engine.ops.base import Op
+from opscope.engine.ops.checked import checked_shape
 from opscope.engine.ops.context import Context
 from opscope.engine.ops.operand_checks import expect_rank, expect_shape
 from opscope.engine.ops.rules import axis_index
@@ -73,6 +74,7 @@ class DFT(Op):
     def run(
         self, ctx: Context, x: Array, length: Array | None = None, axis: Array | None = None
     ) -> Array:
+        checked_shape(self, x, length, axis)
         at, size = self._geometry(x, length, -2 if axis is None else axis.item())
         if self.onesided:
             transform: Any = np.fft.irfft if self.inverse else np.fft.rfft
@@ -122,6 +124,7 @@ class STFT(Op):
         window: Array | None = None,
         length: Array | None = None,
     ) -> Array:
+        checked_shape(self, x, step, window, length)
         hop, size = self._geometry(x, step, window, length)
         # In float32, the faint bins of a steady signal cancel to exactly 0, and vocoders that take
         # a phase as atan(imaginary / real) then give NaN.
@@ -147,7 +150,7 @@ class CosineWindow(Op):
         return Fact.of(self.dtype, [_size(size, 0, "the size")])
 
     def run(self, ctx: Context, size: Array) -> Array:
-        count = _size(size, 0, "the size")
+        (count,) = checked_shape(self, size)
         angles = 2 * np.pi * np.arange(count) / (count if self.periodic else count - 1)
         harmonics = np.cos(np.outer(angles, range(len(self.coefficients))))
         return (harmonics * self.coefficients).sum(axis=1).astype(self.dtype)
@@ -172,8 +175,7 @@ class MelWeights(Op):
     def run(
         self, ctx: Context, count: Array, length: Array, rate: Array, low: Array, high: Array
     ) -> Array:
-        shape: Any = self.infer(count, length).shape
-        bins, filters = shape
+        bins, filters = checked_shape(self, count, length)
         lowest, highest = (np.log1p(edge.item() / 700) for edge in (low, high))
         hertz = 700 * np.expm1(np.linspace(lowest, highest, filters + 2, endpoint=False))
         corners = (length.item() + 1) * hertz // _size(rate, 2, "the sample rate")

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-
 from benchmarks.timing import Figure, model_path, onnxruntime_session, race
+
 from opscope.engine import Workspace
 from opscope.engine.kernels.threads import set_thread_count
 from opscope.engine.session import Session

@@ -14,7 +14,7 @@ from opscope.engine.ops.base import Op
 
 DOMAIN = "com.microsoft"
 _KINDS = {int: "int", float: "float", str: "string"}
-_STANDARD_VERSION = 21
+_STANDARD_VERSION = 27
 
 
 class Needed(NamedTuple):
@@ -69,9 +69,9 @@ def contrib(
     return register
 
 
-def as_standard(node: Node, op_type: str, version: int = _STANDARD_VERSION) -> Op:
+def as_standard(node: Node, op_type: str, version: int | None = None) -> Op:
     """The operation of the standard operator that has this node's attributes."""
-    key = OpKey("onnx", "", op_type, version)
+    key = OpKey("onnx", "", op_type, version or _STANDARD_VERSION)
     bind: Bind | None = find(key)
     if bind is None:
         raise UnsupportedError(f"the operator '{op_type}' is not implemented")

@@ -18,8 +18,10 @@ from opscope.engine.errors import GraphError
 from opscope.engine.graph.node import Node
 from opscope.engine.ops.activations import Activation
 from opscope.engine.ops.base import Op
+from opscope.engine.ops.biased import Biased, SplitGate
 from opscope.engine.ops.fused import Activated, ArrangedMatMul, ChannelsLast
 from opscope.engine.ops.fused_norms import EmbedNorm, RMSNormAndFactor, SkipNorm
+from opscope.engine.ops.matmul import MatMul
 from opscope.engine.ops.normalize import RMSNorm
 from opscope.engine.ops.shaping import Identity
 
@@ -99,13 +101,23 @@ def gelu(node: Node) -> Activation:
 
 
 @contrib("BiasGelu", "A B -> C", "Gelu of A + B.")
-def bias_gelu(node: Node) -> Activated:
-    return Activated(Identity(), 1, Activation("gelu"))
+def bias_gelu(node: Node) -> Biased:
+    return Biased(Activation("gelu"))
 
 
 @contrib("FastGelu", "X bias? -> Y", "Gelu of X + bias, approximated with tanh.")
-def fast_gelu(node: Node) -> Activated:
-    return Activated(Identity(), 1, Activation("gelu_tanh"))
+def fast_gelu(node: Node) -> Biased:
+    return Biased(Activation("gelu_tanh"))
+
+
+@contrib("GemmFastGelu", "X W bias? -> Y", "FastGelu of X @ W + bias.")
+def gemm_fast_gelu(node: Node) -> Activated:
+    return Activated(MatMul(), 2, Activation("gelu_tanh"))
+
+
+@contrib("BiasSplitGelu", "X bias -> Y", "The first half of X + bias, times Gelu of the second.")
+def bias_split_gelu(node: Node) -> SplitGate:
+    return SplitGate(Activation("gelu"))
 
 
 @contrib("QuickGelu", "X -> Y", "x * sigmoid(alpha * x).", alpha=1.702)

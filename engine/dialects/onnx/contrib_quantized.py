@@ -36,8 +36,7 @@ def _in_layout(node: Node, op: Op) -> Op:
 
 
 def _unprefixed(node: Node) -> Op:
-    version = node.attributes.get("opset", 21)
-    return as_standard(node, node.type.removeprefix("QLinear"), version)
+    return as_standard(node, node.type.removeprefix("QLinear"), node.attributes.get("opset"))
 
 
 @contrib("QuantizeLinear", "x y_scale y_zero_point? -> y", "As the standard's.", axis=1)

@@ -154,6 +154,19 @@ def test_standard_attention_on_the_product_kernel(rng):
     agree("Attention", given, 3, (0, 1, 2, 4, 5), version=23, is_causal=1)
 
 
+@pytest.mark.parametrize("decays", [2, 2 * SIZE])
+def test_linear_attention(rng, decays):
+    given = [reals(rng, BATCH, LENGTH, WIDTH), *reals(rng, 2, BATCH, LENGTH, 2 * SIZE) / 4]
+    given += reals(rng, BATCH, 2, SIZE, SIZE), -abs(reals(rng, BATCH, LENGTH, decays))
+    given.append(rng.random((BATCH, LENGTH, 2), np.float32))
+    agree("ms.LinearAttention", given, 2, q_num_heads=HEADS, kv_num_heads=2)
+
+
+def test_causal_convolution(rng):
+    given = [reals(rng, 2, 6, 5), reals(rng, 6, 1, 4), reals(rng, 6), reals(rng, 2, 6, 3)]
+    agree("ms.CausalConvWithState", given, 2, activation="silu")
+
+
 def test_heads_that_cannot_be_shared_are_an_error(rng):
     given = [reals(rng, 1, 4, 2, 8), *reals(rng, 2, 1, 3, 2, 8)]
     assert "4 cannot be split into 3 groups" in first_error("Attention", given, version=23)

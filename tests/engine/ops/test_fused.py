@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.support.single_nodes import agree, codes, reals
+from tests.support.single_nodes import agree, codes, reals, run_checking_layouts, single_node
 
 
 @pytest.fixture
@@ -23,6 +23,24 @@ def test_the_gelu_family(rng):
         ],
         alpha=1.0,
     )
+
+
+def test_gelus_that_onnxruntime_has_only_for_graphics_cards(rng):
+    x, w, bias = reals(rng, 2, 5, 24), reals(rng, 24, 24), reals(rng, 24)
+    got = run_checking_layouts(*single_node("ms.GemmFastGelu", [x, w, bias]))["y0"]
+    np.testing.assert_allclose(got, agree("ms.FastGelu", [x @ w, bias])["y0"], atol=1e-5)
+    value, gate = np.split(x + bias, 2, axis=-1)
+    got = run_checking_layouts(*single_node("ms.BiasSplitGelu", [x, bias]))["y0"]
+    np.testing.assert_allclose(got, value * agree("ms.Gelu", [gate])["y0"], atol=1e-5)
+
+
+def test_operators_that_the_standard_took_over(rng):
+    x = reals(rng, 2, 3, 4, 5)
+    agree("ms.GridSample", [x, reals(rng, 2, 3, 3, 2)], mode="bicubic", padding_mode="border")
+    agree("ms.Trilu", [x, np.int64(1)], upper=0)
+    agree("ms.GatherND", [x, np.array([[1, 2], [0, 0]])])
+    agree("ms.ExpandDims", [x, np.int32(-1)])
+    agree("ms.Range", [np.int64(2), np.int64(9), np.int64(3)], fed=())
 
 
 @pytest.mark.parametrize(

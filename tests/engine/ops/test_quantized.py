@@ -1,3 +1,8 @@
+import os
+import platform
+import subprocess
+import sys
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -53,6 +58,19 @@ def test_integer_products_are_exact(rng, left, right, a, b):
     want = (x.astype(np.int64) - rows) @ (w.astype(np.int64) - w_zero)
     got = run_checking_layouts(*single_node("MatMulInteger", [x, w, x_zero, w_zero]))["y0"]
     np.testing.assert_array_equal(got, want)
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="this is an x86 target")
+def test_integer_products_are_exact_without_vnni():
+    environment = {**os.environ, "NUMBA_CPU_NAME": "nehalem", "NUMBA_CPU_FEATURES": "+sse4.2"}
+    command = [
+        "pytest",
+        "-xq",
+        "-pno:cacheprovider",
+        f"{__file__}::test_integer_products_are_exact",
+    ]
+    done = subprocess.run([sys.executable, "-m", *command], env=environment, capture_output=True)
+    assert done.returncode == 0, done.stdout.decode()[-3000:]
 
 
 @pytest.mark.parametrize("channels", [4, 100, 600])

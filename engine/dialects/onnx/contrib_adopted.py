@@ -1,0 +1,46 @@
+"""Operators that ONNX Runtime had before the standard did."""
+
+from __future__ import annotations
+
+from opscope.engine.dialects.onnx.contrib import Needed, as_standard, contrib, refuse
+from opscope.engine.errors import UnsupportedError
+from opscope.engine.graph.node import Node
+from opscope.engine.ops.base import Op
+
+_TEXT = "As the standard operator of this name."
+
+
+@contrib("GatherND", "data indices -> output", _TEXT)
+@contrib("Range", "start limit delta -> Y", _TEXT)
+@contrib("Trilu", "X k? -> Y", _TEXT, upper=1)
+@contrib(
+    "LinearAttention",
+    "query key value past_state? decay? beta? -> output present_state",
+    _TEXT,
+    q_num_heads=Needed("int"),
+    kv_num_heads=Needed("int"),
+    update_rule="gated_delta",
+    scale=0.0,
+)
+@contrib(
+    "CausalConvWithState",
+    "input weight bias? past_state? -> output present_state",
+    _TEXT,
+    activation="none",
+    dilation=1,
+)
+def adopted(node: Node) -> Op:
+    refuse(node, "state_window", "state_length", "channels_last")
+    if node.attributes.get("ndim", 1) != 1:
+        raise UnsupportedError(f"{node.type} is implemented for one axis only")
+    return as_standard(node, node.type)
+
+
+@contrib("GridSample", "X Grid -> Y", _TEXT, mode="bilinear", padding_mode="zeros", align_corners=0)
+def grid_sample(node: Node) -> Op:
+    return as_standard(node, node.type, 16)
+
+
+@contrib("ExpandDims", "X axis -> Y", "Unsqueeze, at one axis.")
+def expand_dims(node: Node) -> Op:
+    return as_standard(node, "Unsqueeze")
