@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from PySide6.QtCore import QObject, Signal
+from PySide6.QtCore import QObject, QTimer, Signal
 
 from opscope.app.jobs import Job, Worker
 from opscope.app.marks import Marks, Selection
@@ -59,6 +60,7 @@ class Document(QObject):
         self.selection, self.marks = Selection(), Marks()
         self.remembered: dict[str, Remembered] = {}
         self.automatic = True
+        self._drawn = threading.Event()
         self.model_worker = Worker("model", self)  # opens, edits, analyses and saves
         self.run_worker = Worker("run", self)  # owns the store and every debugger
         self.view_worker = Worker("view", self)  # placement and other work on frozen data
@@ -158,6 +160,7 @@ class Document(QObject):
             self.crashed.emit(error)
 
     def shut_down(self, wait_seconds: float) -> None:
+        self._drawn.set()
         for worker in self.workers:
             worker.stop(wait_seconds)
 
@@ -170,8 +173,16 @@ class Document(QObject):
         self._publish(self.snapshot, None)
         self.selection_changed.emit()
         self.marks_changed.emit()
-        # The graph is drawn first; its layouts fill in.
-        self.change(_settle_quietly, title="Inferring layouts")
+        # The graph is drawn first, with the interpreter to itself; its layouts fill in.
+        self._drawn.set()
+        drawn = self._drawn = threading.Event()
+        self.view_worker.submit(lambda _: None, lambda _: QTimer.singleShot(0, drawn.set))
+
+        def settle_quietly(session: Session) -> None:
+            drawn.wait()
+            session.settle()
+
+        self.change(settle_quietly, title="Inferring layouts")
 
     def _publish(self, snapshot: Snapshot | None, trace: Trace | None) -> None:
         was_source = self.shown is self.snapshot
@@ -181,7 +192,3 @@ class Document(QObject):
         self.changed.emit(trace)
         if was_source:
             self.shown_changed.emit(trace)
-
-
-def _settle_quietly(session: Session) -> None:
-    session.settle()

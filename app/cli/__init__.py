@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from pathlib import Path
 
@@ -9,6 +10,8 @@ SUBCOMMANDS = ("inspect", "run", "compare", "convert", "render")
 
 
 def main() -> None:
+    # A large graph is millions of objects, which the collector would otherwise go over many times.
+    gc.set_threshold(100_000, 50, 100)
     arguments = sys.argv[1:]
     # The plain forms skip the parser, whose import would delay the window.
     if len(arguments) <= 1 and not any(a in SUBCOMMANDS or a.startswith("-") for a in arguments):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
@@ -116,6 +117,7 @@ class Layout(NamedTuple):
         return " ".join(parts)
 
 
+@cache
 def type_name(dtype: np.dtype[Any]) -> str:
     """numpy's name for the type. Strings are held in arrays of objects."""
     return "string" if dtype.kind in "OUS" else dtype.name
