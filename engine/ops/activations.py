@@ -123,7 +123,10 @@ class Clip(Op):
         values = elements(ctx, x)
         lowest, highest = (b if b is None else elements(ctx, b).item() for b in (low, high))
         if suits_kernel(values):
-            bounds = -math.inf if low is None else lowest, math.inf if high is None else highest
+            bounds = (
+                -math.inf if lowest is None else lowest,
+                math.inf if highest is None else highest,
+            )
             return shaped_like(map_unary(ctx, elementwise.CLAMP, values, *bounds), x)
         out = ctx.empty(values.shape, x.dtype)
         return shaped_like(np.clip(values, lowest, highest, out=out), x)

@@ -18,7 +18,7 @@ from opscope.engine.graph.tensor import Tensor
 from opscope.engine.kernels.elementwise import ADD, CUBE, DIV, MAX, MIN, MUL, PRELU, SUB
 from opscope.engine.ops import size_arithmetic
 from opscope.engine.ops.base import Apply, Composite, Op
-from opscope.engine.ops.channel_blocks import against_blocks, blocked, lanes_of
+from opscope.engine.ops.channel_blocks import against_blocks, from_blocks, lanes_of
 from opscope.engine.ops.context import Context
 from opscope.engine.ops.rules import axis_index, broadcast, common_type, one_of
 from opscope.engine.ops.shaping import Unsqueeze
@@ -103,23 +103,25 @@ class Binary(Op):
         return size_arithmetic.fold(function, result, a, b) if function else result
 
     def run(self, ctx: Context, a: Array | Stored, b: Array | Stored) -> Array | Stored:
-        (dtype,) = self.result_types(a, b)
-        if type(a) is Stored or type(b) is Stored:
-            shape = np.broadcast_shapes(a.shape, b.shape) if a.shape != b.shape else a.shape
-            if dtype.kind == "f" and (lanes := _shared_lanes(shape, a, b)):
-                left, right = (against_blocks(ctx, x, len(shape), lanes) for x in (a, b))
-                return blocked(self._compute(ctx, left, right, dtype), shape)
-        return self._compute(ctx, plain(ctx, a), plain(ctx, b), dtype)
+        if not isinstance(a, Stored) and not isinstance(b, Stored):
+            return self._compute(ctx, a, b)
+        shape = broadcast(a.shape, b.shape)
+        lanes = a.dtype.kind == "f" and self.function not in _TESTS and _shared_lanes(shape, a, b)
+        if not lanes:
+            return self._compute(ctx, plain(ctx, a), plain(ctx, b))
+        left, right = (against_blocks(ctx, x, len(shape), lanes) for x in (a, b))
+        return from_blocks(self._compute(ctx, left, right), shape)
 
-    def _compute(self, ctx: Context, a: Array, b: Array, dtype: np.dtype[Any]) -> Array:
+    def _compute(self, ctx: Context, a: Array, b: Array) -> Array:
         name = self.function
-        if name in _KERNELS and (suits_kernel(a) or suits_kernel(b)):
+        if name in _KERNELS and a.dtype == b.dtype and (suits_kernel(a) or suits_kernel(b)):
             return map_binary(ctx, _KERNELS[name], a, b)
         if name == "pow" and suits_kernel(a) and b.size == 1 and b.ndim <= a.ndim:
             if b.item() == 2:
                 return map_binary(ctx, MUL, a, a)
             if b.item() == 3:
                 return map_unary(ctx, CUBE, a)
+        (dtype,) = self.result_types(a, b)
         if name in _DIVISIONS and dtype.kind in "iu" and a.size and not b.all():
             raise GraphError("an integer is divided by zero", [(1, None)])
         function = _FUNCTIONS[name]
@@ -131,7 +133,7 @@ class Binary(Op):
         return out
 
 
-def _shared_lanes(shape: tuple[int, ...], a: Any, b: Any) -> int:
+def _shared_lanes(shape: tuple[Any, ...], a: Any, b: Any) -> int:
     """The block size of a blocked operand that has all the channels and is not the smaller."""
     for x, other in ((a, b), (b, a)):
         spans = x.ndim == len(shape) > 1 and x.shape[1] == shape[1] > 1

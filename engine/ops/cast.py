@@ -23,6 +23,7 @@ from opscope.engine.ops.values import NARROW_FLOATS, convert_float, is_float, pl
 FAMILY = "shape"
 
 _IEEE_FLOATS = frozenset(map(np.dtype, (np.float16, np.float32, np.float64)))
+_NATIVE = frozenset(map(np.dtype, "?efd" + np.typecodes["AllInteger"]))
 _POWERS_OF_TWO = np.dtype(ml_dtypes.float8_e8m0fnu)
 _TINY_FLOATS = frozenset(dtype for dtype in NARROW_FLOATS if dtype.itemsize == 1)
 _TINY_INTEGERS = frozenset(
@@ -88,9 +89,12 @@ def _to_power_of_two(x: Array, saturate: bool, rounding: str) -> Array:
 
 @dataclass(frozen=True)
 class Cast(Op):
+    """With `finite_only`, saturation turns Inf into NaN in the types that have one zero."""
+
     dtype: np.dtype[Any]
     saturate: bool = True
     rounding: str = "up"
+    finite_only: bool = False
 
     widens: ClassVar[bool] = False
     takes_stored: ClassVar[bool] = True
@@ -114,7 +118,15 @@ class Cast(Op):
             return x
         if x.dtype in _IEEE_FLOATS and self.dtype in _IEEE_FLOATS:
             return convert_float(ctx, x, self.dtype)
-        return convert(plain(ctx, x), self.dtype, self.saturate, self.rounding)
+        values = plain(ctx, x)
+        if x.dtype in _NATIVE and self.dtype in _NATIVE:
+            out = ctx.empty(x.shape, self.dtype)
+            out[...] = values
+            return out
+        if self.finite_only and self.dtype.name.endswith("fnuz"):
+            wide = convert(values, np.dtype(np.float64))
+            values = np.where(np.isinf(wide), np.nan, wide)
+        return convert(values, self.dtype, self.saturate, self.rounding)
 
 
 @dataclass(frozen=True)
@@ -123,21 +135,25 @@ class CastLike(Op):
 
     saturate: bool = True
     rounding: str = "up"
+    finite_only: bool = False
 
     widens: ClassVar[bool] = False
     takes_stored: ClassVar[bool] = True
 
+    def cast_to(self, dtype: np.dtype[Any]) -> Cast:
+        return Cast(dtype, self.saturate, self.rounding, self.finite_only)
+
     def infer(self, x: Fact, like: Fact) -> Fact:
         if like.dtype is None:
             return Fact(Layout(None, x.layout.shape), reason=x.reason)
-        cast = Cast(like.dtype, self.saturate, self.rounding)
+        cast = self.cast_to(like.dtype)
         if x.is_numeric and like.dtype.kind != "O":  # whatever `like` holds
             with np.errstate(all="ignore"):
                 return Fact.of_value(cast.run(Context(), x.content))  # type: ignore[arg-type]
         return cast.infer(x)
 
     def run(self, ctx: Context, x: Array | Stored, like: Array | Stored) -> Array | Stored:
-        return Cast(like.dtype, self.saturate, self.rounding).run(ctx, x)
+        return self.cast_to(like.dtype).run(ctx, x)
 
 
 @dataclass(frozen=True)

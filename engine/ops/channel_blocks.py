@@ -11,7 +11,7 @@ from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.memory_format import BLOCKED_BY_LANES
 from opscope.engine.graph.stored import Array, Stored
 from opscope.engine.ops.context import Context
-from opscope.engine.ops.values import plain
+from opscope.engine.ops.values import BLOCKED, blocked, plain
 
 _LANES = {name: lanes for lanes, name in BLOCKED_BY_LANES.items()}
 
@@ -23,7 +23,7 @@ def lanes_of(value: Any) -> int:
     return _LANES.get(value.layout.format, 0)
 
 
-def blocked(buffer: Array, shape: tuple[int, ...]) -> Stored:
+def from_blocks(buffer: Array, shape: tuple[Any, ...]) -> Stored:
     """A freshly computed buffer as a tensor. Its spare lanes are cleared."""
     lanes = buffer.shape[-1]
     if used := shape[1] % lanes:
@@ -37,7 +37,7 @@ def elements(ctx: Context, value: Array | Stored) -> Array:
 
 
 def shaped_like(result: Array, value: Array | Stored) -> Array | Stored:
-    return blocked(result, value.shape) if lanes_of(value) else result
+    return from_blocks(result, value.shape) if lanes_of(value) else result
 
 
 def against_blocks(ctx: Context, value: Any, rank: int, lanes: int) -> Array:
@@ -49,7 +49,9 @@ def against_blocks(ctx: Context, value: Any, rank: int, lanes: int) -> Array:
         return plain(ctx, value).reshape(b, 1, y, x, 1)
 
     def build() -> Array:
-        layout = Layout(None, None, BLOCKED_BY_LANES[lanes])
-        return Stored.from_logical(plain(ctx, value).reshape(b, f, y, x), layout).buffer
+        array, name = plain(ctx, value).reshape(b, f, y, x), BLOCKED_BY_LANES[lanes]
+        if name == BLOCKED:
+            return blocked(ctx, array).buffer
+        return Stored.from_logical(array, Layout(None, None, name)).buffer
 
     return ctx.derived(value, ("against blocks", rank, lanes), build)

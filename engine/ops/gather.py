@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -113,7 +114,15 @@ class GatherElements(Moving):
 
     def run(self, ctx: Context, x: Array, indices: Array) -> Array:
         axis = element_axis(x, indices, self.axis, indices)
-        return x[replaced(positions(indices.shape, x.ndim), axis, indices)]
+        # One array of offsets is several times faster than an index for each axis.
+        offsets = ctx.empty(indices.shape, np.intp)
+        offsets[...] = indices
+        offsets[indices < 0] += x.shape[axis]
+        offsets *= math.prod(x.shape[axis + 1 :])
+        for at, position in enumerate(positions(indices.shape, x.ndim)):
+            if at != axis and position.size > 1:
+                offsets += position * math.prod(x.shape[at + 1 :])
+        return x.take(offsets, None, ctx.empty(indices.shape, x.dtype), mode="clip")
 
 
 def tuple_shape(x: Any, indices: Any, batches: int, known: Array | None) -> Any:

@@ -17,7 +17,7 @@ from opscope.engine.kernels.arrays import readable
 from opscope.engine.kernels.simd import W
 from opscope.engine.kernels.threads import launch
 from opscope.engine.ops.base import Op
-from opscope.engine.ops.channel_blocks import blocked, lanes_of
+from opscope.engine.ops.channel_blocks import from_blocks, lanes_of
 from opscope.engine.ops.context import Context
 from opscope.engine.ops.operand_checks import expect_shape, split_evenly
 from opscope.engine.ops.reduce import mean_over, sum_over
@@ -70,7 +70,7 @@ class _Planes:
         arguments = readable(self.values), readable(terms), out.reshape(-1), *self.values.shape[2:]
         launch(normalize.rescale, normalize.rescale_parallel, 4 * out.size, *arguments)
         self.ctx.kernel = "simd rescale"
-        return blocked(out, self.shape) if self.lanes > 1 else out
+        return from_blocks(out, self.shape) if self.lanes > 1 else out
 
 
 @dataclass(frozen=True)
@@ -211,8 +211,8 @@ class LayerNorm(Op):
             y = (x - mean) / np.sqrt(variance + self.epsilon) * scale
             y = y if bias is None else y + bias
         inverse = 1 / np.sqrt(variance + self.epsilon)
-        y = y if y.dtype == dtype else convert_float(ctx, y, dtype)
-        return y, mean.astype(self.statistics), inverse.astype(self.statistics)
+        result = y if y.dtype == dtype else convert_float(ctx, y, dtype)
+        return result, mean.astype(self.statistics), inverse.astype(self.statistics)
 
 
 def _widened(ctx: Context, x: Any) -> Any:

@@ -12,10 +12,10 @@ from opscope.engine.errors import GraphError
 from opscope.engine.graph.dims import Dim, Shape, format_shape
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.stored import Array, Stored
-from opscope.engine.ops.channel_blocks import blocked, lanes_of
+from opscope.engine.ops.base import Op
+from opscope.engine.ops.channel_blocks import from_blocks, lanes_of
 from opscope.engine.ops.context import Context
 from opscope.engine.ops.rules import distinct_axes, integers, one_of, single
-from opscope.engine.ops.shaping import Moving
 from opscope.engine.ops.values import plain
 
 FAMILY = "shape"
@@ -24,11 +24,12 @@ MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
 
 
 @dataclass(frozen=True)
-class Pad(Moving):
+class Pad(Op):
     """Operands: x, all amounts before then all after, and optionally the value and the axes."""
 
     mode: str = "constant"
 
+    widens: ClassVar[bool] = False
     takes_stored: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
@@ -63,12 +64,12 @@ class Pad(Moving):
             fill = single(plain(ctx, value).ravel(), "the padding", 2)
         if isinstance(x, Stored) and lanes_of(x) and amounts[1] == (0, 0):
             buffer = self._pad(ctx, x.buffer, amounts + [(0, 0)] * (5 - x.ndim), fill)
-            return blocked(buffer, _padded_shape(x.shape, amounts))
+            return from_blocks(buffer, _padded_shape(x.shape, amounts))
         return self._pad(ctx, plain(ctx, x), amounts, fill)
 
     def _pad(self, ctx: Context, x: Array, amounts: list[tuple[int, int]], fill: Any) -> Array:
         out = ctx.empty(_padded_shape(x.shape, amounts), x.dtype)
-        kept = [
+        kept: list[Any] = [
             slice(max(-before, 0), max(size + min(after, 0), 0))
             for size, (before, after) in zip(x.shape, amounts, strict=True)
         ]
@@ -79,7 +80,9 @@ class Pad(Moving):
             out[...] = fill
             return out
         starts = [max(before, 0) for before, _ in amounts]
-        inside = [slice(start, start + size) for start, size in zip(starts, x.shape, strict=True)]
+        inside: list[Any] = [
+            slice(start, start + size) for start, size in zip(starts, x.shape, strict=True)
+        ]
         out[(*inside, ...)] = x
         # From the last axis back, so that each margin is copied from rows that are complete.
         for axis in reversed(range(x.ndim)):

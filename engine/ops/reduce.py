@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -16,8 +17,9 @@ from opscope.engine.graph.stored import Array, Stored
 from opscope.engine.kernels import normalize
 from opscope.engine.kernels.arrays import readable
 from opscope.engine.kernels.threads import launch
+from opscope.engine.ops import size_arithmetic
 from opscope.engine.ops.base import Op
-from opscope.engine.ops.channel_blocks import blocked, lanes_of
+from opscope.engine.ops.channel_blocks import from_blocks, lanes_of
 from opscope.engine.ops.context import Context
 from opscope.engine.ops.rules import axis_index, integers, one_of, same_size, single
 from opscope.engine.ops.values import plain
@@ -45,7 +47,9 @@ def sum_over(ctx: Context, x: Array, axes: Sequence[int], centres: Array | None 
 
 def mean_over(ctx: Context, x: Array, axes: Sequence[int], centres: Array | None = None) -> Array:
     """As `sum_over`; with the means as `centres`, the variances."""
-    return sum_over(ctx, x, axes, centres) / math.prod(x.shape[axis] for axis in axes)
+    sums = sum_over(ctx, x, axes, centres)
+    sums /= x.size // max(sums.size, 1)
+    return sums
 
 
 def _sum_of_squares(ctx: Context, x: Array, axes: tuple[int, ...]) -> Array:
@@ -79,10 +83,12 @@ _REDUCTIONS: dict[str, Callable[[Context, Array, tuple[int, ...]], Any]] = {
     "log_sum": lambda ctx, x, axes: np.log(sum_over(ctx, x, axes)),
     "log_sum_exp": _log_sum_exp,
 }
+_ON_SIZES = {"sum": "add", "prod": "mul", "min": "min", "max": "max"}
 _THROUGH_FLOATS = frozenset(["mean", "l2", "log_sum", "log_sum_exp"])
 
 
-def _reduced(shape: Shape, axes: Sequence[int], keep: bool) -> Any:
+@functools.lru_cache(maxsize=1024)
+def _reduced(shape: Shape, axes: tuple[int, ...], keep: bool) -> Any:
     return tuple(1 if at in axes else n for at, n in enumerate(shape) if keep or at not in axes)
 
 
@@ -95,7 +101,6 @@ class Reduce(Op):
     noop_if_empty: bool = False
 
     takes_stored: ClassVar[bool] = True
-    symbolic: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         one_of(self.function, _REDUCTIONS, "a reduction")
@@ -111,13 +116,25 @@ class Reduce(Op):
             rank = x.ndim if self.keep_dims else x.ndim - len(given)
             return Fact.of(x.dtype, [Unknown("the axes are known only in a run")] * rank)
         chosen = self._axes(x.ndim, axes.numbers() if axes and given else ())
-        return Fact.of(x.dtype, _reduced(x.shape, chosen, self.keep_dims))
+        result = Fact.of(x.dtype, _reduced(x.shape, chosen, self.keep_dims))
+        if (
+            x.content is None
+            or x.is_numeric
+            or self.function not in _ON_SIZES
+            or len(chosen) < x.ndim
+        ):
+            return result
+        total = np.empty([1] * result.ndim, object)
+        total[...] = functools.reduce(
+            size_arithmetic.BINARY[_ON_SIZES[self.function]], x.content.flat
+        )
+        return Fact.holding(x.dtype, total)
 
     def run(self, ctx: Context, x: Array | Stored, axes: Any = None) -> Array | Stored:
         chosen = self._axes(x.ndim, () if axes is None else integers(plain(ctx, axes)))
         shape, reduce = _reduced(x.shape, chosen, self.keep_dims), _REDUCTIONS[self.function]
         if isinstance(x, Stored) and lanes_of(x) and x.dtype.kind == "f" and chosen[:1] > (1,):
-            kept = blocked(reduce(ctx, x.buffer, chosen), _reduced(x.shape, chosen, True))
+            kept = from_blocks(reduce(ctx, x.buffer, chosen), _reduced(x.shape, chosen, True))
             return kept if self.keep_dims else plain(ctx, kept).reshape(shape)
         values = plain(ctx, x)
         if x.dtype.kind in "iu" and self.function in _THROUGH_FLOATS:
@@ -141,7 +158,7 @@ class ArgExtreme(Op):
         axis = axis_index(self.axis, x.ndim)
         if x.shape[axis] == 0:
             raise GraphError(f"expected at least one value on axis {axis}, found 0", [(0, axis)])
-        return Fact.of(np.int64, _reduced(x.shape, [axis], self.keep_dims))
+        return Fact.of(np.int64, _reduced(x.shape, (axis,), self.keep_dims))
 
     def run(self, ctx: Context, x: Array) -> Array:
         find = np.argmax if self.largest else np.argmin

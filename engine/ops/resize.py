@@ -19,7 +19,7 @@ from opscope.engine.kernels.arrays import readable
 from opscope.engine.kernels.resize import blend, blend_parallel
 from opscope.engine.kernels.threads import launch
 from opscope.engine.ops.base import Op
-from opscope.engine.ops.channel_blocks import blocked, lanes_of
+from opscope.engine.ops.channel_blocks import from_blocks, lanes_of
 from opscope.engine.ops.context import Context
 from opscope.engine.ops.rules import distinct_axes, not_negative, one_of, replaced
 from opscope.engine.ops.size_arithmetic import as_ratio
@@ -138,7 +138,9 @@ class Resize(Op):
 
     def run(self, ctx: Context, x: Array | Stored, *operands: Any) -> Array | Stored:
         given = (*operands, None, None)[:3]
-        roi, scales, sizes = ([] if v is None else plain(ctx, v).ravel().tolist() for v in given)
+        roi, scales, sizes = (
+            plain(ctx, v).ravel().tolist() if v is not None else () for v in given
+        )
         changes = self._changes(x.shape, roi, self._targets(x.shape, scales, sizes))
         shape = tuple(changes[a].new_size if a in changes else n for a, n in enumerate(x.shape))
         if not changes:
@@ -148,10 +150,12 @@ class Resize(Op):
         if 0 in x.shape:
             raise GraphError(f"cannot resize {format_shape(x.shape)}, which is empty", [(0, None)])
         if isinstance(x, Stored) and lanes_of(x) and 1 not in changes:
-            return blocked(self._resample(ctx, x.buffer, changes), shape)
+            return from_blocks(self._resample(ctx, x.buffer, changes), shape)
         return self._resample(ctx, plain(ctx, x), changes)
 
-    def _changes(self, shape: tuple[int, ...], roi: list[float], targets: Any) -> dict[int, _Axis]:
+    def _changes(
+        self, shape: tuple[int, ...], roi: Sequence[float], targets: Any
+    ) -> dict[int, _Axis]:
         count = len(targets)
         if self.coordinates != "tf_crop_and_resize":
             roi = [0.0] * count + [1.0] * count

@@ -32,7 +32,7 @@ def one_of(value: Any, choices: Collection[Any], what: str) -> None:
         raise GraphError(f"expected {what} among {', '.join(map(str, choices))}, found '{value}'")
 
 
-def single(values: Sequence[Any], what: str, operand: int) -> Any:
+def single(values: Any, what: str, operand: int) -> Any:
     """The only element of an operand."""
     if len(values) != 1:
         raise GraphError(f"expected one value as {what}, found {len(values)}", [(operand, None)])
@@ -47,7 +47,7 @@ def not_negative(sizes: Iterable[Dim], what: str, operand: int) -> None:
 
 def integers(array: Any) -> list[int]:
     """What `Fact.sizes` is to a shape rule, for a run."""
-    return [int(value) for value in array.ravel().tolist()]
+    return list(map(int, array.ravel().tolist()))
 
 
 def replaced(shape: Sequence[Any], axis: int, *sizes: Any) -> tuple[Any, ...]:
@@ -80,7 +80,10 @@ def common_type(*operands: Any, first: int = 0) -> Any:
 def broadcast(*shapes: Sequence[Dim]) -> Shape:
     """numpy's broadcasting. Errors blame the shapes by their position among the arguments."""
     first = tuple(shapes[0])
-    if all(shape == first or not shape for shape in shapes[1:]):
+    for shape in shapes:
+        if shape and shape != first[-len(shape) :]:
+            break
+    else:
         return first
     rank = max(map(len, shapes))
     result: list[Dim] = [1] * rank

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from opscope.engine.errors import GraphError
 from opscope.engine.graph.dims import Dim, Shape, Unknown, differ, format_shape, product
 from opscope.engine.graph.fact import Fact, Undecidable
+from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.stored import Array, Stored
 from opscope.engine.ops.base import Op
 from opscope.engine.ops.channel_blocks import lanes_of
@@ -45,7 +47,7 @@ def compact(ctx: Context, view: Array) -> Array:
 
 def _reshaped(x: Fact, shape: Sequence[Dim]) -> Fact:
     if x.content is not None and all(isinstance(size, int) for size in shape):
-        return Fact(x.layout._replace(shape=tuple(shape)), x.content.reshape(shape))  # type: ignore[arg-type]
+        return Fact(Layout(x.dtype, tuple(shape)), x.content.reshape(shape))  # type: ignore[arg-type]
     return Fact.of(x.dtype, shape)
 
 
@@ -78,38 +80,40 @@ class Reshape(Moving):
             open_sizes = (-1,) if self.allow_zero else (-1, 0)
             unknown = Unknown(x.reason or "the rank of the input is unknown")
             return Fact.of(x.dtype, [unknown if size in open_sizes else size for size in sizes])
-        return _reshaped(x, self._resolve(x.shape, sizes))
+        return _reshaped(x, _resolve(x.shape, tuple(sizes), self.allow_zero))
 
     def run(self, ctx: Context, x: Array, target: Array) -> Array:
-        return compact(ctx, x).reshape(self._resolve(x.shape, integers(target)))
+        return compact(ctx, x).reshape(_resolve(x.shape, tuple(integers(target)), self.allow_zero))
 
-    def _resolve(self, shape: Shape, target: Sequence[Dim]) -> Any:
-        sizes, free, copied = list(target), None, []
-        for axis, size in enumerate(target):
-            if not isinstance(size, int) or size > 0:
-                continue
-            if size == -1 and free is None:
-                free = axis
-            elif size == 0 and not self.allow_zero and axis < len(shape):
-                sizes[axis] = shape[axis]
-                copied.append(axis)
-            elif size or not self.allow_zero:
-                raise GraphError(
-                    f"cannot reshape {format_shape(shape)} to {_listed(target)}: "
-                    f"{size} has no meaning on axis {axis}",
-                    [(1, None)],
-                )
-        # Copied sizes cancel, which matters when they are unknown or 0.
-        have = product(size for axis, size in enumerate(shape) if axis not in copied)
-        want = product(s for axis, s in enumerate(sizes) if axis != free and axis not in copied)
-        if free is None:
-            fits = not differ(have, want) or 0 in (shape[axis] for axis in copied)
-        else:
-            fits = want != 0 and not (isinstance(have, int) and differ(have % want, 0))
-            sizes[free] = have // want if fits else -1
-        if not fits:
-            raise _misfit(shape, target, sizes)
-        return sizes
+
+@lru_cache(maxsize=1024)
+def _resolve(shape: Shape, target: Shape, allow_zero: bool) -> Any:
+    sizes, free, copied = list(target), None, []
+    for axis, size in enumerate(target):
+        if not isinstance(size, int) or size > 0:
+            continue
+        if size == -1 and free is None:
+            free = axis
+        elif size == 0 and not allow_zero and axis < len(shape):
+            sizes[axis] = shape[axis]
+            copied.append(axis)
+        elif size or not allow_zero:
+            raise GraphError(
+                f"cannot reshape {format_shape(shape)} to {_listed(target)}: "
+                f"{size} has no meaning on axis {axis}",
+                [(1, None)],
+            )
+    # Copied sizes cancel, which matters when they are unknown or 0.
+    have = product(size for axis, size in enumerate(shape) if axis not in copied)
+    want = product(s for axis, s in enumerate(sizes) if axis != free and axis not in copied)
+    if free is None:
+        fits = not differ(have, want) or 0 in (shape[axis] for axis in copied)
+    else:
+        fits = want != 0 and not (isinstance(have, int) and differ(have % want, 0))
+        sizes[free] = have // want if fits else -1
+    if not fits:
+        raise _misfit(shape, target, sizes)
+    return tuple(sizes)
 
 
 def _listed(sizes: Sequence[Dim]) -> str:

@@ -23,7 +23,7 @@ from opscope.engine.graph.dims import (
 )
 from opscope.engine.graph.fact import SMALL, Fact
 from opscope.engine.graph.stored import Array, Stored
-from opscope.engine.ops.channel_blocks import blocked, lanes_of
+from opscope.engine.ops.channel_blocks import from_blocks, lanes_of
 from opscope.engine.ops.context import Context
 from opscope.engine.ops.operand_checks import split_evenly
 from opscope.engine.ops.rules import (
@@ -107,7 +107,7 @@ class Concat(Moving):
                 channel += value.shape[1]
         else:
             np.concatenate([value.buffer for value in values], axis, out=out)
-        return blocked(out, shape)
+        return from_blocks(out, shape)
 
 
 def _copy_channels(source: Array, start: int, target: Array, to: int, count: int) -> None:
@@ -133,7 +133,7 @@ def _take_box(ctx: Context, x: Array | Stored, box: Sequence[slice]) -> Array | 
     source = x.buffer[(box[0], slice(None), *box[2:])]
     out = ctx.empty(replaced(source.shape, 1, -(-len(ranges[1]) // lanes)), x.dtype)
     _copy_channels(source, ranges[1].start, out, 0, len(ranges[1]))
-    return blocked(out, tuple(map(len, ranges)))
+    return from_blocks(out, tuple(map(len, ranges)))
 
 
 @dataclass(frozen=True)

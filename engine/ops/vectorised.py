@@ -1,4 +1,4 @@
-"""Calls elementwise and copying kernels, for the float32 tensors that are large enough to gain by it."""
+"""Calls kernels for the float32 tensors that are large enough to gain by it."""
 
 from __future__ import annotations
 

@@ -133,8 +133,9 @@ def clip(node: Node) -> Op:
     return Activation("clamp", get("min", -math.inf), get("max", math.inf))
 
 
-def _rounding(node: Node) -> tuple[bool, str]:
-    return bool(node.attributes.get("saturate", 1)), node.attributes.get("round_mode", "up")
+def _rounding(node: Node) -> tuple[bool, str, bool]:
+    get = node.attributes.get
+    return bool(get("saturate", 1)), get("round_mode", "up"), 19 <= node.op.version < 24
 
 
 @binds("Cast")

@@ -175,6 +175,12 @@ def test_narrow_types_saturate_or_wrap():
     assert convert(np.array([9, -9]), np.dtype(ml_dtypes.int4)).tolist() == [-7, 7]
 
 
+def test_infinity_saturates_in_every_float8_only_since_opset_24():
+    x, e4m3fnuz = F([np.inf, 1e9]), 18
+    np.testing.assert_equal(run("Cast", [x], to=e4m3fnuz, version=23).astype(F), [np.nan, 240])
+    np.testing.assert_equal(run("Cast", [x], to=e4m3fnuz, version=24).astype(F), [240, 240])
+
+
 def test_mismatches_say_what_was_expected(rng):
     message = first_error("Add", [reals(rng, 2, 3), reals(rng, 4)])
     assert "2x3" in message and "expected 3 or 1, found 4" in message

@@ -31,6 +31,7 @@ def model_of(body):
         ("t = Concat<axis=0>(b, s, two, rest) y = Reshape(x, t)", ("batch", "seq", 2, 6)),
         ("n = Mul(b, s) t = Concat<axis=0>(n, rest) y = Reshape(x, t)", ("batch*seq", 12)),
         ("n = ReduceProd(shape) y = Reshape(x, n)", ("12*batch*seq",)),
+        ("n = ReduceMax(shape) y = ConstantOfShape(n)", ("max(12,batch,seq)",)),
         ("y = Concat<axis=1>(x, x)", ("batch", "2*seq", 12)),
         ("n = Squeeze(s) y = Range(i0, n, i1)", ("seq",)),
         ("y = Slice(x, zero, s, one)", ("batch", "seq", 12)),
