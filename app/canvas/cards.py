@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from opscope.engine.graph.fact import Fact
 
 HEADER_MARK = 14.0  # kept free at the end of a header, for the tick of an executed node
-_MOST_VALUES, _MOST_CHARACTERS = 8, 120
-LIVE_ROW_WIDTH = 168.0
+MOST_VALUES, _MOST_CHARACTERS = 8, 120
+_LIVE_ROW_WIDTH = 168.0
 
 
 class Kind(IntEnum):
@@ -94,7 +94,7 @@ def fact_text(fact: Fact | None) -> str:
     if fact is None:
         return ""
     content = fact.content
-    if content is None or content.ndim > 1 or content.size > _MOST_VALUES:
+    if content is None or content.ndim > 1 or content.size > MOST_VALUES:
         return str(fact.layout)
     values = ", ".join(map(_value_text, content.ravel().tolist()))
     if content.dtype.kind not in "iubO" and len(values) > 24:
@@ -110,16 +110,23 @@ def _value_text(value: object) -> str:
     return str(value)
 
 
+def card_height(rows: tuple[Row, ...]) -> float:
+    return theme.HEADER_HEIGHT + (len(rows) * theme.ROW_HEIGHT + 6 if rows else 0)
+
+
 def card_size(card: Card, thumbnail: bool) -> tuple[float, float]:
-    width = text_width(_clipped(card.title), Style.TITLE) + HEADER_MARK
-    for row in card.rows:
-        if row.text is None:
-            width = max(width, LIVE_ROW_WIDTH)
-        else:
-            width = max(width, text_width(_clipped(f"{row.name}  {row.text}"), Style.ROW))
-    least, most = theme.CARD_WIDTHS
-    width = min(max(4 * math.ceil((width + 2 * theme.CARD_PADDING) / 4), least), most)
-    height = theme.HEADER_HEIGHT + (len(card.rows) * theme.ROW_HEIGHT + 6 if card.rows else 0)
+    width = _width(card.title, tuple([row[:2] for row in card.rows]))
     if thumbnail and card.kind is Kind.NODE:
-        return width + theme.THUMBNAIL_SIZE, max(height, theme.THUMBNAIL_SIZE)
-    return width, height
+        return width + theme.THUMBNAIL_SIZE, max(card_height(card.rows), theme.THUMBNAIL_SIZE)
+    return width, card_height(card.rows)
+
+
+@lru_cache(maxsize=1 << 14)
+def _width(title: str, rows: tuple[tuple[str, str | None], ...]) -> float:
+    widths = [
+        _LIVE_ROW_WIDTH if text is None else text_width(_clipped(f"{name}  {text}"), Style.ROW)
+        for name, text in rows
+    ]
+    width = max([text_width(_clipped(title), Style.TITLE) + HEADER_MARK, *widths])
+    least, most = theme.CARD_WIDTHS
+    return min(max(4 * math.ceil((width + 2 * theme.CARD_PADDING) / 4), least), most)

@@ -8,7 +8,7 @@ import numpy as np
 
 from opscope.app import theme
 from opscope.app.canvas.arrangement import Arrangement
-from opscope.app.canvas.cards import card_size
+from opscope.app.canvas.cards import card_height, card_size
 from opscope.app.canvas.groups import Group, GroupPath
 from opscope.app.canvas.operators import Operators
 from opscope.app.canvas.scene import Diagram, Members, Scene
@@ -18,6 +18,7 @@ from opscope.app.placement.network import Array, Network, Placement, starts_of
 from opscope.app.placement.stability import Earlier
 from opscope.engine.analysis.infer import Analysis
 from opscope.engine.graph.model import Model
+from opscope.engine.graph.node import Node
 
 _LABEL_BAND = {False: 20.0, True: 104.0}  # by whether the flow is horizontal
 _OUTPUT_PITCH = {False: 84.0, True: 18.0}
@@ -49,7 +50,7 @@ class Composer:
 
     def compose(self, analysis: Analysis, arrangement: Arrangement, stable: bool = False) -> Scene:
         model, old = analysis.model, self._scene
-        same = old is not None and old.diagram.tree.model is model
+        same = old is not None and _is_drawn_alike(old.diagram.tree.model, model)
         if old and same and old.diagram.arrangement == arrangement:
             return old
         tree = old.diagram.tree if old and same else Group.of(model)
@@ -62,14 +63,8 @@ class Composer:
 
     def _place(self, sheet: Sheet, arrangement: Arrangement, aspect: float) -> _Placed:
         horizontal = arrangement.horizontal
-        known: dict[Any, tuple[float, float]] = {}
-        sizes = np.array(
-            [
-                known.get(face := card[1:5])
-                or known.setdefault(face, card_size(card, arrangement.thumbnails))
-                for card in sheet.cards
-            ]
-        ).reshape(-1, 2)
+        measured = [card_size(card, arrangement.thumbnails) for card in sheet.cards]
+        sizes = np.array(measured).reshape(-1, 2)
         bodies = {}
         for card, inner in sheet.bodies.items():
             bodies[card] = [self._place(body, arrangement, aspect / len(inner)) for body in inner]
@@ -90,15 +85,23 @@ class Composer:
         return placed
 
 
-def is_drawn_alike(old: Model, new: Model) -> bool:
-    """Whether an edit left every card and wire as it was, as one of an input's shape does."""
+def _is_drawn_alike(old: Model, new: Model) -> bool:
+    """Whether an edit left every card and wire as it was, as a new input shape or stride does."""
     a, b = old.graph, new.graph
-    return (
-        a.nodes is b.nodes
+    return old is new or (
+        a.topology is b.topology
         and a.constants is b.constants
         and old.functions is new.functions
         and (list(a.inputs), a.outputs) == (list(b.inputs), b.outputs)
+        and all(
+            x is y or (any(x.inputs) and _face(x) == _face(y))
+            for x, y in zip(a.nodes.values(), b.nodes.values(), strict=True)
+        )
     )
+
+
+def _face(node: Node) -> tuple[object, ...]:
+    return node.op, node.name, node.label, node.inputs, node.subgraphs
 
 
 def _table(rows: list[Any], columns: int) -> Array:
@@ -205,7 +208,7 @@ def _join(tree: Group, arrangement: Arrangement, root: _Placed) -> Scene:
             }
         )
         for card, bodies in placed.bodies.items():
-            top = card_size(sheet.cards[card], False)[1]
+            top = card_height(sheet.cards[card].rows)
             for body, inner in zip(bodies, _body_boxes(bodies, top, horizontal).T, strict=True):
                 inset = (2 * theme.FRAME_PADDING, theme.FRAME_PADDING + _CAPTION)
                 corner = boxes[:2, card] + inner[:2] + inset

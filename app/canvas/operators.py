@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import NamedTuple
 
-from opscope.app.canvas.cards import fact_text
+from opscope.app.canvas.cards import MOST_VALUES, fact_text
 from opscope.engine.analysis.infer import Analysis
 from opscope.engine.dialects.base import PortSpec
 from opscope.engine.dialects.registry import spec_of
@@ -36,7 +36,7 @@ class Operators:
     def __init__(self, analysis: Analysis) -> None:
         self._model, self._binder = analysis.model, analysis.binder
         self._known: dict[OpKey, Operator] = {}
-        self._texts: dict[Tensor, str] = {}
+        self._texts: dict[object, str] = {}
 
     def of(self, node: Node) -> Operator:
         if known := self._known.get(node.op):
@@ -58,9 +58,9 @@ class Operators:
         return binding.op.tensor if binding and isinstance(binding.op, Constant) else None
 
     def text_of(self, constant: Tensor) -> str:
-        if constant not in self._texts:
-            few = len(constant.shape) <= 1
-            self._texts[constant] = fact_text(
-                Fact.of_tensor(constant) if few else Fact(constant.layout)
-            )
-        return self._texts[constant]
+        is_few = len(constant.shape) <= 1 and constant.size <= MOST_VALUES
+        content = Fact.of_tensor(constant).content if is_few else None
+        key = constant.dtype, constant.shape, None if content is None else content.tobytes()
+        if key not in self._texts:
+            self._texts[key] = fact_text(Fact(constant.layout, content))
+        return self._texts[key]

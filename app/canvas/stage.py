@@ -21,6 +21,7 @@ from opscope.app.theme import theme
 if TYPE_CHECKING:
     from opscope.app.canvas.compose import Composer
     from opscope.engine.analysis.trace import Trace
+    from opscope.engine.graph.model import Model
 
 _MANY_NODES = 5000  # placing more than this shows in the status bar
 
@@ -50,6 +51,7 @@ class Stage(QObject):
         self._composer: Composer | None = None
         self._job: Job | None = None
         self._trace: Trace | None = None  # that has yet to be played
+        self._model: Model | None = None
         self._afresh = False
         self._waiting: list[Callable[[], object]] = []
         document.opened.connect(self._forget)
@@ -114,8 +116,10 @@ class Stage(QObject):
         shown = self.document.shown
         if trace is not None:
             self._trace = trace
-        elif shown and self.tree and self.tree.model is not shown.model:
-            self._afresh = True  # another graph, such as the compiled one
+        elif shown and self._model and shown.model is not self._model:
+            self._afresh, self._trace = True, None  # another graph, such as the compiled one
+            self.replay.show(None)
+        self._model = shown and shown.model
         self._rebuild()
 
     def _mark(self) -> None:
@@ -152,14 +156,13 @@ class Stage(QObject):
 
     def _adopt(self, built: _Built) -> None:
         before, is_new = self.scene, built.scene is not self.placed
-        is_other = self.tree is not None and self.tree.model is not built.scene.diagram.tree.model
         self._job, self._trace, self._afresh = None, None, False
         self._findings, self._looks = built.findings, None
         if is_new:
             self.placed = built.scene
             self.scene = built.scene.moved(self.offsets)
             self.replaced.emit(before)
-        if built.wave or is_other:
+        if built.wave:
             self.replay.show(built.wave)
         self.changed.emit()
         waiting, self._waiting = self._waiting, []

@@ -35,6 +35,9 @@ _ROUNDS = 3
 def _run(folder: Path, *arguments: object) -> tuple[float, float, str]:
     """When a Python process began and ended, and what it printed."""
     environment = os.environ | {"OPSCOPE_STATE": tempfile.mkdtemp(dir=folder)}
+    # Both sides start from compiled bytecode, as an installed program does.
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)
+    environment["PYTHONPYCACHEPREFIX"] = str(folder / "bytecode")
     if sys.platform == "linux" and "DISPLAY" not in environment:
         environment["QT_QPA_PLATFORM"] = "offscreen"
     command, start = [sys.executable, *map(str, arguments)], time.time()

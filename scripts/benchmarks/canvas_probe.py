@@ -12,13 +12,12 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import QEventLoop, QPointF, QTimer
 
+from opscope.app import cli
 from opscope.app.canvas.view import GraphView
-from opscope.app.main import show_window
 
 ZOOMS = (2.0, 1.0, 0.5, 0.42, 0.3, 0.2, 0.1, 0.03, 0.01)
 _FRAMES = 21
@@ -83,7 +82,8 @@ def main() -> None:
         _finish({"drawn": time.time(), "cpu": time.process_time(), "kilobytes": peak})
 
     GraphView.paintEvent = watch
-    show_window(Path(sys.argv[1]))
+    del sys.argv[2:]
+    cli.main()
 
 
 if __name__ == "__main__":
