@@ -17,6 +17,7 @@ from opscope.engine.ops.checked import checked_shape
 from opscope.engine.ops.context import Context
 from opscope.engine.ops.operand_checks import expect_rank, expect_shape
 from opscope.engine.ops.rules import axis_index
+from opscope.engine.ops.values import is_float
 
 FAMILY = "arithmetic"
 
@@ -32,6 +33,8 @@ def _size(operand: Any, slot: int, name: str) -> Any:
 
 
 def _check_parts(x: Any, *allowed: int) -> None:
+    if x.dtype is not None and not is_float(x.dtype):
+        raise GraphError(f"expected a floating-point signal, found {x.dtype}", [(0, None)])
     if x.ndim < 2 or all(differ(x.shape[-1], parts) for parts in allowed):
         kinds = " or ".join(f"{n} ({'real' if n == 1 else 'complex'})" for n in allowed)
         raise GraphError(
