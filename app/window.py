@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import QByteArray, Signal
+from PySide6.QtCore import QByteArray, QSize, Signal
 from PySide6.QtGui import QCloseEvent
 from PySide6.QtWidgets import (
     QDockWidget,
@@ -31,6 +31,8 @@ from opscope.app.status import Banner, Progress
 from opscope.app.theme import SPACING
 from opscope.app.welcome import WelcomePage
 from opscope.app.widgets import label
+
+_FRAME = QSize(0, 32)  # room for a title bar, whose height is unknown until the window shows
 
 
 class Window(QMainWindow):
@@ -67,7 +69,7 @@ class Window(QMainWindow):
             signal.connect(self.commands.refresh)
         geometry = settings().value("window/geometry")
         if not isinstance(geometry, QByteArray) or not self.restoreGeometry(geometry):
-            self.resize(1366, 768)
+            self.resize(QSize(1366, 768).boundedTo(self.screen().availableSize() - _FRAME))
         self._show_page()
         self._show_title()
 

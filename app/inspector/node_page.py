@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog, QSpinBox
 
 from opscope.app.inspector.fields import attribute_editor
@@ -38,7 +39,9 @@ class NodePage(Page):
         heading = label(node.type, "heading")
         heading.setMinimumWidth(1)
         heading.setToolTip(tooltip(spec.help.strip()[:_LONGEST_HELP]) if spec and spec.help else "")
-        self.wide(heading, label(f"{node.op.domain} v{node.op.version}".strip(), "muted"))
+        version = label(f"{node.op.domain} version {node.op.version}".strip(), "muted")
+        version.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        self.wide(heading, version)
         name = self.field("name", node.name, self._rename)
         name.setPlaceholderText(node.label)
         self.row("Name", name)
@@ -67,7 +70,7 @@ class NodePage(Page):
         for problem in self.subject.problems:
             self.text(problem.message, problem.severity)
             if problem.repair and self.editable:
-                edit = ApplyRepair(problem.message, problem.repair)
+                edit = ApplyRepair(problem.repair)
                 repair = button("Repair", partial(self.document.apply, edit), primary=True)
                 repair.setToolTip(tooltip(problem.repair.title))
                 self.wide(repair)

@@ -18,6 +18,7 @@ from opscope.app.theme import SMALL_TEXT_PIXELS, font
 from opscope.app.widgets import Link, button, label
 from opscope.engine.editing.base import Edit
 from opscope.engine.editing.names import RenameTensor
+from opscope.engine.editing.parsing import ELEMENT_TYPES
 from opscope.engine.editing.values import SetInputShape, SetInputType
 from opscope.engine.graph.dims import Unknown, format_shape
 from opscope.engine.graph.layout import Layout
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
     from opscope.app.window import Window
 
 MOST_ROWS = 60
-_INPUT_TYPES = "float32 float16 bfloat16 float64 int64 int32 int16 int8 uint16 uint8 bool"
 
 
 class Page(Form):
@@ -106,7 +106,7 @@ class Page(Form):
         )
         shape.setToolTip("Sizes, such as 4, 3, 224, 224. A name is symbolic, and ? is unknown.")
         current = layout.type_name or "unknown"
-        types = {kind: kind for kind in (*_INPUT_TYPES.split(), current)}
+        types = {kind: kind for kind in (*ELEMENT_TYPES, current)}
         kind = Choice(
             f"type:{name}", types, current, lambda t: self.edit(lambda: SetInputType(name, t))
         )

@@ -100,4 +100,4 @@ def apply_repair(document: Document, problem: Problem) -> None:
     from opscope.engine.editing.values import ApplyRepair
 
     assert problem.repair is not None
-    document.apply(ApplyRepair(problem.message, problem.repair))
+    document.apply(ApplyRepair(problem.repair))

@@ -81,7 +81,7 @@ class _Matcher:
             followers = _follower(self.first, name), _follower(self.second, other)
             if self.twins.keys().isdisjoint(ours) and self.used.isdisjoint(theirs):
                 self._add(ours[-1], theirs[-1])
-            elif set(followers) in _FOLDED_ACTIVATIONS or (
+            if set(followers) in _FOLDED_ACTIVATIONS or (
                 followers[0] == "quantiser" and theirs == [other]
             ):
                 self.twins.setdefault(name, Twin(other, "structure"))  # as yet unrounded, unclipped

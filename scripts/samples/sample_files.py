@@ -32,9 +32,10 @@ def write_sample(
         return [helper.make_tensor_value_info(n, 1, shape) for n, shape in shapes.items()]
 
     constants = [numpy_helper.from_array(np.asarray(x), name) for name, x in weights.items()]
+    domains = sorted({step.domain for step in nodes})
     model = helper.make_model(
         helper.make_graph(nodes, stem, declare(inputs), declare(outputs), constants),
-        opset_imports=[helper.make_opsetid("", 18)],
+        opset_imports=[helper.make_opsetid(name, 1 if name else 18) for name in domains],
         ir_version=8,
         producer_name="opscope",
         doc_string=description,

@@ -13,16 +13,15 @@ def ui(qtbot, tmp_path, monkeypatch):
     monkeypatch.setenv("OPSCOPE_STATE", str(tmp_path / "state"))
     theme.apply(dark=False)
     window = Window()
-    crashes = []
-    window.document.crashed.connect(crashes.append)
+    driver = Driver(window, qtbot)
     with qtbot.waitActive(window):
         window.show()
         window.activateWindow()
-    yield Driver(window, qtbot)
+    yield driver
     window.confirm_leaving = lambda proceed: proceed()
     window.close()
     window.document.shut_down(wait_seconds=60)
     window.deleteLater()
     assert not [t.name for t in threading.enumerate() if t.name.startswith("opscope-")]
-    if crashes:
-        raise crashes[0]
+    if driver.crashes:
+        raise driver.crashes[0]

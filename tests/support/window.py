@@ -3,7 +3,7 @@
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeySequence
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication
+from PySide6.QtWidgets import QApplication, QScrollArea, QWidget
 
 # Long enough for kernels to compile on a busy machine.
 PATIENCE_MS = 240_000
@@ -12,6 +12,8 @@ PATIENCE_MS = 240_000
 class Driver:
     def __init__(self, window, qtbot):
         self.window, self.document, self.qtbot = window, window.document, qtbot
+        self.crashes = []
+        window.document.crashed.connect(self.crashes.append)
 
     def wait(self, until=lambda: True):
         """Until the workers are idle and the condition holds."""
@@ -45,3 +47,16 @@ class Driver:
         canvas.reveal(node.id, animate=False)
         self.wait()
         self.click(canvas, canvas.point_of(node.id))
+
+    def find(self, object_name):
+        """The one widget of that name on show, scrolled into view."""
+        (widget,) = (w for w in self.window.findChildren(QWidget, object_name) if w.isVisible())
+        for area in self.window.findChildren(QScrollArea):
+            if area.isAncestorOf(widget):
+                area.ensureWidgetVisible(widget)
+        return widget
+
+    def click_row(self, table, row):
+        index = table.model().index(row, 1)
+        table.scrollTo(index)
+        self.click(table.viewport(), table.visualRect(index).center())

@@ -1,0 +1,75 @@
+"""The Inspector, the Problems and Changes panels, and recalculating layouts by hand."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from opscope.app.actions.base import Command
+from opscope.app.inspector.panel import Inspector
+from opscope.app.panels.changes import ChangesPanel
+from opscope.app.panels.problems import ProblemsPanel
+
+if TYPE_CHECKING:
+    from opscope.app.window import Window
+    from opscope.engine.analysis.trace import Trace
+    from opscope.engine.session import Snapshot
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _status(snapshot: Snapshot | None) -> str:
+    if snapshot is None:
+        return ""
+    analysis = snapshot.analysis
+    parts = [_count(len(analysis.graph.nodes), "node")]
+    if analysis.states:
+        parts.append(_count(len(snapshot.problems), "problem"))
+        parts += [f"{len(analysis.invalid):,} invalid"] if analysis.invalid else []
+    return ", ".join(parts)
+
+
+def install(window: Window) -> None:
+    document, status = window.document, window.status_field(0)
+    window.add_panel("Inspector", Inspector(window))
+    window.add_panel("Problems", ProblemsPanel(document))
+    window.add_panel("Changes", ChangesPanel(document))
+
+    def follow(trace: Trace | None) -> None:
+        status.setText(_status(document.snapshot))
+        if trace and trace.failed:
+            window.show_panel("Problems")
+        elif trace and not window.docks["Problems"].visibleRegion().isEmpty():
+            assert document.snapshot is not None
+            if not document.snapshot.problems:  # an empty panel gives way to one with news
+                window.show_panel("Changes")
+
+    def toggle_automatic() -> None:
+        document.automatic = not document.automatic
+        if document.automatic and any_invalid():
+            document.settle()
+
+    def any_invalid() -> bool:
+        return bool(document.snapshot and document.snapshot.analysis.invalid)
+
+    def selected_invalid() -> list[int]:
+        invalid = document.snapshot.analysis.invalid if document.snapshot else set()
+        return [node_id for node_id in document.selection.nodes if node_id in invalid]
+
+    document.changed.connect(follow)
+    window.commands.add(
+        Command(
+            "layouts.automatic", "Recalculate automatically", toggle_automatic, "Edit/Layouts", 80,
+            "Ctrl+Shift+M", checked=lambda: document.automatic,
+        ),
+        Command(
+            "layouts.selected", "Recalculate the selection",
+            lambda: document.settle(selected_invalid()), "Edit/Layouts", 81, "F7",
+            enabled=lambda: bool(selected_invalid()),
+        ),
+        Command(
+            "layouts.all", "Recalculate all", document.settle, "Edit/Layouts", 82, "Shift+F7",
+            enabled=any_invalid,
+        ),
+    )  # fmt: skip
