@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 from benchmarks.timing import Figure, model_path, onnxruntime_session, race
 
 from opscope.engine import Workspace
+from opscope.engine.graph.node import Node
 from opscope.engine.kernels.threads import set_thread_count
 from opscope.engine.session import Session
 
@@ -50,12 +51,17 @@ MODELS: dict[str, tuple[Callable[[np.random.Generator], Feeds], float, int]] = {
 }
 
 
-def _slowest_node(session: Session, feeds: Feeds) -> str:
-    machine = session.machine(feeds)
-    machine.finish()
-    result = max(machine.root.results.values(), key=lambda result: result.seconds)
-    assert result.node is not None
-    return f"{result.node.label} ({result.node.type}, {1000 * result.seconds:.1f} ms)"
+def _slowest_node(session: Session, runs: Iterable[Feeds]) -> str:
+    """By each node's best time, since a pause of the process would count against some node."""
+    best: dict[Node, float] = {}
+    for feeds in runs:
+        machine = session.machine(feeds)
+        machine.finish()
+        for result in machine.root.results.values():
+            if result.node is not None and result.roots:  # constants are computed only once
+                best[result.node] = min(result.seconds, best.get(result.node, result.seconds))
+    node = max(best, key=best.__getitem__)
+    return f"{node.label} ({node.type}, {1000 * best[node]:.1f} ms)"
 
 
 def _against_onnxruntime(name: str) -> Figure:
@@ -76,7 +82,7 @@ def _against_onnxruntime(name: str) -> Figure:
     )
     detail = (
         f"{1000 * seconds['ours']:.0f} ms against {1000 * seconds['theirs']:.0f} ms; "
-        f"slowest node {_slowest_node(session, feeds(1000))}"
+        f"slowest node {_slowest_node(session, map(feeds, range(3)))}"
     )
     return Figure(name, seconds["ours"] / seconds["theirs"], "x ONNX Runtime", target, None, detail)
 
