@@ -16,12 +16,13 @@ Offsets: TypeAlias = npt.NDArray[np.int64]
 
 def outer_sum(axes: Iterable[npt.ArrayLike]) -> Offsets:
     """Every sum of one offset from each axis, the last axis varying fastest."""
-    return reduce(np.add.outer, axes, np.zeros(1, np.int64)).astype(np.int64).ravel()
+    return reduce(np.add.outer, axes, np.zeros(1, np.int64)).astype(np.int64, copy=False).ravel()
 
 
 def table(*columns: Any) -> Offsets:
     """Columns, or numbers to repeat, side by side."""
-    return np.stack(np.broadcast_arrays(*columns), -1).astype(np.int64).reshape(-1, len(columns))
+    stacked = np.stack(np.broadcast_arrays(*columns), -1)
+    return stacked.astype(np.int64, copy=False).reshape(-1, len(columns))
 
 
 @dataclass(frozen=True)
