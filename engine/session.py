@@ -26,6 +26,7 @@ from opscope.engine.graph.node import Node
 from opscope.engine.runtime.debugger import Debugger
 from opscope.engine.runtime.feeds import conform_feeds
 from opscope.engine.runtime.machine import Machine, RunOptions
+from opscope.engine.runtime.rerun import Rerun
 from opscope.engine.runtime.states import States
 from opscope.engine.runtime.store import Store
 
@@ -64,7 +65,8 @@ class Session:
         self.opened_from = path and path.absolute()
         self.automatic = True
         self.store, self.states = Store(), States()
-        self.optimizer = Optimizer()
+        self.optimizer = Optimizer(self.store.context)
+        self._rerun: Rerun | None = None
         self.on_disk = OnDisk(model, path)
         self.saved = model if is_saved else None  # the revision that the file at `path` holds
         self._publish(Analysis(model))
@@ -128,11 +130,30 @@ class Session:
         snapshot: Snapshot | None = None,
     ) -> Machine:
         """A run of a snapshot, by default the latest, paused before its first node."""
-        snapshot = snapshot or self.snapshot
+        snapshot, self._rerun = snapshot or self.snapshot, None
         model = snapshot.model
         options = RunOptions(fallback, batch_limit, snapshot.faults, snapshot.analysis.layout)
         feeds = conform_feeds(model.graph, feeds)
         return Machine(model, snapshot.analysis.binder, self.store, self.states, feeds, options)
+
+    def run(
+        self, feeds: Mapping[str, Any], optimize: bool, fallback: bool, batch_limit: int
+    ) -> dict[str, Any]:
+        """The outputs of the latest revision."""
+        feeds = conform_feeds(self.model.graph, feeds)
+        if optimize:
+            options = RunOptions(fallback, batch_limit)
+            return self.optimizer.run(self.snapshot.analysis, self.states, feeds, options)
+        failed = False
+        if (rerun := self._rerun) is not None and rerun.suits(self.model, fallback, batch_limit):
+            if rerun.repeat(feeds):
+                return rerun.machine.outputs()
+            failed = rerun.failed
+        del rerun  # it holds the old results, whose memory this run should reuse
+        machine = self.machine(feeds, fallback, batch_limit)
+        machine.finish()
+        self._rerun = Rerun(machine, failed)
+        return machine.outputs()
 
     def debugger(
         self, feeds: Mapping[str, Any], fallback: bool = True, batch_limit: int = 0

@@ -23,7 +23,6 @@ from opscope.engine.formats.weights_file import allowing_outside_weights
 from opscope.engine.graph.layout import Layout, type_name
 from opscope.engine.graph.stored import Array
 from opscope.engine.program_node import ProgramNode
-from opscope.engine.runtime.machine import RunOptions
 from opscope.engine.session import Session
 
 if TYPE_CHECKING:
@@ -337,12 +336,7 @@ class Workspace:
         batch_limit: int = 0,
     ) -> dict[str, Any]:
         """The outputs by name, in logical order."""
-        if optimize:
-            session, options = self._session, RunOptions(fallback, batch_limit)
-            return session.optimizer.run(session.snapshot.analysis, session.states, feeds, options)
-        machine = self._session.machine(feeds, fallback, batch_limit)
-        machine.finish()
-        return machine.outputs()
+        return self._session.run(feeds, optimize, fallback, batch_limit)
 
     def debug(
         self, feeds: Mapping[str, Any], fallback: bool = True, batch_limit: int = 0

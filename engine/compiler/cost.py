@@ -52,8 +52,8 @@ def peak_flops() -> float:
 
 @cache
 def _one_thread() -> float:
-    rounds, out, best = 200_000, np.zeros(peak.CHAINS * peak.LANES, np.float32), math.inf
-    for _ in range(20):
+    rounds, out, best = 50_000, np.zeros(peak.CHAINS * peak.LANES, np.float32), math.inf
+    for _ in range(100):
         start = perf_counter()
         peak.multiply_adds(rounds, out)
         best = min(best, perf_counter() - start)

@@ -7,14 +7,14 @@ from dataclasses import replace
 from typing import Any
 
 from opscope.engine.analysis.infer import Analysis
-from opscope.engine.compiler.arena import ArenaContext
 from opscope.engine.compiler.pipeline import compile_model
 from opscope.engine.compiler.program import Program
 from opscope.engine.compiler.rewriter import Options
 from opscope.engine.compiler.stages import FaultySourceError
 from opscope.engine.graph.layout import Layout
-from opscope.engine.runtime.feeds import conform_feeds
+from opscope.engine.ops.context import Context
 from opscope.engine.runtime.machine import Machine, RunOptions
+from opscope.engine.runtime.replay import Recorder
 from opscope.engine.runtime.states import States
 from opscope.engine.runtime.store import Store
 
@@ -24,9 +24,9 @@ _KEPT_PROGRAMS = 4  # each has a pool of its own
 class Optimizer:
     """One thread owns it. Folded constants and packed weights carry over from size to size."""
 
-    def __init__(self) -> None:
+    def __init__(self, context: Context) -> None:
         self._store = Store()
-        self._context = ArenaContext(self._store.pool.allocate)
+        self._context = Recorder(context)
         self._options = Options()
         self._programs: dict[Hashable, Program] = {}
 
@@ -54,7 +54,6 @@ class Optimizer:
     def run(
         self, source: Analysis, states: States, feeds: Mapping[str, Any], options: RunOptions
     ) -> dict[str, Any]:
-        feeds = conform_feeds(source.model.graph, feeds)
         try:
             program = self.program(source, feeds, options.batch_limit > 0)
         except FaultySourceError as error:  # an ordinary run goes that far, and explains it

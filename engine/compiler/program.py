@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 
-from opscope.engine.compiler.arena import ArenaContext
 from opscope.engine.compiler.memory import bytes_of
-from opscope.engine.compiler.operations.placed import Replayable, in_layout
 from opscope.engine.compiler.stages import Compilation
 from opscope.engine.errors import CancelledError, GraphError
 from opscope.engine.graph.graph import Graph
@@ -19,14 +17,14 @@ from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.stored import Array, Stored
 from opscope.engine.graph.tensor import Tensor
-from opscope.engine.kernels.arrays import aligned_empty
+from opscope.engine.kernels.arrays import lasting_empty
 from opscope.engine.ops.base import ControlOp
-from opscope.engine.ops.evaluate import run_op
 from opscope.engine.ops.images import value_in
 from opscope.engine.ops.values import plain
 from opscope.engine.runtime.buffers import check_fits
 from opscope.engine.runtime.execute import FAILURES, explain
 from opscope.engine.runtime.machine import Machine, RunOptions
+from opscope.engine.runtime.replay import Calls, Recorder, memory_of
 from opscope.engine.runtime.result import Result
 from opscope.engine.runtime.states import States
 from opscope.engine.runtime.store import Store
@@ -37,8 +35,8 @@ class _Step:
 
     def __init__(self, node: Node, binding: Any) -> None:
         self.node, self.binding = node, binding
-        self.calls: list[Callable[[], None]] | None = None
-        self.replays = self.constant = False
+        self.calls: Calls | None = None
+        self.constant = False
 
 
 class _HeldStates(States):
@@ -66,36 +64,33 @@ class Program:
     `Machine` of their own, on `store`.
     """
 
-    def __init__(self, compilation: Compilation, ctx: ArenaContext, store: Store) -> None:
+    def __init__(self, compilation: Compilation, ctx: Recorder, store: Store) -> None:
         self.compilation, self._ctx, self._store = compilation, ctx, store
         self._analysis, plan = compilation.last.analysis, compilation.plan
         self._graph = self._analysis.graph
         self._values: dict[str, Any] = {"": None}
-        self._memory: dict[str, Array] = {}
+        self.memory: dict[str, Array] = {}
         check_fits((plan.size,), np.uint8, "the pool")
-        self.pool = aligned_empty((plan.size,), np.uint8)
+        self.pool = lasting_empty((plan.size,), np.uint8)
         for buffer in plan.buffers:
             if buffer.offset is None:
                 check_fits((buffer.size,), np.uint8, f"'{buffer.name}'")
-                memory = aligned_empty((buffer.size,), np.uint8)
+                memory = lasting_empty((buffer.size,), np.uint8)
             else:
                 memory = self.pool[buffer.offset : buffer.offset + buffer.size]
             for name, start in buffer.tensors.items():
                 layout = self._layout(name)
-                self._memory[name] = memory[start : start + bytes_of(layout)].view(layout.dtype)
-                self._values[name] = value_in(self._memory[name], layout)
+                self.memory[name] = memory[start : start + bytes_of(layout)].view(layout.dtype)
+                self._values[name] = value_in(self.memory[name], layout)
         stepped = set(plan.order)
         self._constants = set(self._graph.constants)
         self._steps = [self._step(n, n.label not in stepped) for n in self._graph.sorted_nodes()]
+        self._settled = False
         self._readers = [
             (step.binding.op.reads_state, step.node.outputs[0])
             for step in self._steps
-            if step.binding and step.binding.op.reads_state and step.node.outputs[0] in self._memory
+            if step.binding and step.binding.op.reads_state and step.node.outputs[0] in self.memory
         ]
-
-    def memory_of(self, name: str) -> Array:
-        """The flat memory of a planned tensor."""
-        return self._memory[name]
 
     def fits(self, states: States) -> bool:
         """A mutable buffer may have grown since the sizes were worked out."""
@@ -114,7 +109,7 @@ class Program:
     ) -> dict[str, Any]:
         """The caller's own copies of the outputs. If given, `seconds` gets each node's time."""
         for name, value in feeds.items():
-            if name in self._memory:
+            if name in self.memory:
                 np.copyto(self._values[name], value)
             else:
                 self._values[name] = value
@@ -130,7 +125,8 @@ class Program:
                 if seconds is not None:
                     seconds[step.node.label] = perf_counter() - start
         held.commit()
-        self._ctx.begin(None, False)
+        if not self._settled:  # views and constants never need another look
+            self._steps, self._settled = [s for s in self._steps if s.calls != []], True
         return {name: _copy(plain(self._ctx, self._value(name))) for name in self._graph.outputs}
 
     def _layout(self, name: str) -> Layout:
@@ -143,13 +139,6 @@ class Program:
             self._constants.update(node.outputs)
         elif node.label in self.compilation.plan.views:
             step.calls = []
-        elif step.binding and isinstance(op := step.binding.op, Replayable):
-            inputs, (result,) = [name for name in node.inputs if name], node.outputs
-            fixed = all(x in self._memory or x in self._constants for x in (*inputs, result))
-            fixed &= self._constants.issuperset(inputs[1:2])  # packing is not among the calls
-            step.replays = fixed and op.replays(
-                list(map(self._layout, inputs)), self._layout(result)
-            )
         return step
 
     def _value(self, operand: str | Tensor) -> Any:
@@ -160,79 +149,52 @@ class Program:
         return array
 
     def _execute(self, step: _Step, states: States, options: RunOptions) -> None:
-        node, binding, ctx = step.node, step.binding, self._ctx
-        op, operands = binding and binding.op, []
+        node, binding, operands = step.node, step.binding, []
+        op = binding and binding.op
         ordinary = op and op.pure and not (binding.fallback or isinstance(op, ControlOp))
         ordinary = ordinary and not (op.limits_batch and options.batch_limit)
         results = () if ordinary else self._on_machine(node, states, options)
+        targets = [self._values[name] if name in self.memory else None for name in node.outputs]
         try:
             if ordinary:
                 operands = [self._value(operand) for operand in binding.operands]
-                ctx.begin(self._memory.get(node.outputs[0]), step.replays)
-                results = run_op(op, ctx, operands)
-                step.calls = [] if step.constant else ctx.calls
-            ctx.begin(None, False)
-            self._deliver(node, results)
+                fixed = all(x in self.memory or x in self._constants for x in node.inputs if x)
+                results, calls = self._ctx.run_into(op, operands, targets, fixed)
+            if any(node.outputs[len(results) :]):
+                raise GraphError(f"{node.type} gives only {len(results)} outputs")
+            for name, value, target in zip(node.outputs, results, targets, strict=False):
+                if name and target is None:
+                    self._values[name] = self._detached(value)
+                elif name and not ordinary:
+                    self._ctx.deliver(value, target)
         except CancelledError:
             raise
         except FAILURES as error:
-            failed, step.calls = Result(()), None
+            failed = Result(())
             failed.node, failed.binding = node, binding
             raise explain(failed, operands, error) from error
+        if ordinary:
+            step.calls = [] if step.constant else calls
         for value in results if step.constant else ():
-            ctx.mark_constant(value)
+            self._ctx.mark_constant(value)
 
     def _on_machine(self, node: Node, states: States, options: RunOptions) -> tuple[Any, ...]:
         reads = dict.fromkeys(filter(None, node.reads))
         constants = {n: self._graph.constants[n] for n in reads if n in self._graph.constants}
-        self._ctx.begin(None, False)
         feeds = {n: plain(self._ctx, self._values[n]) for n in reads if n not in constants}
         model = replace(self._analysis.model, graph=Graph({node.id: node}, constants=constants))
         machine = Machine(model, self._analysis.binder, self._store, states, feeds, options)
         machine.finish()
         return tuple(machine.value(machine.slot(name)) if name else None for name in node.outputs)
 
-    def _deliver(self, node: Node, results: tuple[Any, ...]) -> None:
-        """Put each result where the plan has it, unless the operation has written it there."""
-        if any(node.outputs[len(results) :]):
-            raise GraphError(f"{node.type} gives only {len(results)} outputs")
-        if len(results) > 1 and (offered := self._memory.get(node.outputs[0])) is not None:
-            # A later result of the same size may have taken the memory meant for the first.
-            results = results[:1] + tuple(
-                _copied(x)
-                if isinstance(x, np.ndarray | Stored) and np.may_share_memory(_buffer(x), offered)
-                else x
-                for x in results[1:]
-            )
-        for name, value in zip(node.outputs, results, strict=False):
-            if (memory := self._memory.get(name)) is None:
-                if name:
-                    self._values[name] = self._detached(value)
-                continue
-            layout = self._layout(name)
-            if value.shape != layout.shape or value.dtype != layout.dtype:
-                found = Layout(value.dtype, value.shape)
-                raise GraphError(f"'{name}' was planned as {layout}, but it is {found}")
-            source = _buffer(in_layout(self._ctx, value, layout))
-            if not (source.flags.c_contiguous and np.may_share_memory(source, memory)):
-                np.copyto(memory.reshape(source.shape), source)
-
     def _detached(self, value: Any) -> Any:
         """An unplanned tensor may outlive the buffer that it is a view of."""
         if isinstance(value, list):
             return [self._detached(item) for item in value]
-        buffer = _buffer(value)
-        if not isinstance(buffer, np.ndarray) or not np.may_share_memory(buffer, self.pool):
+        memory = memory_of(value)
+        if not isinstance(memory, np.ndarray) or not np.may_share_memory(memory, self.pool):
             return value
-        return _copied(value)
-
-
-def _copied(value: Array | Stored) -> Array | Stored:
-    return Stored(value.buffer.copy(), value.layout) if isinstance(value, Stored) else value.copy()
-
-
-def _buffer(value: Any) -> Any:
-    return value.buffer if isinstance(value, Stored) else value
+        return Stored(memory.copy(), value.layout) if isinstance(value, Stored) else memory.copy()
 
 
 def _copy(value: Any) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import threading
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,36 @@ def aligned_empty(shape: tuple[int, ...], dtype: npt.DTypeLike = np.float32) -> 
     raw = np.empty(size + CACHE_LINE, np.uint8)
     start = -raw.ctypes.data % CACHE_LINE
     return raw[start : start + size].view(dtype).reshape(shape)
+
+
+class _Slabs:
+    """Cuts arrays from allocations that are large enough for numpy to ask for huge pages.
+
+    A model streams through more small pages than the processor can keep translated.
+    """
+
+    _PAGE, _SIZE = 2 << 20, 8 << 20
+
+    def __init__(self) -> None:
+        self._lock, self._rest = threading.Lock(), np.empty(0, np.uint8)
+
+    def take(self, size: int) -> npt.NDArray[np.uint8]:
+        if not self._SIZE // 64 <= size <= self._SIZE // 2:
+            return aligned_empty((size,), np.uint8)
+        with self._lock:
+            if size > self._rest.size:
+                raw = np.empty(self._SIZE + self._PAGE, np.uint8)
+                self._rest = raw[-raw.ctypes.data % self._PAGE :][: self._SIZE]
+            taken, self._rest = self._rest[:size], self._rest[size + -size % CACHE_LINE :]
+        return taken
+
+
+_SLABS = _Slabs()
+
+
+def lasting_empty(shape: tuple[int, ...], dtype: npt.DTypeLike = np.float32) -> npt.NDArray[Any]:
+    """As `aligned_empty`, for memory that many runs use. It may keep its neighbours allocated."""
+    return _SLABS.take(math.prod(shape) * np.dtype(dtype).itemsize).view(dtype).reshape(shape)
 
 
 def check_reach(flat: npt.NDArray[Any], reach: tuple[int, int]) -> None:

@@ -92,13 +92,16 @@ class Activation(Op):
     def infer(self, x: Fact) -> Fact:
         return same_size(x)
 
+    def replays(self, ctx: Context, x: Any) -> bool:
+        return self.function in KERNEL_CODES and suits_kernel(x)
+
     def run(self, ctx: Context, x: Array | Stored) -> Array | Stored:
         values = elements(ctx, x)
         if self.function in KERNEL_CODES and suits_kernel(values):
             result = map_unary(ctx, KERNEL_CODES[self.function], values, self.alpha, self.beta)
         else:
             result = np.asarray(_FORMULAS[self.function](values, self.alpha, self.beta), x.dtype)
-        return shaped_like(result, x)
+        return shaped_like(ctx, result, x)
 
 
 @dataclass(frozen=True)
@@ -119,6 +122,9 @@ class Clip(Op):
             clipped = size_arithmetic.fold(size_arithmetic.BINARY[name], result, clipped, bound)
         return clipped if clipped.layout == result.layout else result
 
+    def replays(self, ctx: Context, x: Any, *bounds: Any) -> bool:
+        return suits_kernel(x) and ctx.all_constant(*bounds)
+
     def run(self, ctx: Context, x: Array | Stored, low: Any = None, high: Any = None) -> Any:
         values = elements(ctx, x)
         lowest, highest = (b if b is None else elements(ctx, b).item() for b in (low, high))
@@ -127,9 +133,9 @@ class Clip(Op):
                 -math.inf if lowest is None else lowest,
                 math.inf if highest is None else highest,
             )
-            return shaped_like(map_unary(ctx, elementwise.CLAMP, values, *bounds), x)
+            return shaped_like(ctx, map_unary(ctx, elementwise.CLAMP, values, *bounds), x)
         out = ctx.empty(values.shape, x.dtype)
-        return shaped_like(np.clip(values, lowest, highest, out=out), x)
+        return shaped_like(ctx, np.clip(values, lowest, highest, out=out), x)
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,14 @@ class Op:
     def run(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError
 
+    def replays(self, *args: Any, **kwargs: Any) -> bool:
+        """Given `run`'s arguments: whether it does all its work through `ctx.launch`.
+
+        Repeating those calls then repeats it. The values are contiguous float32 tensors, plain or
+        in a format that the kernels read, or else constants.
+        """
+        return False
+
     def result_types(self, *facts: Any) -> tuple[Any, ...]:
         """The leading outputs' types when `infer` is undecidable. Override unless it is this."""
         return (facts[0].dtype,) if facts and facts[0] is not None else ()

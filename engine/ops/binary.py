@@ -102,6 +102,13 @@ class Binary(Op):
         function = size_arithmetic.BINARY.get(name)
         return size_arithmetic.fold(function, result, a, b) if function else result
 
+    def replays(self, ctx: Context, a: Any, b: Any) -> bool:
+        if self.function == "pow":
+            scalar = ctx.is_constant(b) and not b.ndim
+            return suits_kernel(a) and scalar and plain(ctx, b).item() in (2, 3)
+        is_large = suits_kernel(a) or suits_kernel(b)
+        return self.function in _KERNELS and a.dtype == b.dtype and is_large
+
     def run(self, ctx: Context, a: Array | Stored, b: Array | Stored) -> Array | Stored:
         if not isinstance(a, Stored) and not isinstance(b, Stored):
             return self._compute(ctx, a, b)
@@ -110,7 +117,7 @@ class Binary(Op):
         if not lanes:
             return self._compute(ctx, plain(ctx, a), plain(ctx, b))
         left, right = (against_blocks(ctx, x, len(shape), lanes) for x in (a, b))
-        return from_blocks(self._compute(ctx, left, right), shape)
+        return from_blocks(ctx, self._compute(ctx, left, right), shape)
 
     def _compute(self, ctx: Context, a: Array, b: Array) -> Array:
         name = self.function

@@ -5,6 +5,7 @@ Their buffers have the axes (batch, block, y, x, lane).
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from opscope.engine.graph.layout import Layout
@@ -23,11 +24,11 @@ def lanes_of(value: Any) -> int:
     return _LANES.get(value.layout.format, 0)
 
 
-def from_blocks(buffer: Array, shape: tuple[Any, ...]) -> Stored:
+def from_blocks(ctx: Context, buffer: Array, shape: tuple[Any, ...]) -> Stored:
     """A freshly computed buffer as a tensor. Its spare lanes are cleared."""
     lanes = buffer.shape[-1]
     if used := shape[1] % lanes:
-        buffer[:, -1, ..., used:] = 0
+        ctx.launch(partial(buffer[:, -1, ..., used:].fill, 0))
     return Stored(buffer, Layout(buffer.dtype, shape, BLOCKED_BY_LANES[lanes]))
 
 
@@ -36,8 +37,8 @@ def elements(ctx: Context, value: Array | Stored) -> Array:
     return value.buffer if isinstance(value, Stored) and lanes_of(value) else plain(ctx, value)
 
 
-def shaped_like(result: Array, value: Array | Stored) -> Array | Stored:
-    return from_blocks(result, value.shape) if lanes_of(value) else result
+def shaped_like(ctx: Context, result: Array, value: Array | Stored) -> Array | Stored:
+    return from_blocks(ctx, result, value.shape) if lanes_of(value) else result
 
 
 def against_blocks(ctx: Context, value: Any, rank: int, lanes: int) -> Array:

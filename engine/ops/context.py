@@ -39,8 +39,8 @@ class Context:
         twin.derived = self.derived  # type: ignore[method-assign]
         return twin
 
-    def launch(self, call: Callable[[], None]) -> None:
-        """Run a kernel. The optimised run records these calls, and repeats them next time."""
+    def launch(self, call: Callable[[], Any]) -> None:
+        """Run a kernel. Where the operation `replays`, the call may be kept for the next run."""
         call()
 
     def random(self, seed: int | None = None) -> np.random.Generator:
@@ -56,6 +56,10 @@ class Context:
 
     def is_constant(self, value: object) -> bool:
         return id(value) in self._constants
+
+    def all_constant(self, *values: object) -> bool:
+        """An operand that is left out counts as one."""
+        return all(value is None or self.is_constant(value) for value in values)
 
     def derived(self, source: object, key: Hashable, build: Callable[[], T]) -> T:
         """`build()`, remembered for as long as `source` lives if that is a constant.

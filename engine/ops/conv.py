@@ -46,15 +46,16 @@ class Conv(Window):
 
     def run(self, ctx: Context, x: Array | Stored, weights: Any, bias: Any = None) -> Any:
         weights, bias = plain(ctx, weights), plain(ctx, bias)
-        dtype = common_type(x, weights, bias)
+        common_type(x, weights, bias)
         plan = plan_of(self, x.shape, weights.shape)
         expect_shape(bias, 2, "the bias", plan.shape[1:2])
-        size = math.prod(x.shape)
-        # The analysis folds tiny tensors, and should not wait for a compiler.
-        if dtype != FLOAT32 or not size or 0 in plan.shape or max(size, weights.size) <= SMALL:
+        if not _suits_kernel(x, weights):
             return plan.run_generic(plain(ctx, x), self.grouped(weights), bias)
         finish = Finish() if bias is None else Finish(bias=readable(bias))
         return plan.run(ctx, x, self.packed(ctx, weights, plan.taps), finish)
+
+    def replays(self, ctx: Context, x: Any, weights: Any, bias: Any = None) -> bool:
+        return ctx.is_constant(weights) and _suits_kernel(x, weights)
 
     def channels(self, weights: tuple[int, ...]) -> Channels:
         inputs, _, outputs = self._channels(weights)
@@ -151,6 +152,12 @@ class ConvTranspose(Conv):
     def stencils(self, axes: Sequence[Axis]) -> list[Stencil]:
         phases = ([_phase(a, start) for start in range(min(a.stride, a.output))] for a in axes)
         return list(itertools.product(*phases))
+
+
+def _suits_kernel(x: Any, weights: Any) -> bool:
+    """The analysis folds tiny tensors, and should not wait for a compiler."""
+    sizes = math.prod(x.shape), math.prod(weights.shape)
+    return x.dtype == FLOAT32 and min(sizes) > 0 and max(sizes) > SMALL
 
 
 def _phase(axis: Axis, start: int) -> Walk:

@@ -13,7 +13,7 @@ from opscope.engine import limits
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.memory_format import PLAIN
 from opscope.engine.graph.stored import Array, Stored
-from opscope.engine.kernels.arrays import aligned_empty, readable
+from opscope.engine.kernels.arrays import lasting_empty, readable
 from opscope.engine.kernels.finish import NOTHING, Finish
 from opscope.engine.kernels.grid import Grid, outer_sum, table
 from opscope.engine.kernels.product import Product, packing, padded_columns
@@ -65,7 +65,7 @@ class Channels:
         `weights` is (groups, outputs, inputs, *kernel).
         """
         sizes = [self.packed_size(taps) for taps in stencils]
-        packed = aligned_empty((sum(sizes),))
+        packed = lasting_empty((sum(sizes),))
         for taps, part in zip(stencils, np.split(packed, np.cumsum(sizes)), strict=False):
             chosen = weights
             for axis, along in enumerate(taps, 3):

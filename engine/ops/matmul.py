@@ -15,7 +15,7 @@ from opscope.engine.errors import GraphError
 from opscope.engine.graph.dims import Shape, differ, format_shape
 from opscope.engine.graph.fact import SMALL, Fact
 from opscope.engine.graph.stored import Array
-from opscope.engine.kernels.arrays import aligned_empty, readable
+from opscope.engine.kernels.arrays import lasting_empty, readable
 from opscope.engine.kernels.copying import Copy
 from opscope.engine.kernels.finish import NOTHING, Finish
 from opscope.engine.kernels.grid import Offsets, outer_sum, table
@@ -56,9 +56,7 @@ def matmul(
     """
     shape = checked_shape(a.shape, b.shape, transpose_b)
     turned = b.swapaxes(-1, -2) if transpose_b and b.ndim > 1 else b
-    all_float32 = a.dtype == b.dtype == FLOAT32 and (bias is None or bias.dtype == FLOAT32)
-    # The analysis folds tiny tensors, and should not wait for a compiler.
-    if not all_float32 or not a.size or not b.size or max(a.size, b.size) <= SMALL:
+    if not _suits_kernel(a, b) or (bias is not None and bias.dtype != FLOAT32):
         result = np.asarray(a @ turned)
         return result if bias is None else result + bias
     out = ctx.empty(shape)
@@ -70,13 +68,19 @@ def matmul(
     return out
 
 
+def _suits_kernel(a: Any, b: Any) -> bool:
+    """The analysis folds tiny tensors, and should not wait for a compiler."""
+    sizes = math.prod(a.shape), math.prod(b.shape)
+    return a.dtype == b.dtype == FLOAT32 and min(sizes) > 0 and max(sizes) > SMALL
+
+
 def packed_constant(ctx: Context, b: Array, transpose: bool) -> Array:
     matrices = b[:, None] if b.ndim == 1 else b.swapaxes(-1, -2) if transpose else b
     return ctx.derived(b, ("packed", transpose), lambda: pack_constant(matrices))
 
 
 def pack_constant(b: Array) -> Array:
-    return pack_matrices(Context(aligned_empty), b)
+    return pack_matrices(Context(lasting_empty), b)
 
 
 def pack_matrices(ctx: Context, b: Array) -> Array:
@@ -178,6 +182,9 @@ class MatMul(Op):
         common_type(a, b)
         a = a.swapaxes(-1, -2) if self.transpose_a and a.ndim > 1 else a
         return matmul(ctx, a, b, None, self.transpose_b)
+
+    def replays(self, ctx: Context, a: Any, b: Any) -> bool:
+        return not self.transpose_a and _suits_kernel(a, b)
 
 
 @dataclass(frozen=True)

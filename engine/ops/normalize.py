@@ -15,7 +15,7 @@ from opscope.engine.graph.stored import Array, Stored
 from opscope.engine.kernels import normalize
 from opscope.engine.kernels.arrays import readable
 from opscope.engine.kernels.simd import W
-from opscope.engine.kernels.threads import launch
+from opscope.engine.kernels.threads import Launch
 from opscope.engine.ops.base import Op
 from opscope.engine.ops.channel_blocks import from_blocks, lanes_of
 from opscope.engine.ops.context import Context
@@ -68,9 +68,11 @@ class _Planes:
             return ((self.values - terms[0]) * terms[1] + terms[2]).reshape(self.shape)
         out = self.ctx.empty(self.whole.shape)
         arguments = readable(self.values), readable(terms), out.reshape(-1), *self.values.shape[2:]
-        launch(normalize.rescale, normalize.rescale_parallel, 4 * out.size, *arguments)
+        self.ctx.launch(
+            Launch(normalize.rescale, normalize.rescale_parallel, 4 * out.size, arguments)
+        )
         self.ctx.kernel = "simd rescale"
-        return from_blocks(out, self.shape) if self.lanes > 1 else out
+        return from_blocks(self.ctx, out, self.shape) if self.lanes > 1 else out
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,9 @@ class BatchNorm(Op):
     def infer(self, x: Fact, *parameters: Fact) -> tuple[Fact, ...]:
         self._check(x, parameters)
         return same_size(x), *([same_size(parameters[2])] * 4 if self.training else ())
+
+    def replays(self, ctx: Context, x: Any, *parameters: Any) -> bool:
+        return suits_kernel(x) and not self.training and ctx.all_constant(*parameters)
 
     def run(self, ctx: Context, x: Any, *parameters: Any) -> Any:
         self._check(x, parameters)
@@ -192,6 +197,11 @@ class LayerNorm(Op):
         statistics = Fact.of(self.statistics, self._statistics_shape(x, scale, bias))
         return same_size(x, self.result_types(x, scale)[0]), statistics, statistics
 
+    def replays(self, ctx: Context, x: Any, *parameters: Any) -> bool:
+        given = [each for each in parameters if each is not None]
+        rows = all(p.dtype == FLOAT32 and p.shape == x.shape[self.axis :] for p in given)
+        return suits_kernel(x) and rows
+
     def run(self, ctx: Context, x: Any, scale: Any, bias: Any = None) -> tuple[Any, ...]:
         shape, dtype = self._statistics_shape(x, scale, bias), self.result_types(x, scale)[0]
         x, scale, bias = (_widened(ctx, operand) for operand in (x, scale, bias))
@@ -202,7 +212,7 @@ class LayerNorm(Op):
             shift = readable(np.zeros_like(scale) if bias is None else bias)
             arrays = readable(x), readable(scale), shift, y.reshape(-1), moments.reshape(-1)
             kernels = normalize.normalize_rows, normalize.normalize_rows_parallel
-            launch(*kernels, 8 * x.size, *arrays, float(self.epsilon), self.centred)
+            ctx.launch(Launch(*kernels, 8 * x.size, (*arrays, float(self.epsilon), self.centred)))
             ctx.kernel = "simd normalise rows"
         else:
             axes = range(axis, x.ndim)

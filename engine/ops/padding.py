@@ -64,7 +64,7 @@ class Pad(Op):
             fill = single(plain(ctx, value).ravel(), "the padding", 2)
         if isinstance(x, Stored) and lanes_of(x) and amounts[1] == (0, 0):
             buffer = self._pad(ctx, x.buffer, amounts + [(0, 0)] * (5 - x.ndim), fill)
-            return from_blocks(buffer, _padded_shape(x.shape, amounts))
+            return from_blocks(ctx, buffer, _padded_shape(x.shape, amounts))
         return self._pad(ctx, plain(ctx, x), amounts, fill)
 
     def _pad(self, ctx: Context, x: Array, amounts: list[tuple[int, int]], fill: Any) -> Array:

@@ -75,9 +75,15 @@ class Pool(Window):
 
     def run(self, ctx: Context, x: Array | Stored) -> Any:
         plan = plan_of(self, x.shape)
-        if x.dtype == FLOAT32 and math.prod(x.shape) > SMALL:
-            return plan.run(ctx, x)
-        return plan.run_generic(plain(ctx, x))
+        return plan.run(ctx, x) if _suits_kernel(x) else plan.run_generic(plain(ctx, x))
+
+    def replays(self, ctx: Context, x: Any) -> bool:
+        uses_numpy = isinstance(self, LpPool) or (isinstance(self, MaxPool) and self.with_indices)
+        return _suits_kernel(x) and not uses_numpy
+
+
+def _suits_kernel(x: Any) -> bool:
+    return x.dtype == FLOAT32 and math.prod(x.shape) > SMALL
 
 
 @dataclass(frozen=True)
@@ -137,6 +143,9 @@ class GlobalPool(Op):
     def infer(self, x: Fact) -> Fact:
         expect_images(x.shape)
         return Fact.of(x.dtype, (*x.shape[:2], *[1] * (x.ndim - 2)))
+
+    def replays(self, ctx: Context, x: Any) -> bool:
+        return isinstance(x, Stored) and self.windowed(x.shape).replays(ctx, x)
 
     def windowed(self, shape: tuple[int, ...]) -> Pool:
         """The same as one window of the image's size."""

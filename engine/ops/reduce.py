@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -16,7 +17,7 @@ from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.stored import Array, Stored
 from opscope.engine.kernels import normalize
 from opscope.engine.kernels.arrays import readable
-from opscope.engine.kernels.threads import launch
+from opscope.engine.kernels.threads import Launch
 from opscope.engine.ops import size_arithmetic
 from opscope.engine.ops.base import Op
 from opscope.engine.ops.channel_blocks import from_blocks, lanes_of
@@ -30,9 +31,13 @@ FAMILY = "reduction"
 _NO_CENTRES = readable(np.empty(0, np.float32))
 
 
+def _sums_in_kernel(x: Array, axes: Sequence[int]) -> bool:
+    return bool(axes) and axes[-1] - axes[0] < len(axes) and suits_kernel(x)
+
+
 def sum_over(ctx: Context, x: Array, axes: Sequence[int], centres: Array | None = None) -> Array:
     """The sums, with the sorted axes kept; with `centres`, of the squared distances from them."""
-    if not axes or axes[-1] - axes[0] >= len(axes) or not suits_kernel(x):
+    if not _sums_in_kernel(x, axes):
         terms = x if centres is None else np.square(x - centres)
         return np.asarray(np.add.reduce(terms, tuple(axes), x.dtype, keepdims=True), x.dtype)
     first, last = axes[0], axes[-1] + 1
@@ -40,7 +45,7 @@ def sum_over(ctx: Context, x: Array, axes: Sequence[int], centres: Array | None 
     around = _NO_CENTRES if centres is None else readable(np.broadcast_to(centres, out.shape))
     sizes = math.prod(x.shape[first:last]), math.prod(x.shape[last:])
     arguments = readable(x), around, out.reshape(-1), *sizes
-    launch(normalize.sums, normalize.sums_parallel, 2 * x.size, *arguments)
+    ctx.launch(Launch(normalize.sums, normalize.sums_parallel, 2 * x.size, arguments))
     ctx.kernel = "simd sum"
     return out
 
@@ -48,7 +53,7 @@ def sum_over(ctx: Context, x: Array, axes: Sequence[int], centres: Array | None 
 def mean_over(ctx: Context, x: Array, axes: Sequence[int], centres: Array | None = None) -> Array:
     """As `sum_over`; with the means as `centres`, the variances."""
     sums = sum_over(ctx, x, axes, centres)
-    sums /= x.size // max(sums.size, 1)
+    ctx.launch(functools.partial(operator.itruediv, sums, x.size // max(sums.size, 1)))
     return sums
 
 
@@ -130,11 +135,16 @@ class Reduce(Op):
         )
         return Fact.holding(x.dtype, total)
 
+    def replays(self, ctx: Context, x: Any, axes: Any = None) -> bool:
+        if self.function not in ("sum", "mean") or axes is None or not ctx.is_constant(axes):
+            return False
+        return _sums_in_kernel(x, self._axes(x.ndim, integers(plain(ctx, axes))))
+
     def run(self, ctx: Context, x: Array | Stored, axes: Any = None) -> Array | Stored:
         chosen = self._axes(x.ndim, () if axes is None else integers(plain(ctx, axes)))
         shape, reduce = _reduced(x.shape, chosen, self.keep_dims), _REDUCTIONS[self.function]
         if isinstance(x, Stored) and lanes_of(x) and x.dtype.kind == "f" and chosen[:1] > (1,):
-            kept = from_blocks(reduce(ctx, x.buffer, chosen), _reduced(x.shape, chosen, True))
+            kept = from_blocks(ctx, reduce(ctx, x.buffer, chosen), _reduced(x.shape, chosen, True))
             return kept if self.keep_dims else plain(ctx, kept).reshape(shape)
         values = plain(ctx, x)
         if x.dtype.kind in "iu" and self.function in _THROUGH_FLOATS:

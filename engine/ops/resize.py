@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.stored import Array, Stored
 from opscope.engine.kernels.arrays import readable
 from opscope.engine.kernels.resize import blend, blend_parallel
-from opscope.engine.kernels.threads import launch
+from opscope.engine.kernels.threads import Launch
 from opscope.engine.ops.base import Op
 from opscope.engine.ops.channel_blocks import from_blocks, lanes_of
 from opscope.engine.ops.context import Context
@@ -136,6 +136,10 @@ class Resize(Op):
         targets = self._targets(x.shape, factors, sizes.sizes() if sizes else [])
         return Fact.of(x.dtype, [targets.get(a, [size])[0] for a, size in enumerate(x.shape)])
 
+    def replays(self, ctx: Context, x: Any, *settings: Any) -> bool:
+        crops = self.coordinates == "tf_crop_and_resize"
+        return self.mode == "nearest" and not crops and ctx.all_constant(*settings)
+
     def run(self, ctx: Context, x: Array | Stored, *operands: Any) -> Array | Stored:
         given = (*operands, None, None)[:3]
         roi, scales, sizes = (
@@ -150,7 +154,7 @@ class Resize(Op):
         if 0 in x.shape:
             raise GraphError(f"cannot resize {format_shape(x.shape)}, which is empty", [(0, None)])
         if isinstance(x, Stored) and lanes_of(x) and 1 not in changes:
-            return from_blocks(self._resample(ctx, x.buffer, changes), shape)
+            return from_blocks(ctx, self._resample(ctx, x.buffer, changes), shape)
         return self._resample(ctx, plain(ctx, x), changes)
 
     def _changes(
@@ -178,7 +182,8 @@ class Resize(Op):
             out = ctx.empty(replaced(x.shape, axis, changes[axis].new_size), x.dtype)
             sources, weights = _taps(self, changes[axis])
             if self.mode == "nearest":
-                x = x.take(sources, axis, out, mode="clip")
+                ctx.launch(partial(x.take, sources, axis, out, mode="clip"))
+                x = out
             else:
                 x = _blend(ctx, x, out, axis, sources, weights)
         if self.coordinates == "tf_crop_and_resize":
@@ -229,7 +234,7 @@ def _blend(ctx: Context, x: Array, out: Array, axis: int, sources: Array, weight
     if suits_kernel(out):
         sizes = x.shape[axis], math.prod(x.shape[axis + 1 :])
         arguments = readable(x), out.reshape(-1), sources, weights.astype(np.float32), *sizes
-        launch(blend, blend_parallel, 4 * out.size, *arguments)
+        ctx.launch(Launch(blend, blend_parallel, 4 * out.size, arguments))
         ctx.kernel = "simd resize"
         return out
     rows, results = np.moveaxis(x, axis, -1), np.moveaxis(out, axis, -1)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -41,7 +41,7 @@ def compact(ctx: Context, view: Array) -> Array:
     if view.flags.c_contiguous:
         return view
     out = ctx.empty(view.shape, view.dtype)
-    out[...] = view
+    ctx.launch(partial(np.copyto, out, view))
     return out
 
 
@@ -217,6 +217,9 @@ class Transpose(Moving):
         shape = x.shape
         order = self._order(len(shape), perm.numbers() if perm else ())
         return Fact.of(x.dtype, [shape[axis] for axis in order])
+
+    def replays(self, ctx: Context, x: Any, perm: Any = None) -> bool:
+        return ctx.all_constant(perm)
 
     def run(self, ctx: Context, x: Array | Stored, perm: Any = None) -> Array:
         order = self._order(x.ndim, () if perm is None else integers(plain(ctx, perm)))

@@ -107,7 +107,7 @@ class Concat(Moving):
                 channel += value.shape[1]
         else:
             np.concatenate([value.buffer for value in values], axis, out=out)
-        return from_blocks(out, shape)
+        return from_blocks(ctx, out, shape)
 
 
 def _copy_channels(source: Array, start: int, target: Array, to: int, count: int) -> None:
@@ -133,7 +133,7 @@ def _take_box(ctx: Context, x: Array | Stored, box: Sequence[slice]) -> Array | 
     source = x.buffer[(box[0], slice(None), *box[2:])]
     out = ctx.empty(replaced(source.shape, 1, -(-len(ranges[1]) // lanes)), x.dtype)
     _copy_channels(source, ranges[1].start, out, 0, len(ranges[1]))
-    return from_blocks(out, tuple(map(len, ranges)))
+    return from_blocks(ctx, out, tuple(map(len, ranges)))
 
 
 @dataclass(frozen=True)

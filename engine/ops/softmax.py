@@ -11,7 +11,7 @@ from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.stored import Array
 from opscope.engine.kernels import normalize
 from opscope.engine.kernels.arrays import readable
-from opscope.engine.kernels.threads import launch
+from opscope.engine.kernels.threads import Launch
 from opscope.engine.ops.base import Op
 from opscope.engine.ops.context import Context
 from opscope.engine.ops.rules import axis_index, one_of, same_size
@@ -35,6 +35,9 @@ class Softmax(Op):
         axis_index(self.axis, x.ndim)
         return same_size(x)
 
+    def replays(self, ctx: Context, x: Array) -> bool:
+        return self.kind == "softmax" and suits_kernel(x)
+
     def run(self, ctx: Context, x: Array) -> Array:
         axis = axis_index(self.axis, x.ndim)
         if not x.size:
@@ -45,7 +48,9 @@ class Softmax(Op):
         out = ctx.empty(x.shape, x.dtype)
         if self.kind == "softmax" and suits_kernel(x):
             arguments = readable(x), out.reshape(-1), n, inner
-            launch(normalize.softmax, normalize.softmax_parallel, 16 * x.size, *arguments)
+            ctx.launch(
+                Launch(normalize.softmax, normalize.softmax_parallel, 16 * x.size, arguments)
+            )
             ctx.kernel = "simd softmax"
             return out
         lines, results = x.reshape(-1, n, inner), out.reshape(-1, n, inner)

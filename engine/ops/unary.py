@@ -87,6 +87,9 @@ class Unary(Op):
             return size_arithmetic.fold(size_arithmetic.UNARY[self.function], result, x)
         return result
 
+    def replays(self, ctx: Context, x: Any) -> bool:
+        return self.function in _KERNELS and suits_kernel(x)
+
     def run(self, ctx: Context, x: Array | Stored) -> Array | Stored:
         function = _FUNCTIONS[self.function]
         if self.function in _TESTS:
@@ -98,4 +101,4 @@ class Unary(Op):
             result = function(values, out=ctx.empty(values.shape, x.dtype), casting="unsafe")
         else:
             result = np.asarray(function(values), x.dtype)
-        return shaped_like(result, x)
+        return shaped_like(ctx, result, x)

@@ -13,9 +13,9 @@ from opscope.engine.graph.stored import Array, Stored
 from opscope.engine.kernels import half
 from opscope.engine.kernels.arrays import readable
 from opscope.engine.ops.context import Context
-from opscope.engine.ops.images import BLOCKED, grid_of, rearranged
+from opscope.engine.ops.images import BLOCKED, grid_of, layout_grid, rearranged
 
-__all__ = ["BLOCKED", "NARROW_FLOATS", "blocked", "convert_float", "is_float", "plain"]
+__all__ = ["BLOCKED", "NARROW_FLOATS", "blocked", "convert_float", "in_layout", "is_float", "plain"]
 
 NARROW_FLOATS = frozenset(
     [np.dtype(np.float16)]
@@ -47,6 +47,17 @@ def blocked(ctx: Context, value: Array | Stored) -> Stored:
     if isinstance(value, Stored) and value.layout == layout:
         return value
     if value.dtype != np.float32 or 0 in value.shape:
+        return Stored.from_logical(plain(ctx, value), layout)
+    return rearranged(ctx, value, layout)
+
+
+def in_layout(ctx: Context, value: Any, layout: Layout) -> Any:
+    """The value itself if it has this layout, or else a copy that does."""
+    if layout.is_plain:
+        return plain(ctx, value)
+    if isinstance(value, Stored) and value.layout == layout:
+        return value
+    if layout_grid(layout) is None:
         return Stored.from_logical(plain(ctx, value), layout)
     return rearranged(ctx, value, layout)
 

@@ -8,28 +8,28 @@ from functools import lru_cache
 import numpy as np
 
 from opscope.engine.graph.fact import SMALL
-from opscope.engine.graph.stored import Array
+from opscope.engine.graph.stored import Array, Stored
 from opscope.engine.kernels import elementwise
 from opscope.engine.kernels.arrays import readable
 from opscope.engine.kernels.copying import Copy
 from opscope.engine.kernels.grid import outer_sum, table
-from opscope.engine.kernels.threads import launch
+from opscope.engine.kernels.threads import Launch
 from opscope.engine.ops.context import Context
 
 FLOAT32 = np.dtype(np.float32)
 _LEAST_MATRIX = 256
 
 
-def suits_kernel(x: Array) -> bool:
+def suits_kernel(x: Array | Stored) -> bool:
     """Tensors that the analysis folds stay on numpy, so that it never waits for a compile."""
-    return x.dtype == FLOAT32 and x.size > SMALL
+    return x.dtype == FLOAT32 and math.prod(x.shape) > SMALL
 
 
 def map_unary(ctx: Context, code: int, x: Array, alpha: float = 0, beta: float = 0) -> Array:
     out = ctx.empty(x.shape)
     ctx.kernel = "simd elementwise"
     arguments = code, readable(x), out.reshape(-1), float(alpha), float(beta)
-    launch(elementwise.unary, elementwise.unary_parallel, 4 * out.size, *arguments)
+    ctx.launch(Launch(elementwise.unary, elementwise.unary_parallel, 4 * out.size, arguments))
     return out
 
 
@@ -40,7 +40,7 @@ def map_binary(ctx: Context, code: int, a: Array, b: Array) -> Array:
     if out.size:
         ctx.kernel = "simd broadcast"
         arguments = code, readable(a), readable(b), out.reshape(-1), plan
-        launch(elementwise.binary, elementwise.binary_parallel, 4 * out.size, *arguments)
+        ctx.launch(Launch(elementwise.binary, elementwise.binary_parallel, 4 * out.size, arguments))
     return out
 
 
@@ -69,7 +69,7 @@ def transposed(ctx: Context, x: Array, order: tuple[int, ...]) -> Array | None:
     if not suits_kernel(x) or (copy := _transposing_copy(x.shape, order)) is None:
         return None
     out = ctx.empty([x.shape[axis] for axis in order])
-    copy.bind(readable(x), out.reshape(-1))()
+    ctx.launch(copy.bind(readable(x), out.reshape(-1)))
     ctx.kernel = "simd transpose"
     return out
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from opscope.engine import limits
 from opscope.engine.graph.stored import Array
-from opscope.engine.kernels.arrays import aligned_empty
+from opscope.engine.kernels.arrays import lasting_empty
 
 _SMALL_BYTES = 4096  # malloc recycles these well enough
 # Windows cannot tell, but it refuses an allocation that it could not back.
@@ -75,7 +75,7 @@ class BufferPool:
             room = _size_class(room + 1)
         else:
             check_fits(shape, dtype, "its result")
-            raw = aligned_empty((_size_class(size),), np.uint8)
+            raw = lasting_empty((_size_class(size),), np.uint8)
             block = raw, raw.ctypes.data
         return np.asarray(Lease(block, size, self._returned)).view(dtype).reshape(shape)
 

@@ -44,6 +44,16 @@ class Result:
             self._statistics = [statistics_of(value) for value in self.values or ()]
         return self._statistics
 
+    def overwritten(self, seconds: float) -> None:
+        """Its values have been computed again, in the same memory."""
+        self.seconds, self._statistics = seconds, None
+
+    def shape(self, port: int) -> Any:
+        """Of one output, even if it is evicted; None if that is not a tensor."""
+        if self.values is None:
+            return self.statistics[port].shape
+        return getattr(self.values[port], "shape", None)
+
     @property
     def ingredients(self) -> Sequence[Slot | None]:
         """The slots whose values it is computed from."""

@@ -35,6 +35,8 @@ class Store:
         self.context = Context(self.pool.allocate)
         self.results: dict[Hashable, Result] = {}
         self.nbytes = 0
+        self.uses = 0  # grows whenever results may change hands, or go
+        self.fresh = 0  # the roots of the feeds that last changed
         self.budget = self.ceiling = DEFAULT_BUDGET  # `shrink` is due above the ceiling
         self._resident: dict[Result, list[Any]] = {}  # with their buffers, least recent first
         self._views: dict[int, int] = {}  # how many resident values lie in each buffer, by its id
@@ -71,17 +73,20 @@ class Store:
         changed = {
             name: value
             for name, value in feeds.items()
-            if name not in self._feeds or not _identical(self._feeds[name].values, (value,))
+            if name not in self._feeds or not identical(self._feeds[name].values, (value,))
         }
+        self.uses += 1
+        self.fresh = sum(self.root_bit(("feed", name)) for name in changed)
         if changed:
             self.pool.age()
-            self.retire(sum(self.root_bit(("feed", name)) for name in changed))
+            self.retire(self.fresh)
         for name, value in changed.items():
             self._feeds[name] = Result((self.copy(value),), self.root_bit(("feed", name)))
             self.keep(self._feeds[name])
         return {name: self._feeds[name] for name in feeds}
 
     def find(self, key: Hashable) -> Result | None:
+        self.uses += 1
         result = self.results.get(key)
         if result is not None and result in self._resident:
             self._resident[result] = self._resident.pop(result)
@@ -164,6 +169,7 @@ class Store:
         return copy
 
     def _release(self, result: Result) -> None:
+        self.uses += 1
         views = self._views
         for buffer in self._resident.pop(result, ()):
             views[id(buffer)] -= 1
@@ -204,9 +210,9 @@ def _evicted_ancestry(wanted: Result) -> list[Result]:
     return list(order)
 
 
-def _identical(a: Any, b: Any) -> bool:
+def identical(a: Any, b: Any) -> bool:
     if isinstance(a, list | tuple) and isinstance(b, list | tuple):
-        return len(a) == len(b) and all(map(_identical, a, b))
+        return len(a) == len(b) and all(map(identical, a, b))
     if not isinstance(a, np.ndarray) or not isinstance(b, np.ndarray):
         return a is None and b is None
     if a.dtype != b.dtype or a.shape != b.shape:

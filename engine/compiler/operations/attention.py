@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opscope.engine.graph.fact import Fact
+from opscope.engine.graph.fact import SMALL, Fact
 from opscope.engine.graph.stored import Array
 from opscope.engine.kernels.arrays import readable
 from opscope.engine.kernels.finish import Finish
@@ -46,6 +46,13 @@ class FusedAttention(Op):
         scores = broadcast(product_shape(q, k), () if mask is None else mask.shape)
         shape = product_shape(scores, v)
         return Fact.of(FLOAT32, [shape[axis] for axis in self.output_order])
+
+    def replays(self, ctx: Context, *values: Any) -> bool:
+        orders = self.query_order, self.key_order, self.value_order
+        queries, keys, _ = self.shapes(*(value.shape for value in values[:3]))
+        # Then the products read the heads where they lie, and the rest is large enough for kernels.
+        in_place = orders[0][-1] == max(orders[0]) and all(max(o) in o[-2:] for o in orders)
+        return in_place and queries[-2] * keys[-1] > SMALL
 
     def run(
         self, ctx: Context, queries: Array, keys: Array, values: Array, mask: Array | None = None

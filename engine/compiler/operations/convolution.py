@@ -10,7 +10,7 @@ import numpy as np
 
 from opscope.engine.compiler.operations.epilogue import Epilogue
 from opscope.engine.compiler.operations.packed import PACKED, Packed
-from opscope.engine.compiler.operations.placed import Placed, Replayable, in_layout
+from opscope.engine.compiler.operations.placed import Placed
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.stored import Array
@@ -20,14 +20,14 @@ from opscope.engine.ops import winograd
 from opscope.engine.ops.base import Op
 from opscope.engine.ops.context import Context
 from opscope.engine.ops.conv import Conv, plan_of
-from opscope.engine.ops.images import FLOAT32, Around, layout_grid
-from opscope.engine.ops.values import plain
+from opscope.engine.ops.images import FLOAT32, Around
+from opscope.engine.ops.values import in_layout, plain
 
 FAMILY = "convolution"
 
 
 @dataclass(frozen=True)
-class ConvLayer(Placed, Replayable):
+class ConvLayer(Placed):
     """Operands: x, the weights, and optionally the bias, scale, residual and `Finish.after`.
 
     `weights` is their shape before any padding. A `tile` above 0 selects Winograd's algorithm.
@@ -47,8 +47,8 @@ class ConvLayer(Placed, Replayable):
     def margins(self, shape: Any) -> tuple[Around, float]:
         return () if self.tile else plan_of(self.conv, shape, self.weights).around, 0.0
 
-    def replays(self, operands: list[Layout], output: Layout) -> bool:
-        return all(x.is_plain or layout_grid(x) for x in (operands[0], *operands[2:]))
+    def replays(self, ctx: Context, *values: Any) -> bool:
+        return ctx.is_constant(values[1])
 
     def run(
         self, ctx: Context, x: Any, weights: Any, bias: Any = None, scale: Any = None,

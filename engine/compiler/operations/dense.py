@@ -9,7 +9,6 @@ import numpy as np
 
 from opscope.engine.compiler.operations.epilogue import Epilogue
 from opscope.engine.compiler.operations.packed import PACKED, Packed
-from opscope.engine.compiler.operations.placed import Replayable
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.stored import Array
@@ -25,7 +24,7 @@ FAMILY = "matrix"
 
 
 @dataclass(frozen=True)
-class Dense(Op, Replayable):
+class Dense(Op):
     """Operands as a `ConvLayer`'s. `matrix` is (depth, columns), even if it is stored `turned`."""
 
     matrix: tuple[int, int]
@@ -37,8 +36,8 @@ class Dense(Op, Replayable):
     def infer(self, x: Fact, *others: Any) -> Fact:
         return Fact.of(FLOAT32, product_shape(x.shape, self.matrix))
 
-    def replays(self, operands: list[Layout], output: Layout) -> bool:
-        return all(each.is_plain for each in (operands[0], *operands[2:]))
+    def replays(self, ctx: Context, *values: Any) -> bool:
+        return ctx.is_constant(values[1])
 
     def run(self, ctx: Context, x: Any, weights: Any, *others: Any) -> Array:
         out = ctx.empty(checked_shape(x.shape, self.matrix, False))

@@ -8,22 +8,13 @@ from typing import Any, ClassVar
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.layout import NO_PADDING, Layout, Padding
 from opscope.engine.graph.memory_format import PLAIN
-from opscope.engine.graph.stored import Stored
 from opscope.engine.ops.base import Op
 from opscope.engine.ops.context import Context
 from opscope.engine.ops.evaluate import infer_op, run_op
-from opscope.engine.ops.images import Around, layout_grid, rearranged
-from opscope.engine.ops.values import plain
+from opscope.engine.ops.images import FLOAT32, Around, layout_grid
+from opscope.engine.ops.values import in_layout
 
 FAMILY = "primitive"
-
-
-class Replayable:
-    """An operation that can do all its work through `ctx.launch`."""
-
-    def replays(self, operands: list[Layout], output: Layout) -> bool:
-        """Whether it does for these layouts and constant weights, so that the calls repeat it."""
-        raise NotImplementedError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +35,7 @@ class Placed(Op):
 
 
 @dataclass(frozen=True)
-class Rearrange(Placed, Replayable):
+class Rearrange(Placed):
     """A reorder: the same elements in this format and with this padding."""
 
     widens: ClassVar[bool] = False
@@ -56,8 +47,8 @@ class Rearrange(Placed, Replayable):
         ctx.kernel = f"reorder to {self.format}"
         return in_layout(ctx, x, self.layout(x.dtype, x.shape))
 
-    def replays(self, operands: list[Layout], output: Layout) -> bool:
-        return operands[0] != output and all(map(layout_grid, (*operands, output)))
+    def replays(self, ctx: Context, x: Any) -> bool:
+        return x.dtype == FLOAT32 and layout_grid(self.layout(x.dtype, x.shape)) is not None
 
 
 @dataclass(frozen=True)
@@ -74,17 +65,9 @@ class InFormat(Op):
         (fact,) = infer_op(self.op, facts, 1)
         return Fact(fact.layout._replace(format=self.format), fact.content, fact.reason)
 
+    def replays(self, ctx: Context, *values: Any) -> bool:
+        return self.op.takes_stored and self.op.replays(ctx, *values)
+
     def run(self, ctx: Context, *values: Any) -> Any:
         result = run_op(self.op, ctx, values)[0]
         return in_layout(ctx, result, Layout(result.dtype, result.shape, self.format))
-
-
-def in_layout(ctx: Context, value: Any, layout: Layout) -> Any:
-    """The value itself if it has this layout, or else a copy that does."""
-    if layout.is_plain:
-        return plain(ctx, value)
-    if isinstance(value, Stored) and value.layout == layout:
-        return value
-    if layout_grid(layout) is None:
-        return Stored.from_logical(plain(ctx, value), layout)
-    return rearranged(ctx, value, layout)

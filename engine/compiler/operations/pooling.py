@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from opscope.engine.compiler.operations.placed import Placed, Replayable, in_layout
+from opscope.engine.compiler.operations.placed import Placed
 from opscope.engine.graph.fact import Fact
-from opscope.engine.graph.layout import Layout
 from opscope.engine.ops.context import Context
-from opscope.engine.ops.images import FLOAT32, Around, layout_grid
+from opscope.engine.ops.images import FLOAT32, Around
 from opscope.engine.ops.pooling import Pool, plan_of
+from opscope.engine.ops.values import in_layout
 
 FAMILY = "pooling"
 
 
 @dataclass(frozen=True)
-class PoolLayer(Placed, Replayable):
+class PoolLayer(Placed):
     pool: Pool
 
     def infer(self, x: Fact) -> Fact:
@@ -28,8 +28,8 @@ class PoolLayer(Placed, Replayable):
         plan = plan_of(self.pool, shape)
         return plan.around, plan.fill
 
-    def replays(self, operands: list[Layout], output: Layout) -> bool:
-        return layout_grid(operands[0]) is not None
+    def replays(self, ctx: Context, x: Any) -> bool:
+        return True
 
     def run(self, ctx: Context, x: Any) -> Any:
         plan = plan_of(self.pool, x.shape)

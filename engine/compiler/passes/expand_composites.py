@@ -1,6 +1,7 @@
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from opscope.engine.compiler.rewriter import Rewriter
 from opscope.engine.compiler.stages import Pass
@@ -13,7 +14,8 @@ from opscope.engine.ops.shaping import Identity
 from opscope.engine.ops.values import NARROW_FLOATS
 
 
-class _Edge(NamedTuple):
+@dataclass(frozen=True)
+class _Edge:
     """What a composite gets in place of a value."""
 
     operand: Any

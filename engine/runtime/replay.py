@@ -1,0 +1,120 @@
+"""Runs an operation into memory that is fixed beforehand, and keeps its kernel calls for reuse.
+
+Checking sizes and building a call costs more than many a kernel does. Where every operand and
+result stays at one address from run to run, that is done once.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+import numpy.typing as npt
+
+from opscope.engine.errors import GraphError
+from opscope.engine.graph.layout import Layout
+from opscope.engine.graph.stored import Array, Stored
+from opscope.engine.kernels.arrays import CACHE_LINE, lasting_empty
+from opscope.engine.ops.base import Op
+from opscope.engine.ops.context import Context
+from opscope.engine.ops.evaluate import run_op
+from opscope.engine.ops.images import FLOAT32, grid_of
+from opscope.engine.ops.values import NARROW_FLOATS, in_layout
+
+T = TypeVar("T")
+Calls: TypeAlias = list[Callable[[], Any]]
+
+
+class Recorder(Context):
+    """It shares the constants of `context`, and so its packed weights."""
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context.empty)
+        self._context = context
+        self._target: Array | None = None
+        self._calls: Calls | None = None
+        self._scratch, self._used = lasting_empty((0,), np.uint8), 0
+
+    def run_into(
+        self, op: Op, operands: Sequence[Any], targets: Sequence[Any], fixed: bool
+    ) -> tuple[tuple[Any, ...], Calls | None]:
+        """Its results, and the calls that give them again if there are such.
+
+        Each result that has a target ends up there. `fixed` promises that the operands stay put.
+        """
+        records = fixed and len(targets) == 1 and targets[0] is not None
+        records = records and all(map(self._is_readable, operands)) and op.replays(self, *operands)
+        calls: Calls | None = [] if records else None
+        # With several results, there is no telling which of them asks for memory first.
+        offered = memory_of(targets[0]) if len(targets) == 1 else None
+        self._target, self._calls, self._used = offered, calls, 0
+        try:
+            results = run_op(op, self, operands)
+            self._target = None
+            for value, target in zip(results, targets, strict=False):
+                if target is not None:
+                    self.deliver(value, target)
+        finally:
+            self._target = self._calls = None
+        return results, calls
+
+    def deliver(self, value: Any, target: Array | Stored) -> None:
+        """Put a value in a target, unless it has been written there."""
+        layout = target.layout if isinstance(target, Stored) else Layout(target.dtype, target.shape)
+        if value.shape != target.shape or value.dtype != target.dtype:
+            raise GraphError(f"expected {layout}, found {Layout(value.dtype, value.shape)}")
+        source, memory = memory_of(in_layout(self, value, layout)), memory_of(target)
+        if not (source.flags.c_contiguous and np.may_share_memory(source, memory)):
+            self.launch(partial(np.copyto, memory.reshape(source.shape), source))
+
+    def empty(self, shape: Sequence[int], dtype: npt.DTypeLike = np.float32) -> Array:
+        """The first request that fits the target gets it. Recorded calls share one scratch area."""
+        target, count = self._target, math.prod(shape)
+        if target is not None and target.size == count and target.dtype == dtype:
+            self._target = None
+            return target.reshape(shape)
+        if self._calls is None:
+            return self._context.empty(shape, dtype)
+        size, start = count * np.dtype(dtype).itemsize, self._used
+        self._used += size + -size % CACHE_LINE
+        if self._used > self._scratch.size:
+            self._scratch = lasting_empty((2 * self._used,), np.uint8)
+        return self._scratch[start : start + size].view(dtype).reshape(shape)
+
+    def launch(self, call: Callable[[], Any]) -> None:
+        if self._calls is not None:
+            self._calls.append(call)
+        call()
+
+    def mark_constant(self, value: object) -> None:
+        self._context.mark_constant(value)
+
+    def is_constant(self, value: object) -> bool:
+        return self._context.is_constant(value)
+
+    def derived(self, source: object, key: Hashable, build: Callable[[], T]) -> T:
+        """What is remembered must not lie in memory that other nodes overwrite."""
+        if not self.is_constant(source):
+            return build()
+        held, self._target, self._calls = (self._target, self._calls), None, None
+        try:
+            return self._context.derived(source, key, build)
+        finally:
+            self._target, self._calls = held
+
+    def _is_readable(self, value: Any) -> bool:
+        """Whether kernels see the operand itself, and not a copy that a later run leaves stale."""
+        if value is None or self.is_constant(value):
+            return value is None or getattr(value, "dtype", None) not in NARROW_FLOATS
+        if not isinstance(value, np.ndarray | Stored) or value.dtype != FLOAT32:
+            return False
+        flags = memory_of(value).flags
+        known = not isinstance(value, Stored) or grid_of(value) is not None
+        return known and flags.c_contiguous and flags.aligned
+
+
+def memory_of(value: Any) -> Any:
+    return value.buffer if isinstance(value, Stored) else value
