@@ -18,7 +18,7 @@ def as_layer(rewriter: Rewriter, node: Node) -> ConvLayer | Dense | None:
     op = rewriter.op(node)
     if isinstance(op, ConvLayer | Dense):
         return op
-    if not isinstance(op, Conv | MatMul | Gemm) or not node.outputs[0]:
+    if not isinstance(op, Conv | MatMul | Gemm) or not any(node.outputs[:1]):
         return None
     x, weights, bias = rewriter.operands(node, 3)
     shape: Any = rewriter.layout(weights).shape

@@ -117,7 +117,11 @@ def bytes_of(layout: Layout) -> int:
 
 
 def plan_memory(rewriter: Rewriter, pooled: bool) -> MemoryPlan:
-    nodes = [n for n, _ in rewriter.nodes() if not all(map(rewriter.is_constant, n.outputs))]
+    nodes = [
+        node
+        for node, _ in rewriter.nodes()
+        if not (any(node.outputs) and all(map(rewriter.is_constant, node.outputs)))
+    ]
     step = {node.id: index for index, node in enumerate(nodes)}
     names = [*rewriter.graph.inputs, *(name for node in nodes for name in node.outputs if name)]
     unplanned = {name: why for name in names if (why := why_unplanned(rewriter.layout(name)))}

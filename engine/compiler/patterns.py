@@ -20,7 +20,7 @@ from opscope.engine.ops.unary import Unary
 
 def function_of(rewriter: Rewriter, node: Node | None) -> str:
     """The name of an elementwise function, such as "add" or "erf"; empty for any other node."""
-    op = rewriter.op(node)
+    op = rewriter.op(node) if node and any(node.outputs[:1]) else None
     if node and isinstance(op, Variadic):
         return op.function if len(rewriter.operands(node)) == 2 else ""
     return op.function if isinstance(op, Binary | Unary | Activation) else ""

@@ -54,11 +54,14 @@ class Rewriter:
             self.pinned.update(node.captures if node.subgraphs else ())
 
     def nodes(self, *kinds: type) -> Iterator[tuple[Node, Any]]:
-        """In order, the nodes with these kinds of operation that are still there when it comes."""
+        """In order, the nodes that are still there when their turn comes; by default, all.
+
+        Asking for kinds of operation leaves out nodes whose first output is not connected.
+        """
         for node_id in sorted(self._nodes, key=self._positions.__getitem__):
             if (node := self._nodes.get(node_id)) is not None:
                 op = self.op(node)
-                if not kinds or isinstance(op, kinds):
+                if not kinds or (isinstance(op, kinds) and any(node.outputs[:1])):
                     yield node, op
 
     def op(self, node: Node | None) -> Any:

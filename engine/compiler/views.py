@@ -28,7 +28,7 @@ def view_offsets(
     views: dict[str, tuple[str, int]] = {}
     idle = set()
     for node in nodes:
-        if not all(name in planned for name in node.outputs):
+        if not node.outputs or not all(name in planned for name in node.outputs):
             continue
         op = rewriter.op(node)
         if isinstance(op, Joined):

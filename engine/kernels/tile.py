@@ -194,7 +194,7 @@ class _Emitter:
 def multiply_rows(
     _: Any, arrays: Any, sums: Any, finish: Any, where: Any, depth: Any, ending: Any, flags: Any
 ) -> Any:
-    """One pass over some rows, a tile at a time. `_Emitter.__init__` names the members of the tuples.
+    """One pass over some rows, a tile at a time. `_Emitter` names the members of the tuples.
 
     The sums start at 0 if `fresh`, else from `sums`, and go to `out` if `final`, else back there.
     The last vector has `lanes` real lanes, and the rest are left alone if `ragged`. `most` is the

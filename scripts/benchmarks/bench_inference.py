@@ -154,7 +154,8 @@ def print_profile(case: Case, count: int = 25) -> None:
     for index, seconds in enumerate(runs):
         program.run(feeds(index), session.states, RunOptions(), seconds)
     analysis = program.compilation.last.analysis
-    best = {node: min(run[node.label] for run in runs) for node in analysis.graph.nodes.values()}
+    nodes = [node for node in analysis.graph.nodes.values() if node.label in runs[-1]]
+    best = {node: min(run[node.label] for run in runs) for node in nodes}
     print(f"{1e3 * sum(best.values()):.3f} ms; the peak is {peak_flops() / 1e9:.0f} GFLOP/s")
     for node in sorted(best, key=best.__getitem__, reverse=True)[:count]:
         binding, result = analysis.binder.bind(node), analysis.facts[node.outputs[0]].layout

@@ -21,6 +21,7 @@ from opscope.engine.ops.base import Op
 from opscope.engine.ops.context import Context
 from opscope.engine.ops.conv import Conv, plan_of
 from opscope.engine.ops.images import FLOAT32, Around
+from opscope.engine.ops.operand_checks import expect_shape
 from opscope.engine.ops.values import in_layout, plain
 
 FAMILY = "convolution"
@@ -60,6 +61,7 @@ class ConvLayer(Placed):
             return in_layout(ctx, np.zeros(plan.shape, FLOAT32), layout)
         finish = self.epilogue.finish(scale, plain(ctx, bias), after)
         original = weights.original if isinstance(weights, Packed) else plain(ctx, weights)
+        expect_shape(original, 1, "the weights", self.weights)
 
         def direct(ctx: Context, packed: Array | None = None) -> Any:
             packed = self.conv.packed(ctx, original, plan.taps) if packed is None else packed

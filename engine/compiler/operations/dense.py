@@ -13,11 +13,11 @@ from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.stored import Array
 from opscope.engine.kernels.product import padded_columns
-from opscope.engine.kernels.simd import W
 from opscope.engine.ops.base import Op
 from opscope.engine.ops.context import Context
 from opscope.engine.ops.images import FLOAT32
 from opscope.engine.ops.matmul import checked_shape, multiply_packed, packed_constant, product_shape
+from opscope.engine.ops.operand_checks import expect_shape
 from opscope.engine.ops.values import plain
 
 FAMILY = "matrix"
@@ -44,6 +44,7 @@ class Dense(Op):
         if out.size:
             bias, scale, residual, after = (plain(ctx, v) for v in (*others, *[None] * 4)[:4])
             if not isinstance(weights, Packed):
+                expect_shape(weights, 1, "the weights", self.matrix[:: -1 if self.turned else 1])
                 weights = PackMatrix(self.turned).run(ctx, plain(ctx, weights))
             finish = self.epilogue.finish(scale, bias, after)
             multiply_packed(ctx, plain(ctx, x), weights.buffer, self.matrix, out, finish, residual)
@@ -57,8 +58,9 @@ class PackMatrix(Op):
     turned: bool = False
 
     def infer(self, weights: Any) -> Fact:
-        depth, columns = weights.shape[::-1] if self.turned else weights.shape
-        return Fact(Layout(FLOAT32, (depth, padded_columns(columns)), PACKED))
+        shape, axis = list(weights.shape), int(not self.turned)
+        shape[axis] = padded_columns(shape[axis])
+        return Fact(Layout(FLOAT32, tuple(shape), PACKED))
 
     def run(self, ctx: Context, weights: Array) -> Packed:
         buffer = packed_constant(ctx, weights, self.turned)
@@ -66,5 +68,5 @@ class PackMatrix(Op):
         return Packed(buffer, self.infer(weights).layout, weights, self._padded)
 
     def _padded(self, weights: Array) -> Array:
-        matrix = weights.T if self.turned else weights
-        return np.pad(matrix, ((0, 0), (0, -matrix.shape[1] % W)))
+        sizes = zip(weights.shape, self.infer(weights).shape, strict=True)
+        return np.pad(weights, [(0, padded - size) for size, padded in sizes])

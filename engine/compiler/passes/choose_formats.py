@@ -39,7 +39,7 @@ _RESIDUAL = 4
 
 def choose_formats(rewriter: Rewriter) -> None:
     for node, op in rewriter.nodes():
-        if op is None or not node.outputs[0]:
+        if op is None or not any(node.outputs[:1]):
             continue
         layer = as_layer(rewriter, node)
         if isinstance(layer, ConvLayer):

@@ -25,7 +25,7 @@ _MOST_GROWTH = 32
 def fold_constants(rewriter: Rewriter) -> None:
     earlier, rewriter.options.folded = rewriter.options.folded, {}
     for node, op in rewriter.nodes():
-        if op is None or isinstance(op, ControlOp):
+        if op is None or isinstance(op, ControlOp) or not any(node.outputs):
             continue
         operands = [rewriter.tensor(x) if x else "" for x in rewriter.operands(node)]
         if isinstance(op, Constant):
