@@ -29,7 +29,7 @@ def flops(op: Op, operands: Sequence[Any], output: Sequence[int]) -> int | None:
     if isinstance(op, InFormat):
         op = op.op
     if isinstance(op, ConvLayer):
-        op, operands = op.conv, (operands[0], op.weights)
+        operands, op = (operands[0], op.weights), op.conv
     if isinstance(op, Conv):
         spread = operands[0] if isinstance(op, ConvTranspose) else output
         return 2 * math.prod(spread) * math.prod(operands[1][1:])

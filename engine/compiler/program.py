@@ -49,7 +49,7 @@ class _HeldStates(States):
     def contents(self, model: Any) -> dict[str, Tensor]:
         return self._states.contents(model)
 
-    def write(self, *written: Any) -> None:  # type: ignore[override]
+    def write(self, *written: Any) -> None:
         self._writes.append(written)
 
     def commit(self) -> None:
@@ -79,7 +79,7 @@ class Program:
             else:
                 memory = self.pool[buffer.offset : buffer.offset + buffer.size]
             for name, start in buffer.tensors.items():
-                layout = self._layout(name)
+                layout: Any = self._layout(name)
                 self.memory[name] = memory[start : start + bytes_of(layout)].view(layout.dtype)
                 self._values[name] = value_in(self.memory[name], layout)
         stepped = set(plan.order)
@@ -165,7 +165,7 @@ class Program:
             for name, value, target in zip(node.outputs, results, targets, strict=False):
                 if name and target is None:
                     self._values[name] = self._detached(value)
-                elif name and not ordinary:
+                elif target is not None and not ordinary:
                     self._ctx.deliver(value, target)
         except CancelledError:
             raise

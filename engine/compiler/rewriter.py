@@ -183,8 +183,8 @@ class Rewriter:
         for node in added:
             self._link(node, position)
             self.sources[node.id] = sources
-        labels = (tuple(node.label for node in nodes) for nodes in (removed, added))
-        self.rewrites.append(Rewrite(rule, reason, *labels))
+        before, after = (tuple(node.label for node in nodes) for nodes in (removed, added))
+        self.rewrites.append(Rewrite(rule, reason, before, after))
 
     def decline(self, rule: str, reason: str, *nodes: Node) -> None:
         self.rewrites.append(Rewrite(rule, reason, tuple(n.label for n in nodes), declined=True))

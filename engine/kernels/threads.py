@@ -1,7 +1,7 @@
 """How many threads the kernels use, and the rules for launching them.
 
 A threaded kernel is a serial one taking `(part, parts, ...)`, plus a thin `prange` wrapper taking
-`(parts, ...)`. Call the pair through `launch`.
+`(parts, ...)`. Call the pair through a `Launch`.
 """
 
 from __future__ import annotations
@@ -9,7 +9,8 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numba
 
@@ -32,17 +33,8 @@ def set_thread_count(count: int) -> None:
     _count = min(count, MOST_THREADS)
 
 
-def launch(
-    serial: Callable[..., None], parallel: Callable[..., None], work: int, *args: Any
-) -> None:
-    if _count == 1 or work < _LEAST_WORK:
-        serial(0, 1, *args)
-    else:
-        with _pool_lock:
-            parallel(_count, *args)
-
-
-class Launch(NamedTuple):
+@dataclass(slots=True)
+class Launch:
     """A kernel with its arguments, already checked. Calling it again does the work again."""
 
     serial: Callable[..., None]
@@ -51,8 +43,17 @@ class Launch(NamedTuple):
     args: tuple[Any, ...]
 
     def __call__(self) -> None:
-        launch(self.serial, self.parallel, self.work, *self.args)
+        if _count == 1 or self.work < _LEAST_WORK:
+            self.serial(0, 1, *self.args)
+        else:
+            with _pool_lock:
+                self.parallel(min(_count, 2 * self.work // _LEAST_WORK), *self.args)
 
 
+# Otherwise the layer depends on whether another library has loaded TBB first.
+if "NUMBA_THREADING_LAYER_PRIORITY" not in os.environ:
+    numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
+if hasattr(os, "register_at_fork"):  # OpenMP's threads do not survive a fork
+    os.register_at_fork(after_in_child=lambda: set_thread_count(1))
 if os.environ.get("OPSCOPE_THREADS", "").isdecimal():
     set_thread_count(max(1, int(os.environ["OPSCOPE_THREADS"])))

@@ -25,7 +25,8 @@ from opscope.engine.kernels.simd import (
     vector_pointer,
 )
 
-MR, _MR_TAIL = 6, 2
+MR = 6
+_HEIGHTS = (MR, 4, 2)
 _ROWS_AHEAD = 2 * MR  # how far ahead the left operand is prefetched
 # The stack memory that tells a tile how to finish: vectors of scales, of biases, and the bounds.
 SCALES, BIASES, LOW, HIGH = 0, NR_MAX * W, 2 * NR_MAX * W, (2 * NR_MAX + 1) * W
@@ -55,20 +56,25 @@ class _Emitter:
     def emit(self) -> None:
         b, index = self.b, self.index
         tail = b.sub(self.last, b.urem(b.sub(self.last, self.first), index(MR)))
+        # What is left over takes the smallest tile that holds it; five rows take a whole one.
+        left = b.sub(self.last, tail)
+        edges = [
+            b.select(b.icmp_signed(">", left, index(h)), self.last, tail) for h in _HEIGHTS[1:]
+        ]
+        edges = [self.first, *edges, self.last]
         for width in range(1, NR_MAX + 1):
             with b.if_then(b.icmp_signed("==", self.vectors, index(width))):
                 # The next pass's weights follow this one's, and are fetched a little at each step.
                 start = b.add(self.w_at, b.mul(self.steps, index(width * W)))
                 ahead = cgutils.alloca_once_value(b, b.gep(self.w, [start]))
-                for begin, end, height in ((self.first, tail, MR), (tail, self.last, _MR_TAIL)):
+                for begin, end, height in zip(edges, edges[1:], _HEIGHTS, strict=False):
                     with cgutils.for_range_slice(b, begin, end, index(height)) as (row, _):
                         self._tile(row, height, width, ahead)
 
     def _tile(self, row: ir.Value, height: int, width: int, ahead: ir.Value) -> None:
         b, index = self.b, self.index
         rows = [b.add(row, index(r)) for r in range(height)]
-        if height < MR:  # rows past the last repeat it
-            rows = [self._least(each, b.sub(self.last, index(1))) for each in rows]
+        rows[-1] = self._least(rows[-1], b.sub(self.last, index(1)))  # an odd one out goes twice
         sums = [[cgutils.alloca_once(b, FLOATS) for _ in range(width)] for _ in rows]
         flat = [total for totals in sums for total in totals]
         start = b.gep(self.sums, [b.mul(b.sub(row, self.first), index(width * W))])

@@ -19,6 +19,7 @@ from opscope.engine.kernels.simd import (
     fma,
     keep_lanes,
     load,
+    prefetch,
     splat,
     stack_floats,
     store,
@@ -83,6 +84,9 @@ def transform_input(part: int, parts: int, x: Any, spread: Any, tiles: Any, size
         inside = top >= 0 and left >= 0 and top + span <= height and left + span <= width
         for block in range(blocks):
             at = tiles[t, 0] + block * block_step
+            for i in range(span):  # the next tile's new columns
+                for j in range(span, span + tile):
+                    prefetch(x, at + i * line + j * W)
             for j in range(span):
                 if inside:
                     _spread(tile, x, at + j * W, line, half, j * W, _LINE)
@@ -127,6 +131,7 @@ def transform_output(
                 added = tiles[t, 2] + block * sizes[6] + i * sizes[7]
                 seen = splat(0.0)
                 for j in range(count):
+                    prefetch(out, at + (j + tile) * W)
                     value = load(line, j * W)
                     seen += value
                     value = fma(value, factor, shift)

@@ -61,7 +61,7 @@ class Conv(Window):
         inputs, _, outputs = self._channels(weights)
         return Channels(self.groups, inputs // self.groups, outputs // self.groups, len(weights))
 
-    def packed(self, ctx: Context, weights: Array, taps: Sequence[Taps]) -> Array:
+    def packed(self, ctx: Context, weights: Array, taps: tuple[Taps, ...]) -> Array:
         def pack() -> Array:
             return self.channels(weights.shape).pack(self.grouped(weights), taps)
 

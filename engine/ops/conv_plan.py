@@ -169,16 +169,17 @@ class ConvPlan:
         if x.size and out.size:
             padded = np.pad(x, ((0, 0), (0, 0), *self.around))
             for stencil in self.stencils:
-                part = out[(..., *(as_slice(walk.outputs) for walk in stencil))]
+                part = out[:, :, *(as_slice(walk.outputs) for walk in stencil)]
                 for tap, met in shifted_views(padded, self.around, stencil):
                     columns = met.reshape(len(x), len(weights), weights.shape[2], -1)
-                    part += (weights[(..., *tap)] @ columns).reshape(part.shape)
+                    part += (weights[:, :, :, *tap] @ columns).reshape(part.shape)
         if bias is not None:
             out += bias.reshape(-1, *[1] * len(self.around))
         return out
 
 
-@lru_cache(maxsize=512)
+# Few enough that inputs of changing length soon reuse the memory of older tables.
+@lru_cache(maxsize=128)
 def _tables(
     plan: ConvPlan, source: Grid, target: Grid, added: Grid
 ) -> list[tuple[Product | Windows, int]]:

@@ -17,7 +17,7 @@ from opscope.engine.graph.layout import type_name
 from opscope.engine.graph.stored import Array
 from opscope.engine.kernels.arrays import readable
 from opscope.engine.kernels.integer_gemm import QUAD, multiply, multiply_parallel, pack_columns
-from opscope.engine.kernels.threads import launch
+from opscope.engine.kernels.threads import Launch
 from opscope.engine.ops.base import Op
 from opscope.engine.ops.context import Context
 from opscope.engine.ops.evaluate import run_plain
@@ -107,7 +107,7 @@ class IntegerMatMul(Op):
             partners, sums.reshape(len(partners), rows.shape[1], -1), strict=True
         ):
             work = out.size * rows.shape[2] // QUAD
-            launch(multiply, multiply_parallel, work, rows[i], zeros[i], *packed[j], out)
+            Launch(multiply, multiply_parallel, work, (rows[i], zeros[i], *packed[j], out))()
         ctx.kernel = "integer product"
         return sums
 

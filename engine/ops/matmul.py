@@ -140,7 +140,7 @@ def _offsets(batch: Sizes, shape: Sizes, steps: Sizes) -> Offsets:
 
 @lru_cache(maxsize=512)
 def _packing(shape: Sizes, steps: Sizes) -> Copy:
-    return packing(_offsets(shape[:-2], shape[:-2], steps), *shape[-2:], *steps[-2:])  # type: ignore[call-arg]
+    return packing(_offsets(shape[:-2], shape[:-2], steps), *shape[-2:], *steps[-2:])
 
 
 @lru_cache(maxsize=512)

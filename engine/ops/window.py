@@ -151,7 +151,7 @@ def shifted_views(
             as_slice(walk.inputs, lower + offset)
             for walk, (lower, _), (_, offset) in zip(stencil, around, tap, strict=True)
         )
-        yield tuple(index for index, _ in tap), padded[(..., *where)]
+        yield tuple(index for index, _ in tap), padded[:, :, *where]
 
 
 def as_indices(indices: range | tuple[int, ...]) -> Offsets:

@@ -24,7 +24,7 @@ from opscope.engine.ops.images import Image, arranged, new_value
 from opscope.engine.ops.matmul import pack_constant
 
 TILES = tuple(kernels.WEIGHT_TRANSFORMS)
-_CHUNK_FLOATS = 160_000  # transformed tiles and their sums, so that both stay in the second cache
+_CHUNK_FLOATS = 300_000  # transformed tiles and their sums, which should stay in the caches
 _NO_MARGINS = ((0, 0), (0, 0))
 _PIXELS = table(0, np.arange(max(TILES)) * W, 0)
 
@@ -73,7 +73,7 @@ def convolve(
     probes = np.zeros(MOST_THREADS, np.float32)
     in_sizes = np.array([tile, *source.grid.shape[1:], *source.grid.steps[1:3]])
     out_sizes = np.array([tile, *result.shape[1:], *target.grid.steps[1:3], *added.grid.steps[1:3]])
-    calls = []
+    calls: list[Callable[[], None]] = []
     for in_tiles, out_tiles in chunks:
         work = 8 * len(in_tiles) * positions
         before = (source.flat, spread, in_tiles, in_sizes)
@@ -95,7 +95,8 @@ def convolve(
             redo(target.flat)
 
     ctx.kernel = f"Winograd F({tile},3)"
-    for call in (*calls, redo_if_not_finite):
+    calls.append(redo_if_not_finite)
+    for call in calls:
         ctx.launch(call)
     return result
 

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import reduce
 
 from opscope.engine.compiler.layers import is_sized
 from opscope.engine.compiler.operations.placed import Placed, Rearrange
@@ -28,11 +29,8 @@ def merge_padding(rewriter: Rewriter) -> None:
     for name, wanted in wishes.items():
         # Zeros win. A maximum pool that shares the tensor then pads a copy as it runs.
         fill = max(padding.fill for _, padding in wanted)
-        merged, readers = Padding(), []
-        for node, padding in wanted:
-            if padding.fill == fill:
-                merged, readers = merged.merge(padding), [*readers, node]
-        _pad(rewriter, name, merged, readers)
+        served = {node: padding for node, padding in wanted if padding.fill == fill}
+        _pad(rewriter, name, reduce(Padding.merge, served.values()), list(served))
 
 
 def why_unpaddable(rewriter: Rewriter, name: str, but: Node | None = None) -> str:
