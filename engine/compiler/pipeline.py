@@ -75,7 +75,9 @@ def compile_model(
         stage = replace(stages[-1], **names, rewrites=(), enabled=False, seconds=0.0)  # type: ignore[arg-type]
         stages.append(stage if each.name in disabled else _apply(each, stage, stages[0], options))
     pooled = optimize and share_memory.PASS.name not in disabled
-    return Compilation(tuple(stages), plan_memory(Rewriter(stages[-1], options), pooled))
+    # The last pass only notes on the nodes what this same plan keeps apart.
+    planned = stages[-2] if pooled else stages[-1]
+    return Compilation(tuple(stages), plan_memory(Rewriter(planned, options), pooled))
 
 
 def _source_stage(source: Analysis, given: Mapping[str, Layout]) -> Stage:

@@ -11,7 +11,7 @@ import numpy as np
 
 from opscope.engine.compiler.memory import bytes_of
 from opscope.engine.compiler.stages import Compilation
-from opscope.engine.errors import CancelledError, GraphError
+from opscope.engine.errors import CancelledError, GraphError, RunError
 from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.node import Node
@@ -118,7 +118,10 @@ class Program:
             for step in self._steps:
                 start = 0.0 if seconds is None else perf_counter()
                 if step.calls is None:
-                    self._execute(step, held, options)
+                    try:
+                        self._execute(step, held, options)
+                    except RunError as error:
+                        raise self._in_source_terms(step.node, error) from error
                 else:
                     for call in step.calls:
                         call()
@@ -128,6 +131,12 @@ class Program:
         if not self._settled:  # views and constants never need another look
             self._steps, self._settled = [s for s in self._steps if s.calls != []], True
         return {name: _copy(plain(self._ctx, self._value(name))) for name in self._graph.outputs}
+
+    def _in_source_terms(self, node: Node, error: RunError) -> RunError:
+        if error.node != node.label:  # it lies within a subgraph, which no pass has touched
+            return error
+        first = self.compilation.last.sources[node.id][0]
+        return RunError(self.compilation.stages[0].model.graph.nodes[first].label, error.cause)
 
     def _layout(self, name: str) -> Layout:
         return self._analysis.facts[name].layout
