@@ -24,6 +24,7 @@ HEADER_HEIGHT = 24.0
 ROW_HEIGHT = 16.0
 THUMBNAIL_SIZE = 56.0
 FRAME_PADDING = 24.0
+LABEL_BAND = {False: 21.0, True: 124.0}  # after each card, by whether the flow is horizontal
 
 
 @dataclass(frozen=True)

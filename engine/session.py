@@ -17,7 +17,7 @@ from opscope.engine.compiler.optimized import Optimizer
 from opscope.engine.editing.base import Edit
 from opscope.engine.editing.history import History
 from opscope.engine.editing.script import script_files
-from opscope.engine.formats.detect import read_model
+from opscope.engine.formats.detect import model_file, read_model
 from opscope.engine.formats.on_disk import OnDisk
 from opscope.engine.formats.saving import is_export, own_suffix, save_files, save_model
 from opscope.engine.graph.layout import Layout
@@ -73,7 +73,7 @@ class Session:
 
     @classmethod
     def open(cls, path: Path) -> Session:
-        return cls(read_model(path), path)
+        return cls(read_model(path), model_file(path))
 
     @property
     def model(self) -> Model:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from opscope.app.window import Window
     from opscope.engine.session import Session
 
-_MODEL_SUFFIXES = (".onnx", ".xml", ".tza")
+MODEL_SUFFIXES = (".onnx", ".xml", ".tza")
 _MODEL_FILTER = "Models (*.onnx *.xml *.tza *.ONNX *.XML *.TZA);;All files (*)"
 _RECENT_COUNT = 10
 
@@ -57,7 +57,7 @@ class _Opener(QObject):
 
     def _dropped_on_canvas(self, path: Path, _input: str | None) -> None:
         # Any other file is data for an input.
-        if path.suffix.lower() in _MODEL_SUFFIXES:
+        if path.suffix.lower() in MODEL_SUFFIXES:
             self._window.open_file(path)
 
     def _note_recent(self) -> None:

@@ -86,6 +86,14 @@ class Camera(QObject):
     def fit(self, area: QRectF, animate: bool = False) -> None:
         self.look_at(area.center(), self.zoom_for(area), animate)
 
+    def fill(self) -> None:
+        """Glide so as to show no empty space on one side while the scene goes on at the other."""
+        margin, seen = 2 * _FIT_MARGIN / self.zoom, self.seen
+        scene = self.bounds.adjusted(-margin, -margin, margin, margin)
+        x, y = max(scene.width() - seen.width(), 0) / 2, max(scene.height() - seen.height(), 0) / 2
+        off = seen.center() - scene.center()
+        self.look_at(scene.center() + QPointF(min(max(off.x(), -x), x), min(max(off.y(), -y), y)), animate=True)
+
     def look_at(self, centre: QPointF, zoom: float | None = None, animate: bool = False) -> None:
         self.glide.stop()
         zoom = zoom or self.zoom

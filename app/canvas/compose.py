@@ -11,6 +11,7 @@ from opscope.app.canvas.arrangement import Arrangement
 from opscope.app.canvas.cards import card_height, card_size
 from opscope.app.canvas.groups import Group, GroupPath
 from opscope.app.canvas.operators import Operators
+from opscope.app.canvas.regions import find_regions
 from opscope.app.canvas.scene import Diagram, Members, Scene
 from opscope.app.canvas.sheet import Sheet
 from opscope.app.placement.layered import place
@@ -20,7 +21,6 @@ from opscope.engine.analysis.infer import Analysis
 from opscope.engine.graph.model import Model
 from opscope.engine.graph.node import Node
 
-_LABEL_BAND = {False: 20.0, True: 104.0}  # by whether the flow is horizontal
 _OUTPUT_PITCH = {False: 84.0, True: 18.0}
 _PORT_PITCH = 10.0
 _MOST_SPREAD = 640.0  # of a card's ports
@@ -129,7 +129,7 @@ def _network(sheet: Sheet, sizes: Array, horizontal: bool) -> tuple[Array, Netwo
         offset,
         np.argsort(wires)[edge_wire],
         np.ascontiguousarray(edge_card),
-        _LABEL_BAND[horizontal],
+        theme.LABEL_BAND[horizontal],
     )
 
 
@@ -234,4 +234,6 @@ def _join(tree: Group, arrangement: Arrangement, root: _Placed) -> Scene:
         members=members,
         **arrays,
     )
-    return Scene(diagram, **geometry)
+    boxes = parts[0]["boxes"][[1, 0, 3, 2]] if horizontal else parts[0]["boxes"]
+    regions = find_regions(root.sheet.group, dict(root.sheet.own), boxes, root.placement.column)
+    return Scene(diagram, regions=regions, **geometry)

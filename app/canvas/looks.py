@@ -11,6 +11,7 @@ from PySide6.QtGui import QColor
 
 from opscope.app.canvas.cards import Kind
 from opscope.app.canvas.scene import Diagram, Members
+from opscope.app.canvas.symbols import Abbreviations
 from opscope.app.canvas.wave import Wave
 from opscope.app.marks import Marks, Selection
 from opscope.app.placement.network import Array
@@ -56,6 +57,7 @@ class Findings:
             if state.error or state.blocked_by or state.unsupported
         ]
         self.notes = {i: str(s.error or s.unsupported) for i, s in unusual if not s.blocked_by}
+        self.abbreviate = Abbreviations.of(analysis.graph)
         self.flags = np.zeros(len(diagram.cards), np.int32)
         for flag, ids in (
             (ERROR, [i for i, state in unusual if state.error]),

@@ -10,7 +10,7 @@ from PySide6.QtGui import QColor, QImage, QPainter, QPen, QTransform
 
 from opscope.app import theme
 from opscope.app.canvas import looks as state
-from opscope.app.canvas.cards import Kind, Style, font_of, text_width
+from opscope.app.canvas.cards import Kind, Style, elided, font_of, text_width
 from opscope.app.canvas.looks import Looks
 from opscope.app.canvas.paint_cards import CardPainter, colour, pen, text_on
 from opscope.app.canvas.paint_wires import paint_labels, paint_wires
@@ -23,7 +23,7 @@ _MOST_CARDS = 260
 _TITLED_ZOOM, _TITLE_PIXELS = 0.2, 8
 _OVERHANG = 220.0  # of labels and badges, beyond their card
 _URGENT = state.ERROR | state.CURRENT | state.NONFINITE | state.SELECTED | state.FOUND
-_MOST_BEACONS = 200
+_MOST_BEACONS, _MOST_REGIONS = 200, 60
 _raster: ModuleType | None = None
 
 
@@ -66,6 +66,8 @@ def paint_scene(
             _paint_lines(painter, scene, looks, view, area, scene.pieces_in(seen)[::stride])
             _paint_blocks(painter, scene, looks, view, cards[::stride])
         _paint_far_frames(painter, scene, looks, view, frames)
+        if view.m11() == view.m22():
+            _paint_regions(painter, scene, looks, view, area)
         _paint_beacons(painter, scene, looks, view, cards)
     painter.restore()
 
@@ -73,7 +75,7 @@ def paint_scene(
 def _paint_close(painter: QPainter, scene: Scene, looks: Looks, seen: QRectF) -> None:
     painter.setRenderHint(QPainter.RenderHint.Antialiasing)
     cards = scene.cards_in(seen.adjusted(-20, -20, 20, 20))
-    draw = CardPainter(painter, scene, looks)
+    draw = CardPainter(painter, scene, looks, seen)
     for frame in cards[scene.diagram.kinds[cards] == Kind.FRAME].tolist():
         draw.frame(frame)
     paint_wires(painter, scene, looks, scene.pieces_in(seen.adjusted(-8, -8, 8, 8)), seen)
@@ -173,7 +175,48 @@ def _paint_far_frames(
         fill = QColor.fromRgba(int(looks.fills[frame]))
         painter.setPen(QPen(fill, 0))
         painter.drawRect(QRectF(*rect))
-        painter.fillRect(QRectF(*rect[:3], max(theme.HEADER_HEIGHT * view.m22(), 2)), fill)
+        header = QRectF(*rect[:3], max(theme.HEADER_HEIGHT * view.m22(), 2))
+        if view.m11() != view.m22() or min(rect[2:]) < 120:
+            painter.fillRect(header, fill)
+            continue
+        header.setTop(header.bottom() - 13)
+        painter.fillRect(header, fill)
+        painter.setFont(font_of(Style.BADGE))
+        painter.setPen(text_on(fill))
+        title = elided(scene.diagram.cards[frame].title, Style.BADGE, 110)
+        painter.drawText(header.bottomLeft() + QPointF(4, -3), title)
+        painter.setPen(QPen(fill, 0))
+        for sheet in np.flatnonzero(scene.diagram.sheet_frame == frame).tolist():
+            body = view.mapRect(scene.body_rect(sheet))
+            painter.drawRect(body)
+            title = elided(scene.diagram.groups[sheet].title, Style.BADGE, 110)
+            painter.drawText(body.topLeft() + QPointF(4, 11), title)
+
+
+def _paint_regions(
+    painter: QPainter, scene: Scene, looks: Looks, view: QTransform, area: QRectF
+) -> None:
+    """A bracket with the scope's name, along the near side of each region."""
+    titles, boxes = scene.regions
+    rects = _on_device(boxes[[1, 0, 3, 2]] if scene.horizontal else boxes, view)
+    x, y, width, height = rects.T
+    shown = (x < area.right()) & (x + width > 0) & (y < area.bottom()) & (y + height > 0)
+    shown &= (np.minimum(width, height) > 16) & ((width if scene.horizontal else height) > 44)
+    painter.setFont(font_of(Style.LABEL))
+    for region in np.flatnonzero(shown)[:_MOST_REGIONS].tolist():
+        rect = QRectF(*rects[region]).intersected(area.adjusted(-20, -2, 20, 2))
+        length = rect.width() if scene.horizontal else rect.height()
+        painter.save()
+        painter.translate(rect.topLeft() if scene.horizontal else rect.bottomLeft())
+        painter.rotate(0 if scene.horizontal else -90)
+        painter.setPen(pen(looks.colours.accent))
+        painter.drawPolyline([QPointF(0, 2), QPointF(0, -1), QPointF(length, -1), QPointF(length, 2)])
+        title = titles[region]
+        if text_width(title, Style.LABEL) > length:
+            title = title.rpartition("/")[2]
+        title = elided(title, Style.LABEL, length // 8 * 8)
+        painter.drawText(QPointF((length - text_width(title, Style.LABEL)) / 2, -4), title)
+        painter.restore()
 
 
 def _paint_beacons(

@@ -66,9 +66,13 @@ def _header_shape(width: float, height: float, round_right: bool) -> QPainterPat
 
 
 class CardPainter:
-    def __init__(self, painter: QPainter, scene: Scene, looks: Looks) -> None:
+    def __init__(self, painter: QPainter, scene: Scene, looks: Looks, seen: QRectF) -> None:
         self._painter, self._scene, self._looks = painter, scene, looks
-        self._colours = looks.colours
+        self._colours, self._seen = looks.colours, seen
+
+    def _scrolled_past(self, rect: QRectF) -> float:
+        """How far a frame's title must slide to stay in view."""
+        return max(min(self._seen.left() - rect.left(), rect.width() - theme.CARD_WIDTHS[1]), 0)
 
     def frame(self, index: int) -> None:
         """What lies behind the cards of an open node's bodies."""
@@ -79,12 +83,11 @@ class CardPainter:
         painter.drawRoundedRect(rect, CARD_RADIUS, CARD_RADIUS)
         painter.setFont(font_of(Style.TITLE))
         for sheet in (scene.diagram.sheet_frame == index).nonzero()[0]:
-            left, top, right, bottom = scene.sheet_boxes[:, sheet]
-            body = QRectF(rect.left() + left, rect.top() + top, right - left, bottom - top)
+            body = scene.body_rect(sheet)
             painter.fillRect(body, colour(colours.canvas))
             painter.setPen(colour(colours.muted))
             title = elided(scene.diagram.groups[sheet].title, Style.TITLE, body.width() - 20)
-            painter.drawText(body.topLeft() + QPointF(10, 19), title)
+            painter.drawText(body.topLeft() + QPointF(10 + self._scrolled_past(body), 19), title)
 
     def card(self, index: int) -> None:
         painter, looks = self._painter, self._looks
@@ -144,7 +147,8 @@ class CardPainter:
         painter.setFont(font_of(Style.TITLE))
         painter.setPen(text_on(fill))
         title = elided(card.title, Style.TITLE, width - 2 * CARD_PADDING - HEADER_MARK + 1)
-        painter.drawText(QPointF(CARD_PADDING, 16.5), title)
+        slide = self._scrolled_past(self._scene.rect(index)) if card.kind is Kind.FRAME else 0
+        painter.drawText(QPointF(CARD_PADDING + slide, 16.5), title)
         if flags & state.EXECUTED and not flags & state.STALE:
             painter.setPen(QPen(text_on(fill), 1.5))
             x = width - CARD_PADDING - 8
@@ -160,7 +164,7 @@ class CardPainter:
             if row.tensor and row.tensor == looks.selection.tensor:
                 painter.fillRect(QRectF(1, top, width - 2, ROW_HEIGHT), colour(colours.selected))
             text = (
-                fact_text(looks.findings.fact(index, row.tensor)) if row.text is None else row.text
+                looks.findings.abbreviate(fact_text(looks.findings.fact(index, row.tensor))) if row.text is None else row.text
             )
             name = elided(row.name, Style.ROW, width / 2)
             left = CARD_PADDING + (text_width(name + " ", Style.ROW) if name else 0)

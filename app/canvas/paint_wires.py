@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -11,11 +10,13 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QPainter, QPainterPath, QPolygonF, QTransform
 
 from opscope.app.canvas import looks as state
-from opscope.app.canvas.cards import Style, elided, font_of, text_width
+from opscope.app.canvas.cards import Kind, Style, elided, font_of, text_width
 from opscope.app.canvas.looks import LIT, WIRE_COLOURS, Looks
 from opscope.app.canvas.paint_cards import colour, pen
 from opscope.app.canvas.scene import Scene
+from opscope.app.canvas.symbols import Abbreviations
 from opscope.app.placement.network import Array
+from opscope.app.theme import LABEL_BAND
 
 if TYPE_CHECKING:
     from opscope.engine.graph.layout import Layout
@@ -23,8 +24,7 @@ if TYPE_CHECKING:
 _CORNER = 7.0
 _TRANSPOSED = QTransform(0, 1, 1, 0, 0, 0)
 _ARROW = QPolygonF([QPointF(-3.2, -6.5), QPointF(3.2, -6.5), QPointF(0, 0)])
-_SIDEWAYS_ROOM = 96.0
-_SYMBOL = re.compile(r"[^\W\d][\w.]*(?=[^\]]*\])")
+_SIDEWAYS_ROOM = LABEL_BAND[True] - 6
 
 
 def paint_wires(painter: QPainter, scene: Scene, looks: Looks, pieces: Array, area: QRectF) -> None:
@@ -85,7 +85,9 @@ def paint_labels(painter: QPainter, scene: Scene, looks: Looks, cards: Array) ->
                 continue
             low, high = scene.label_room[:, wire].tolist()
             room = _SIDEWAYS_ROOM if scene.horizontal else high - low - 4
-            text = label_text(layout, replaced, room)
+            # An input spells its symbols out, which tells what the short ones stand for.
+            in_full = diagram.cards[card].kind is Kind.INPUT
+            text = _label_text(layout, replaced, room, looks.findings.abbreviate, in_full)
             width, point = text_width(text, Style.LABEL), scene.wire_point(wire)
             if scene.horizontal:
                 corner = point + QPointF(5, -14)
@@ -104,22 +106,16 @@ def paint_labels(painter: QPainter, scene: Scene, looks: Looks, cards: Array) ->
 
 
 @lru_cache(maxsize=1 << 12)
-def label_text(layout: Layout, replaced: Layout | None, room: float) -> str:
-    """As much as fits. What gives way first is the old layout, then the length of symbols."""
-    now = (
-        str(layout)
-        if layout.shape is not None or layout.container
-        else f"? {layout.type_name or ''}"
-    )
-    choices = [f"{replaced} → {now}"] if replaced and replaced.shape is not None else []
-    choices += [now, _SYMBOL.sub(lambda m: _shortened(m[0]), now)]
-    choices.append(choices[-1].replace(", ", ","))
+def _label_text(
+    layout: Layout, replaced: Layout | None, room: float, abbreviate: Abbreviations, in_full: bool
+) -> str:
+    """As much as fits. The old layout is the first thing to give way."""
+    is_known = layout.shape is not None or layout.container
+    now = str(layout) if is_known else f"? {layout.type_name or ''}".strip()
+    short = abbreviate(now)
+    choices = [now] if in_full else []
+    if replaced and replaced.shape is not None:
+        choices = [f"{abbreviate(str(replaced))} → {short}"]
+    choices += [short, short.replace(", ", ",")]
     fitting = (text for text in choices if text_width(text, Style.LABEL) <= room)
     return elided(next(fitting, choices[-1]), Style.LABEL, room)
-
-
-def _shortened(symbol: str) -> str:
-    """`sequence_length` as `seq…`. A number at the end stays, since it tells symbols apart."""
-    number = symbol[len(symbol.rstrip("0123456789")) :]
-    word = re.split(r"[_.]", symbol)[0]
-    return symbol if len(symbol) <= 6 else f"{word if len(word) <= 5 else word[:3]}…{number}"

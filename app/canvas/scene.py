@@ -14,6 +14,7 @@ from opscope.app import theme
 from opscope.app.canvas.arrangement import Arrangement
 from opscope.app.canvas.cards import Card, Kind, Row
 from opscope.app.canvas.groups import Group
+from opscope.app.canvas.regions import NO_REGIONS, Regions
 from opscope.app.placement.network import (
     END_ACROSS,
     END_ALONG,
@@ -121,6 +122,7 @@ class Scene:
     piece_wire: Array
     piece_edge: Array
     piece_leaves: Array  # whether it starts at the wire's card
+    regions: Regions
 
     @property
     def horizontal(self) -> bool:
@@ -147,6 +149,10 @@ class Scene:
     def rect(self, card: int) -> QRectF:
         left, top, right, bottom = self.boxes[:, card].tolist()
         return QRectF(left, top, right - left, bottom - top)
+
+    def body_rect(self, sheet: int) -> QRectF:
+        corner = self.rect(self.diagram.sheet_frame[sheet]).topLeft()
+        return bounds_of(self.sheet_boxes[:, sheet, None]).translated(corner)
 
     def header(self, card: int) -> QRectF:
         rect = self.rect(card)
@@ -247,6 +253,7 @@ class Scene:
             self,
             boxes=boxes,
             pieces=np.ascontiguousarray(pieces[:, kept]),
+            regions=self.regions if shift.any(axis=0).mean() < 0.1 else NO_REGIONS,
             piece_wire=wire[kept],
             piece_edge=edge[kept],
             piece_leaves=(self.piece_leaves | direct)[kept],

@@ -101,7 +101,7 @@ def remove_input(editor: Editor) -> None:
 
 
 def end_here(editor: Editor) -> None:
-    """The selected tensor, or the outputs of the selected nodes, become the model's only outputs."""
+    """The selected tensor, or the selected nodes' outputs, become the only outputs."""
     if selected := editor.selected:
         outputs = [name for _, node in selected for name in node.outputs if name]
         editor.apply(Extract((), tuple(outputs), selected[0][0].name))

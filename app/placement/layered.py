@@ -42,9 +42,10 @@ def _place_acyclic(network: Network, earlier: Earlier | None, aspect: float) -> 
     layers = Layers(network, rank_cards(network))
     wishes = wishes_from(earlier, network, layers) if earlier else None
     members = layers.sorted_by(wishes.axis) if wishes else order_layers(layers)
-    positions = position(network, layers, members, wishes)
-    placement = route(network, layers, members, positions, np.zeros(0, np.int64))
+    breaks = np.zeros(0, np.int64)
+    placement = route(network, layers, members, position(network, layers, members, wishes, breaks), breaks)
     if aspect and len(breaks := choose_breaks(network, layers, placement, aspect)):
+        positions = position(network, layers, members, wishes, breaks)
         return wrap(network, route(network, layers, members, positions, breaks), breaks)
     return placement
 
@@ -80,6 +81,7 @@ def _without_turns(placement: Placement, network: Network, backward: Array) -> P
         placement,
         centre=placement.centre[:cards],
         start=placement.start[:cards],
+        column=placement.column[:cards],
         port=placement.port[:edges],
         label_room=placement.label_room[:wires],
         pieces=pieces,

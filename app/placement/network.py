@@ -45,6 +45,7 @@ class Layering(NamedTuple):
 class Placement:
     centre: Array  # of each card, across
     start: Array  # along
+    column: Array  # that each card was wrapped into
     port: Array  # where each edge enters its card, across
     label_room: Array  # (wires, 2): the span across that a wire's label may take
     pieces: Array  # (pieces, 5)

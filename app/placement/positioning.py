@@ -35,7 +35,8 @@ class Positions(NamedTuple):
     after: Array
 
 
-def position(network: Network, layers: Layers, members: Array, wishes: Wishes | None) -> Positions:
+def position(network: Network, layers: Layers, members: Array, wishes: Wishes | None, breaks: Array) -> Positions:
+    """No run but the main one goes on after a layer in `breaks`, where a column ends."""
     weight = _link_weights(network, layers, members)
     straight = _choose_straight_links(layers, members, weight, wishes)
     shift = np.zeros(layers.count)
@@ -47,6 +48,7 @@ def position(network: Network, layers: Layers, members: Array, wishes: Wishes | 
     bound = np.bincount(layers.layer, before + after).max() * _WIDTH_FACTOR + _WIDTH_SLACK
     for length in _RUN_LENGTHS:
         uncut = layers.layer[layers.lower[straight]] % length > 0
+        uncut &= ~np.isin(layers.layer[layers.upper[straight]], breaks)
         kept = straight[uncut | (weight[straight] >= _MAIN_PATH)]
         runs = _Runs(layers, members, kept, weight)
         axis = runs.pack(before, after, wishes)

@@ -54,6 +54,7 @@ def route(
     return Placement(
         centre[:cards],
         top[layers.layer[:cards]],
+        np.searchsorted(breaks, layers.layer[:cards]),
         target[:edges],
         _label_room(network, layers, members, at),
         pieces[kept],

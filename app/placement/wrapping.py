@@ -19,7 +19,7 @@ from opscope.app.placement.network import (
 from opscope.app.placement.ranking import Layers
 from opscope.app.placement.routing import ENTRY, TRACK_PITCH
 
-_GUTTER = 50.0
+_GUTTER = 64.0
 
 
 def choose_breaks(network: Network, layers: Layers, whole: Placement, aspect: float) -> Array:
@@ -37,7 +37,7 @@ def choose_breaks(network: Network, layers: Layers, whole: Placement, aspect: fl
         breaks = np.unique(near[np.arange(len(near)), crossing[near].argmin(axis=1)])
         first = np.concatenate(([0], breaks + 1))
         widths = np.maximum.reduceat(high, first) - np.minimum.reduceat(low, first) + 2 * _GUTTER
-        across = widths.sum() + crossing[breaks].sum() * TRACK_PITCH
+        across = widths.sum() + crossing[breaks].sum() * 3 * TRACK_PITCH  # down a lane, and up
         size = max(across / aspect, np.diff([*top[first], length]).max())
         if size < best_size:
             best, best_size = breaks, size
@@ -47,7 +47,7 @@ def choose_breaks(network: Network, layers: Layers, whole: Placement, aspect: fl
 def wrap(network: Network, whole: Placement, breaks: Array) -> Placement:
     """Wires leave the foot of a column, climb the gutter and enter the head of the next."""
     rank, level = whole.layering.rank, whole.piece_level
-    column, piece_column = np.searchsorted(breaks, rank), np.searchsorted(breaks, level)
+    column, piece_column = whole.column, np.searchsorted(breaks, level)
     low, high = _extents(network, whole, column, len(breaks) + 1)
     for end, at in ((START_ACROSS, piece_column), (END_ACROSS, np.searchsorted(breaks, level + 1))):
         np.minimum.at(low, at, whole.pieces[:, end])

@@ -27,7 +27,7 @@ from opscope.engine.ops.integer_products import IntegerConv, IntegerMatMul
 from opscope.engine.ops.matmul import Gemm, MatMul
 from opscope.engine.ops.recurrent import Recurrent
 
-_MOST_TERMS = 3
+_MOST_TERMS = 4
 _UNCOUNTED = Unknown("its operator is not counted")
 
 

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from PySide6.QtGui import QShowEvent
 
-from opscope.app.canvas.groups import Group
+from opscope.app.canvas.groups import Group, GroupPath
+from opscope.app.canvas.symbols import Abbreviations
 from opscope.app.canvas.view import GraphView
 from opscope.app.form import Form, FormView
 from opscope.app.jobs import Job
@@ -25,6 +26,7 @@ class Part(NamedTuple):
     group: Group
     nodes: int
     parameters: int
+    constant_bytes: int
     texts: dict[str, str]
 
 
@@ -37,21 +39,23 @@ class Summary(NamedTuple):
 
 
 def summarise(
-    whole: Analysis, group: Group, selected: Sequence[int], job: Job | None = None
+    whole: Analysis, path: GroupPath, selected: Sequence[int], job: Job | None = None
 ) -> Summary:
     from opscope.app.summary.costs import Accountant, Costs, amount_text, total
+
+    abbreviate = Abbreviations.of(whole.graph)
 
     def texts(costs: Costs) -> dict[str, str]:
         return {
             "Nodes": f"{costs.operators.total():,}",
             "Parameters": amount_text(costs.parameters),
-            "Multiply-adds": amount_text(total(costs.multiply_adds)),
+            "Multiply-adds": abbreviate(amount_text(total(costs.multiply_adds))),
             "Constants": amount_text(costs.constant_bytes, "B"),
-            "Activations": amount_text(total(costs.output_bytes), "B"),
+            "Activations": abbreviate(amount_text(total(costs.output_bytes), "B")),
         }
 
-    if selected:
-        group = group.lineage[0].holder_of(selected[0]) or group
+    tree = Group.of(whole.model)
+    group = (selected and tree.holder_of(selected[0])) or tree.find(path)
     around = list(dict.fromkeys(g.graph for g in group.lineage))
     accountant, parts = Accountant(whole, group.analysis_in(whole), around), []
     if selected:
@@ -62,7 +66,7 @@ def summarise(
             if job:
                 job.report()
             part = accountant.costs_of(child.members())
-            parts.append(Part(child, part.operators.total(), part.parameters, texts(part)))
+            parts.append(Part(child, part.operators.total(), part.parameters, part.constant_bytes, texts(part)))
             costs.add(part)
     figures = texts(costs)
     if costs.uncounted:
@@ -99,11 +103,11 @@ class SummaryPanel(Panel):
 
     def _refresh(self) -> None:
         scene, looks = self._canvas.stage.scene, self._canvas.stage.looks
-        if scene is None or looks is None:
+        if scene is None or looks is None or looks.findings.is_opening:
             self.summary, self._subject = None, ()
             return self.show_hint()
         nodes = self._document.selection.nodes
-        subject = looks.findings.analysis, scene.diagram.groups[0], nodes if len(nodes) > 1 else ()
+        subject = looks.findings.analysis, scene.diagram.groups[0].path, nodes if len(nodes) > 1 else ()
         if subject != self._subject and not self.visibleRegion().isEmpty():
             self._subject = subject
             self._document.view_worker.submit(
@@ -119,13 +123,11 @@ class SummaryPanel(Panel):
         if summary.parts:
             form.section("Groups")
             columns = [
-                Column("Group", lambda part: part.group.title, 110),
-                Column("Nodes", lambda part: part.texts["Nodes"], 58, lambda part: part.nodes),
-                Column("Parameters", lambda p: p.texts["Parameters"], 84, lambda p: p.parameters),
-                *(
-                    Column(title, lambda part, title=title: part.texts[title], 120)  # type: ignore[misc]
-                    for title in ("Multiply-adds", "Constants", "Activations")
-                ),
+                Column("Group", lambda part: part.group.title),
+                Column("Nodes", lambda part: part.texts["Nodes"], 52, lambda part: part.nodes),
+                Column("Params", lambda p: p.texts["Parameters"], 60, lambda p: p.parameters),
+                Column("Bytes", lambda p: p.texts["Constants"], 66, lambda p: p.constant_bytes),
+                Column("Multiply-adds", lambda part: part.texts["Multiply-adds"], 104),
             ]
             table = _table(columns, summary.parts)
             table.chosen.connect(lambda part: self._canvas.navigator.enter(part.group.path))

@@ -10,6 +10,7 @@ from opscope.engine.analysis.trace import Event, Outcome
 from opscope.engine.dialects.base import Binding
 from opscope.engine.dialects.registry import Binder
 from opscope.engine.errors import GraphError, OpscopeError
+from opscope.engine.graph.dims import Unknown
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.layout import Layout
@@ -173,6 +174,8 @@ class Analysis:
             return [_BEHIND_A_FAILURE] * count, state
         except OpscopeError as error:
             return self._declared(node, str(error)), NodeState(unsupported=str(error))
+        if self.graph.lacks_contents:
+            facts = list(map(_completed, facts, map(self.graph.declared.get, node.outputs)))
         if node.output_padding:
             facts = [_padded(fact, node) for fact in facts]
         return facts, NodeState(inner=tuple(inner)) if inner else _FINE
@@ -233,6 +236,17 @@ def source_fact(graph: Graph, name: str) -> Fact:
     if name in graph.constants:
         return Fact.of_tensor(graph.constants[name])
     return Fact(graph.inputs[name], reason=f"the input '{name}' declares no shape")
+
+
+def _completed(fact: Fact, stored: Layout | None) -> Fact:
+    """Sizes that depend on missing constants are taken from the file."""
+    shape, given = fact.layout.shape, stored and stored.shape
+    if given is None or fact.content is not None or len(shape or given) != len(given):
+        return fact
+    if shape is not None:
+        pairs = zip(shape, given, strict=False)
+        given = tuple(b if isinstance(a, Unknown) and isinstance(b, int) else a for a, b in pairs)
+    return Fact(fact.layout._replace(shape=given))
 
 
 def _padded(fact: Fact, node: Node) -> Fact:

@@ -58,6 +58,9 @@ class OpSpec:
 
 
 class Dialect(ABC):
+    # Setting one of these on a node sets it on every node of the graph that has it.
+    shared_attributes: frozenset[str] = frozenset()
+
     @abstractmethod
     def bind(self, node: Node, model: Model) -> Binding:
         """Raises `UnsupportedError` for an unknown operator and `GraphError` for a malformed one.

@@ -161,6 +161,8 @@ def _item(value: Any, kind: str, choices: tuple[Any, ...]) -> Any:
     if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and value.size == 1):
         value = value.item()
     if kind == "string":
+        if "true" in choices and value in (True, False):
+            return str(bool(value)).lower()
         if not isinstance(value, str | bytes):
             raise EditError(f"expected text, found {value!r}")
         text = value if isinstance(value, str) else value.decode("utf-8", "surrogateescape")

@@ -8,7 +8,7 @@ from typing import Any
 from opscope.engine.analysis.diagnostics import contradict
 from opscope.engine.analysis.problem import Repair
 from opscope.engine.dialects.base import AttributeSpec
-from opscope.engine.dialects.registry import Binder, spec_of
+from opscope.engine.dialects.registry import Binder, dialect, spec_of
 from opscope.engine.editing.base import Call, Edit
 from opscope.engine.editing.parsing import attribute_value, element_type, input_shape
 from opscope.engine.editing.scopes import Scope, find_node, find_tensor
@@ -87,7 +87,12 @@ class SetAttribute(Edit):
 
     def apply(self, model: Model) -> Model:
         scope, node = find_node(model, self.node)
-        return scope.with_nodes(with_attribute(model, node, self.name, self.value))
+        nodes = [node]
+        if self.name in dialect(model.dialect).shared_attributes:
+            nodes += [
+                other for other in scope.graph.nodes.values() if self.name in other.attributes
+            ]
+        return scope.with_nodes(*(with_attribute(model, n, self.name, self.value) for n in nodes))
 
 
 def with_attribute(model: Model, node: Node, name: str, value: Any) -> Node:
@@ -127,8 +132,11 @@ class SetTensor(Edit):
         return f"Replace {self.name}"
 
     def apply(self, model: Model) -> Model:
-        scope = find_tensor(model, self.name, self.graph)
-        return with_constant(scope, self.name, self.tensor)
+        (scope, old), tensor = find_constant(model, self.name, self.graph), self.tensor
+        # The other formats compute in float32, whichever floats their files hold.
+        if model.dialect != "onnx" and old.dtype == "float32" and tensor.dtype.kind == "f":
+            tensor = Tensor.of(tensor.array, old.dtype)
+        return with_constant(scope, self.name, tensor)
 
 
 def constant_in(scope: Scope, name: str) -> Tensor | None:

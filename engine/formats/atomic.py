@@ -6,6 +6,7 @@ import filecmp
 import os
 import shutil
 import tempfile
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -23,7 +24,10 @@ def write_atomically(steps: Sequence[Files], spares: Iterable[Path] = ()) -> Non
     targets = [path for step in steps for path in step]
     for path in targets:
         _finish_interrupted(path)
-    staging = Path(tempfile.mkdtemp(prefix=_STAGING, dir=targets[-1].parent))
+    folder, prefix = targets[-1].parent, f"{_STAGING}{zlib.crc32(os.fsencode(targets[-1].name)):x}-"
+    for abandoned in folder.glob(f"{prefix}*"):  # by a save of the same file that was killed
+        shutil.rmtree(abandoned, ignore_errors=True)
+    staging = Path(tempfile.mkdtemp(prefix=prefix, dir=folder))
     try:
         staged = [_stage(step, staging / str(index)) for index, step in enumerate(steps)]
         for moves in staged:

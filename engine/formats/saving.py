@@ -98,6 +98,6 @@ def _steps(analysis: Analysis, path: Path) -> tuple[list[Files], list[Path]]:
 
             return [write_tza(analysis.model, path)], []
         case _:
-            from opscope.engine.formats.ir_write import write_ir
+            from opscope.engine.formats.ir.write import write_ir
 
-            return [write_ir(analysis.model, path)], []
+            return [write_ir(analysis, path)], []

@@ -39,6 +39,10 @@ class Graph:
         wanted = dict.fromkeys([*self.topology.readers, *self.outputs])
         return tuple(name for name in wanted if name and not self.defines(name))
 
+    @cached_property
+    def lacks_contents(self) -> bool:
+        return any(tensor.missing for tensor in self.constants.values())
+
     @property
     def required_inputs(self) -> dict[str, Layout]:
         return {name: layout for name, layout in self.inputs.items() if name not in self.constants}

@@ -179,5 +179,9 @@ def channelwise(stencil: Stencil, source: Grid, target: Grid, mode: int) -> Wind
     starts = [outer_sum([grid.items(), grid.channel(firsts)]) for grid in (source, target)]
     firsts = np.tile(firsts, batch)
     planes = table(*starts, firsts, np.minimum(channels - firsts, W))
-    rows = table(input_places(stencil, source), output_places(stencil, target))
-    return Windows(rows, tap_places(stencil, source), planes, mode)
+    *outer, line = stencil
+    first = (*outer, line._replace(outputs=line.outputs[:1], inputs=line.inputs[:1]))
+    lines = table(input_places(first, source), output_places(first, target))
+    steps = line.inputs.step * W, line.outputs.step * W
+    taps = tap_places(stencil, source).reshape(-1, max(len(line.offsets), 1))
+    return Windows(lines, len(line.outputs), steps, taps, planes, mode)

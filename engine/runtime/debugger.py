@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterator, Set
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from opscope.engine.runtime.conditions import check_after, stop_for
 from opscope.engine.runtime.feeds import conform, fits
 from opscope.engine.runtime.frame import Frame, scopes_within
 from opscope.engine.runtime.machine import Machine
-from opscope.engine.runtime.result import Scope, Slot
+from opscope.engine.runtime.result import Result, Scope, Slot
 from opscope.engine.runtime.statistics import Statistics
 
 
@@ -183,6 +183,18 @@ class Debugger:
         calls = [f.pending.result.inner for f in frames if f.pending and f.pending.result.inner]
         scopes = [frame.scope for frame in frames] + calls
         return scopes + [inner for scope in scopes for inner in list(scopes_within(scope))[1:]]
+
+    def results(self) -> list[tuple[int, Result]]:
+        """What each node last gave, in the order of the run, with its depth of subgraphs."""
+
+        def within(scope: Scope, depth: int) -> Iterator[tuple[int, Result]]:
+            for result in scope.results.values():
+                yield depth, result
+                if result.inner is not None:
+                    yield from within(result.inner, depth + 1)
+
+        frames = reversed(self.machine.frame.stack())
+        return [pair for depth, frame in enumerate(frames) for pair in within(frame.scope, depth)]
 
     def slot(self, name: str) -> Slot:
         machine = self.machine

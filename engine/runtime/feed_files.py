@@ -44,6 +44,11 @@ def kind_of(path: Path) -> str:
     return "tensor" if path.suffix.lower() == ".pb" else "image"
 
 
+def array_names(path: Path) -> list[str]:
+    """The names in an `.npz`; none for any other file."""
+    return list(_read_named(path)) if kind_of(path) == "arrays" else []
+
+
 def read_array(path: Path, name: str = "") -> Array:
     """From `.npy`, `.pb` or `.npz`. Of several arrays, the one of that name."""
     arrays = read_named(path)

@@ -148,7 +148,7 @@ class Machine:
     def own_copy(self, slot: Slot) -> Any:
         """The caller's own copy, in logical order."""
         value = self.value(slot)
-        if type(value) is Stored:
+        if isinstance(value, Stored):
             value = plain(self.store.context, value)
         return _copy(value)
 
@@ -216,7 +216,7 @@ class Machine:
         op, roots = binding.op, 0
         key: list[Hashable] = [binding.token]
         if op.reads_sizes_only:  # so that shape arithmetic survives a new feed of the same size
-            return (*key, *(slot and _shape(slot) for slot in sources)), 0
+            return (*key, *(slot and slot[0].shape(slot[1]) for slot in sources)), 0
         for slot in sources:
             if slot is not None:
                 key += slot[0].token, slot[1]
@@ -297,7 +297,8 @@ class Machine:
         elif not op.pure and (op.reads_state or op.writes_state) is not None:
             frame.volatile = True
             if op.writes_state is not None:
-                self._writes[op.writes_state] = frame.slots[node.outputs[0]]
+                written = frame.slots[node.outputs[0]] if node.outputs else (result, 0)
+                self._writes[op.writes_state] = written
 
     def _complete(self, node: Node, result: Result) -> None:
         """Publish a node's result, then return from every subgraph that this finishes."""
@@ -401,13 +402,6 @@ def _check_outputs(node: Node, result: Result) -> None:
     count = len(result.values or ())
     if count < len(node.outputs) and any(node.outputs[count:]):
         raise RunError(node.label, f"{node.type} gives only {count} outputs")
-
-
-def _shape(slot: Slot) -> Any:
-    result, port = slot
-    if result.values is None:
-        return result.statistics[port].shape
-    return getattr(result.values[port], "shape", result.token)
 
 
 def _copy(value: Any) -> Any:

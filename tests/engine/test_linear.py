@@ -82,6 +82,15 @@ def test_convolutions(op_type, seed):
     assert_like_onnxruntime(model, x)
 
 
+@pytest.mark.parametrize("width", [3, 5, 7, 19, 600])
+@pytest.mark.parametrize(("kernel", "stride"), [(3, 1), (3, 2), (5, 1), (5, 2), (7, 1)])
+def test_depthwise_convolutions_of_every_tile(kernel, stride, width):
+    rng = np.random.default_rng(0)
+    x, constants = normal(rng, 2, 19, 4, width), [normal(rng, 19, 1, kernel, kernel), normal(rng, 19)]
+    settings = {"group": 19, "strides": [stride] * 2, "pads": [kernel // 2] * 4}
+    assert_like_onnxruntime(single("Conv", x, constants, **settings), x)
+
+
 @pytest.mark.parametrize("op_type", ["MaxPool", "AveragePool", "LpPool"])
 @pytest.mark.parametrize("seed", range(20))
 def test_pools(op_type, seed):
@@ -204,10 +213,11 @@ def test_mistakes_are_explained(op_type, x, weights, settings, words):
     ("cpu", "features", "lanes"), [("haswell", "+avx,+avx2,+fma", 8), ("nehalem", "+sse4.2", 4)]
 )
 def test_narrower_vectors(cpu, features, lanes):
-    chosen = "convolutions or pools or products or gemm or nan_and_inf"
+    chosen = "convolutions or pools or products or gemm or nan_and_inf or winograd or in_place"
+    files = [__file__, os.path.join(os.path.dirname(__file__), "compiler", "test_passes.py")]
     script = (
         f"from opscope.engine.kernels.simd import W; assert W == {lanes}; import pytest;"
-        f"raise SystemExit(pytest.main(['-xq', '-pno:cacheprovider', '-k{chosen}', {__file__!r}]))"
+        f"raise SystemExit(pytest.main(['-xq', '-pno:cacheprovider', '-k{chosen}', *{files!r}]))"
     )
     environment = {**os.environ, "NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)

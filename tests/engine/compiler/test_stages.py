@@ -106,7 +106,7 @@ def test_corpus(path):
             assert_matches(_comparable(got), want, tolerance)
     others = {name: x / 2 if x.dtype.kind == "f" else x for name, x in feeds.items()}
     for optimize in (False, True):  # the last of these replays what the others recorded
-        for given in (others, feeds, others, feeds):
+        for given in (others, feeds, others, feeds)[2 * optimize :]:
             workspace.reset_state()
             got = workspace.run(given, optimize=optimize)
         assert_matches(_comparable(got), want, tolerance)

@@ -1,0 +1,113 @@
+"""The Steps panel: the time, kernel, bytes and statistics of each node that has run."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QVBoxLayout, QWidget
+
+from opscope.app.marks import Selection
+from opscope.app.running.report import Report, Step, bytes_text, seconds_text
+from opscope.app.table import Column, Table
+from opscope.app.theme import SPACING
+from opscope.app.widgets import Panel, label
+
+if TYPE_CHECKING:
+    from opscope.app.window import Window
+
+
+class StepsPanel(Panel):
+    def __init__(self, window: Window) -> None:
+        super().__init__("Press F5 to run. Each node's time, kernel and statistics appear here.")
+        self._document, self._runner = window.document, window.runner
+        self._listed: Report | None = None
+        self.table = Table(self._columns(), sortable=True)
+        self.totals = label(role="muted")
+        self.totals.setContentsMargins(SPACING, 2, SPACING, 2)
+        self.totals.setMinimumWidth(1)
+        self._content = QWidget()
+        column = QVBoxLayout(self._content)
+        column.setContentsMargins(0, 0, 0, 0)
+        column.setSpacing(0)
+        column.addWidget(self.table)
+        column.addWidget(self.totals)
+        self.table.chosen.connect(self._choose)
+        self._runner.changed.connect(self._refresh)
+        self._document.selection_changed.connect(self._follow_selection)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        super().showEvent(event)
+        self._refresh()
+
+    def _columns(self) -> list[Column]:
+        def share(step: Step) -> float:
+            return _rate(step) / (self._runner.report.peak_flops or math.inf)
+
+        def colour(step: Step) -> str:
+            return "nonfinite" if step.nonfinite else "text"
+
+        def nonfinite(step: Step) -> int:
+            return step.statistics.nonfinite if step.statistics else 0
+
+        return [
+            Column("#", lambda s: str(s.order + 1), 44, lambda s: s.order, lambda _: "muted"),
+            Column("Node", lambda s: "    " * s.depth + s.node.label, 150, colour=colour),
+            Column("Type", lambda s: s.node.type, 84),
+            _figure("Time", 80, lambda s: s.seconds, seconds_text),
+            _figure("GFLOP/s", 72, lambda s: _rate(s) or None, lambda x: f"{x / 1e9:.1f}"),
+            _figure("Of peak", 66, lambda s: share(s) or None, "{:.0%}".format),
+            Column("Kernel", lambda s: s.kernel, 120),
+            _figure("Bytes", 64, lambda s: s.statistics and s.nbytes, bytes_text),
+            _figure("Min", 76, lambda s: s.statistics and s.statistics.minimum),
+            _figure("Max", 76, lambda s: s.statistics and s.statistics.maximum),
+            _figure("Mean", 76, lambda s: s.statistics and s.statistics.mean),
+            _figure("Std", 76, lambda s: s.statistics and s.statistics.std),
+            _figure("Zeros", 56, lambda s: s.statistics and s.statistics.sparsity, "{:.0%}".format),
+            _figure("NaN, Inf", 72, lambda s: nonfinite(s) or None, "{:,}".format),
+        ]
+
+    def _refresh(self) -> None:
+        report = self._runner.report
+        if report is self._listed or not self.isVisible():
+            return
+        self._listed, steps = report, list(report.steps.values())
+        self.table.set_rows(steps)
+        if not steps:
+            self.show_hint()
+            return
+        seconds = sum(step.seconds for step in steps if not step.depth)
+        parts = [f"{len(steps):,} nodes in {seconds_text(seconds)}"]
+        if report.peak_flops:
+            parts.append(f"measured peak {report.peak_flops / 1e9:.0f} GFLOP/s")
+        parts.append("a first run includes preparation; Ctrl+F5 times every node again")
+        self.totals.setText("  ·  ".join(parts))
+        self.show_content(self._content)
+        self._follow_selection()
+
+    def _follow_selection(self) -> None:
+        if self.isVisible() and (nodes := self._document.selection.nodes):
+            self.table.go_to(lambda step: step.node.id == nodes[0])
+
+    def _choose(self, step: Step) -> None:
+        self._document.select(Selection((step.node.id,)), reveal=True)
+
+
+def _rate(step: Step) -> float:
+    return step.flops / step.seconds if step.seconds else 0.0
+
+
+def _figure(
+    title: str,
+    width: int,
+    of: Callable[[Step], float | None],
+    text: Callable[[float], str] = "{:.4g}".format,
+) -> Column:
+    return Column(
+        title,
+        lambda step: "" if (value := of(step)) is None else text(value),
+        width,
+        lambda step: -math.inf if (value := of(step)) is None else value,
+    )

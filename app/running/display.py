@@ -1,0 +1,120 @@
+"""Shows the run on the canvas, in the status bar and in the banner."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from PySide6.QtCore import QObject
+from PySide6.QtGui import QImage
+from PySide6.QtWidgets import QFileDialog
+
+from opscope.app.document import Message
+from opscope.app.marks import Selection
+from opscope.app.running.measures import MEASURES, colouring
+from opscope.app.running.report import Report, bytes_text
+
+if TYPE_CHECKING:
+    from opscope.app.window import Window
+    from opscope.engine.graph.node import Node
+
+ARRAY_FILES = "Arrays (*.npy *.npz *.pb);;All files (*)"
+
+
+class RunDisplay(QObject):
+    def __init__(self, window: Window) -> None:
+        super().__init__(window)
+        self._window, self._document, self._runner = window, window.document, window.runner
+        self.measure: str | None = None
+        self._drawn: tuple[Any, ...] = ()
+        self._progress, self._memory = window.status_field(10), window.status_field(20)
+        self._runner.changed.connect(self._refresh)
+        self._runner.halted.connect(self._announce)
+
+    def colour_by(self, measure: str | None) -> None:
+        self.measure = measure
+        self._document.mark(colouring=self._colouring())
+
+    def _colouring(self) -> Any:
+        return self.measure and colouring(MEASURES[self.measure], self._runner.report.steps)
+
+    def _refresh(self) -> None:
+        runner, shown = self._runner, self._document.shown
+        report, points = runner.report, runner.breakpoints
+        self._progress.setText("running" if runner.busy else progress_text(report))
+        self._memory.setText(f"{bytes_text(report.kept_bytes)} kept" if report.started else "")
+        self._window.commands.refresh()
+        drawn = report, points, runner.thumbnails
+        if shown is None or list(map(id, drawn)) == list(map(id, self._drawn)):
+            return
+        self._drawn, steps, stop = drawn, report.steps, report.stop
+        nodes = shown.model.walk() if points.nodes or points.types else ()
+        current = report.current.id if report.current else None
+        # Cards keep their room for a picture, or a restart would move them all.
+        pictures = dict.fromkeys(self._document.marks.thumbnails, QImage())
+        pictures.update((i, s.thumbnail) for i, s in steps.items() if s.thumbnail is not None)
+        self._document.mark(
+            executed=frozenset(steps),
+            stale=report.stale,
+            current=current,
+            failed=current if stop and stop.reason == "error" else None,
+            breakpoints=frozenset(node.id for _, node in nodes if points.before(node)),
+            nonfinite=frozenset(i for i, step in steps.items() if step.nonfinite),
+            fallback=frozenset(i for i, step in steps.items() if step.fallback),
+            thumbnails=pictures if runner.thumbnails else {},
+            **({"colouring": self._colouring()} if self.measure else {}),
+        )
+
+    def _announce(self, kind: str) -> None:
+        document, runner = self._document, self._runner
+        report, stop = runner.report, runner.report.stop
+        if stop is None or document.shown is None:
+            if report.last and (kind == "step" or (kind == "run" and not report.finished)):
+                document.select(Selection((report.last.id,)), reveal=True)
+            return
+        document.select_name(stop.node)
+        text = stop.message[0].upper() + stop.message[1:]
+        if stop.reason == "error" and report.current:
+            document.message.emit(Message("error", text, self._ways_past(report.current)))
+        elif stop.reason != "breakpoint":
+            buttons = ("Go on", runner.run), ("Ignore this node", partial(self._ignore, stop.node))
+            document.message.emit(Message("warning", f"Stopped: {stop.message}.", buttons))
+
+    def _ignore(self, node: str) -> None:
+        self._runner.set_breakpoints(ignored=self._runner.breakpoints.ignored | {node})
+        self._runner.run()
+
+    def _ways_past(self, node: Node) -> tuple[tuple[str, Callable[[], object]], ...]:
+        names = [name for name in node.outputs if name and name not in self._runner.report.patches]
+        titles = ["its output"] if len(node.outputs) == 1 else [f"'{name}'" for name in names]
+        return tuple(
+            (f"Supply {title}…", partial(patch_from_file, self._window, name))
+            for title, name in zip(titles[:4], names, strict=False)
+        )
+
+
+def patch_from_file(window: Window, name: str) -> None:
+    chosen, _ = QFileDialog.getOpenFileName(window, f"A value for {name}", "", ARRAY_FILES)
+
+    def read(_: object) -> Any:
+        from opscope.engine.runtime.feed_files import read_array
+
+        return read_array(Path(chosen), name)
+
+    if chosen:
+        window.runner.patch(name, read)
+
+
+def progress_text(report: Report) -> str:
+    if not report.started:
+        return ""
+    parts = [f"step {report.position:,}/{report.total:,}"]
+    if report.stack:
+        parts.append("in " + " > ".join(f"{node} ({title})" for node, title in report.stack[-2:]))
+    elif report.finished:
+        parts = [f"finished, {report.computed:,} of {len(report.steps):,} nodes computed"]
+    if report.patches:
+        parts.append(f"{len(report.patches)} patched")
+    return ", ".join(parts)

@@ -1,0 +1,47 @@
+"""Brings breakpoints and inputs back when a model is reopened."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from opscope.app.document import Document, Remembered
+from opscope.app.running.report import Source
+from opscope.app.running.runner import Runner
+from opscope.engine.runtime.image_options import ImageOptions
+
+_NAME_SETS = ("nodes", "types", "ignored")
+
+
+def remember_run_settings(document: Document, runner: Runner) -> None:
+    def save_breakpoints() -> dict[str, Any]:
+        points = runner.breakpoints
+        names = {field: sorted(getattr(points, field)) for field in _NAME_SETS}
+        return names | {f: getattr(points, f) for f in ("nonfinite", "zeros", "magnitude")}
+
+    def restore_breakpoints(data: dict[str, Any]) -> None:
+        assert document.snapshot is not None
+        nodes = [node for _, node in document.snapshot.model.walk()]
+        known = {node.label for node in nodes} | {node.type for node in nodes}
+        runner.set_breakpoints(
+            **{field: frozenset(data[field]) & known for field in _NAME_SETS},
+            nonfinite=bool(data["nonfinite"]),
+            zeros=bool(data["zeros"]),
+            magnitude=None if data["magnitude"] is None else float(data["magnitude"]),
+        )
+
+    def save_inputs() -> dict[str, Any]:
+        sources = runner.sources.items()
+        return {name: {"path": str(path), **asdict(images)} for name, (path, images) in sources}
+
+    def restore_inputs(data: dict[str, Any]) -> None:
+        assert document.snapshot is not None
+        for name, entry in data.items():
+            options = dict(entry)
+            path = Path(options.pop("path"))
+            if name in document.snapshot.model.graph.inputs and path.is_file():
+                runner.set_source(name, Source(path, ImageOptions(**options)))
+
+    document.remembered["breakpoints"] = Remembered(save_breakpoints, restore_breakpoints)
+    document.remembered["inputs"] = Remembered(save_inputs, restore_inputs)

@@ -1,0 +1,100 @@
+"""What passes between the window and the run worker. All of it is frozen."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Set
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from opscope.engine.runtime.image_options import ImageOptions
+
+if TYPE_CHECKING:
+    from PySide6.QtGui import QImage
+
+    from opscope.engine.graph.node import Node
+    from opscope.engine.runtime.breakpoints import Stop
+    from opscope.engine.runtime.statistics import Statistics
+    from opscope.engine.session import Session, Snapshot
+
+
+class Source(NamedTuple):
+    """The file that feeds an input."""
+
+    path: Path
+    images: ImageOptions = ImageOptions()
+
+
+class Request(NamedTuple):
+    """What to run. `shown` is the session's model or a graph derived from it."""
+
+    session: Session
+    source: Snapshot
+    shown: Snapshot
+    sources: Mapping[str, Source]
+    batch_limit: int
+    budget: int | None
+
+
+class Step(NamedTuple):
+    """A node that has run. `statistics` and `thumbnail` are of its first output, and come later."""
+
+    order: int
+    node: Node
+    depth: int
+    seconds: float
+    kernel: str
+    flops: int
+    fallback: bool
+    statistics: Statistics | None = None
+    nbytes: int = 0
+    nonfinite: bool = False
+    thumbnail: QImage | None = None
+
+
+@dataclass(frozen=True)
+class Report:
+    """Where the run stands. `computed` counts the nodes that the last command really executed."""
+
+    started: bool = False
+    steps: Mapping[int, Step] = field(default_factory=dict)
+    stale: Set[int] = frozenset()
+    current: Node | None = None
+    last: Node | None = None  # the one that ran last
+    position: int = 0
+    total: int = 0
+    stack: tuple[tuple[str, str], ...] = ()
+    stop: Stop | None = None
+    patches: tuple[str, ...] = ()
+    computed: int = 0
+    kept_bytes: int = 0
+    budget: int = 0
+    peak_flops: float = 0.0
+    surveyed: bool = True  # every step has its statistics
+
+    @property
+    def finished(self) -> bool:
+        return self.started and self.current is None
+
+
+class Reading(NamedTuple):
+    """A tensor as it is stored, which nobody may change. `real` is a quantised tensor's meaning.
+
+    `identity` is the same for as long as the value is.
+    """
+
+    value: Any
+    real: Any = None
+    note: str = ""
+    identity: Any = None
+
+
+def bytes_text(count: float) -> str:
+    for unit, size in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= size:
+            return f"{count / size:.{0 if count >= 10 * size else 1}f} {unit}"
+    return f"{count:.0f} B"
+
+
+def seconds_text(seconds: float) -> str:
+    return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1e3:.3f} ms"

@@ -1,0 +1,1 @@
+"""Shows one tensor: as pictures, plots and tables."""

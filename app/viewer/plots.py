@@ -1,0 +1,142 @@
+"""The histogram with its colour bar, and the line plot."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pyqtgraph as pg
+from PySide6.QtCore import QEvent, QRectF, Qt, Signal
+from PySide6.QtGui import QColor, QMouseEvent
+
+from opscope.app.theme import ELEMENT_COLOURS, LABEL_PIXELS, font, theme
+from opscope.app.viewer.arrangement import Sheet
+from opscope.app.viewer.shading import Shading, as_rgba
+from opscope.engine.graph.stored import Array
+from opscope.engine.runtime.statistics import Statistics
+
+_HISTOGRAM_HEIGHT = 58
+_MOST_BARS, _MOST_FLAGS = 128, 1000
+_LARGEST_PLOTTED = 1e150  # Qt's transforms overflow not far above
+
+
+class _Plot(pg.PlotWidget):
+    def __init__(self) -> None:
+        super().__init__(enableMenu=False)
+        self.hideButtons()
+
+    def _dress(self) -> None:
+        self.setBackground(theme.colours.panel)
+        for side in ("left", "bottom"):
+            axis = self.getAxis(side)
+            axis.setPen(theme.colours.card_border)
+            axis.setTextPen(theme.colours.muted)
+            axis.setStyle(tickFont=font(LABEL_PIXELS), tickLength=3, maxTickLevel=1)
+
+
+class Histogram(_Plot):
+    """Counts are drawn on a logarithmic scale, so that one outlier still has a bar."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setFixedHeight(_HISTOGRAM_HEIGHT)
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.setToolTip("Histogram, with logarithmic counts, above the colour of each value")
+        self.hideAxis("left")
+        self.setMouseEnabled(False, False)
+        self.curve, self._bar = pg.PlotCurveItem(), pg.ImageItem(axisOrder="row-major")
+        self.addItem(self.curve)
+        self.addItem(self._bar)
+        self._ends = 0.0, 1.0
+
+    def show_scale(self, found: Statistics, shading: Shading) -> None:
+        self._dress()
+        ends = np.clip(
+            [found.minimum or 0, found.maximum or 0], -_LARGEST_PLOTTED, _LARGEST_PLOTTED
+        )
+        low, high = map(float, ends)
+        self._ends = low, high = low, high if high > low else low + max(1, abs(low))
+        colours = shading.colours(np.linspace(low, high, 256).reshape(1, 1, -1))
+        self._bar.setImage(as_rgba(colours), autoLevels=False, levels=None)
+        self._bar.setRect(QRectF(low, -0.3, high - low, 0.25))
+        self.setXRange(low, high, padding=0.04)
+        self.setYRange(-0.3, 1, padding=0)
+
+    def show_counts(self, counts: Array) -> None:
+        heights = np.where(counts > 0, 0.08 + 0.9 * np.log1p(counts) / np.log(2 + counts.max()), 0)
+        fill = QColor(theme.colours.muted)
+        fill.setAlpha(150)
+        edges = np.linspace(*self._ends, len(counts) + 1)
+        self.curve.setData(edges, heights, stepMode="center", fillLevel=0, brush=fill, pen=None)
+
+
+class LinePlot(_Plot):
+    pointed = Signal(object)
+    picked = Signal(object)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._sheet: Sheet | None = None
+        self.setAccessibleName("Tensor line plot")
+        self.setMouseEnabled(True, False)
+
+    def show_sheet(self, sheet: Sheet, values: Array, flags: dict[str, Array]) -> None:
+        """`values` and `flags` come from `plotted`."""
+        self._sheet = sheet
+        self._dress()
+        self.plotItem.clear()
+        colour = theme.colours.accent
+        if len(values) <= _MOST_BARS:
+            places = np.arange(len(values))
+            self.addItem(
+                pg.BarGraphItem(x=places, height=values, width=0.8, brush=colour, pen=None)
+            )
+        else:
+            line = self.plot(values, pen=colour, skipFiniteCheck=True)
+            line.setDownsampling(auto=True, method="peak")
+        for kind, places in flags.items():
+            shade = ELEMENT_COLOURS[kind]
+            self.addItem(pg.ScatterPlotItem(places, values[places], brush=shade, pen=None, size=7))
+        self._cursor = pg.InfiniteLine(pen=theme.colours.text)
+        self._cursor.hide()
+        self.addItem(self._cursor, ignoreBounds=True)
+        self.autoRange()
+
+    def mark(self, column: int) -> None:
+        self._cursor.setPos(column)
+        self._cursor.show()
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        super().mouseMoveEvent(event)
+        self.pointed.emit(self._index_at(event))
+
+    def leaveEvent(self, event: QEvent) -> None:
+        super().leaveEvent(event)
+        self.pointed.emit(None)
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        super().mouseReleaseEvent(event)
+        if (index := self._index_at(event)) is not None:
+            self.picked.emit(index)
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        self.autoRange()
+
+    def _index_at(self, event: QMouseEvent) -> Any:
+        column = round(self.getViewBox().mapSceneToView(event.position()).x())
+        inside = self._sheet is not None and 0 <= column < self._sheet.width
+        return self._sheet.index_of(0, 0, column) if self._sheet and inside else None
+
+
+def plotted(sheet: Sheet) -> tuple[Array, dict[str, Array]]:
+    """The line with NaN at zero and Inf at the finite extremes, and where each of those is."""
+    values = sheet.block[0, 0].astype(np.float64)
+    flags = {}
+    for kind, test in (("NaN", np.isnan), ("+Inf", np.isposinf), ("-Inf", np.isneginf)):
+        if (places := np.flatnonzero(test(values))).size:
+            spread = places * _MOST_FLAGS // len(values)
+            flags[kind] = places[np.unique(spread, return_index=True)[1]]
+    if flags:
+        finite = values[np.isfinite(values)]
+        values = np.nan_to_num(values, False, 0, finite.max(initial=0), finite.min(initial=0))
+    return values.clip(-_LARGEST_PLOTTED, _LARGEST_PLOTTED), flags

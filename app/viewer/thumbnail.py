@@ -1,0 +1,51 @@
+"""The small picture of a tensor on its card."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from PySide6.QtGui import QImage
+
+from opscope.app.theme import THUMBNAIL_SIZE
+from opscope.app.viewer.arrangement import Sheet, suited
+from opscope.app.viewer.picture import Picture
+from opscope.app.viewer.shading import shading_for
+from opscope.engine.graph.stored import Array, Stored
+from opscope.engine.runtime.statistics import is_numeric, real_numbers, statistics_of
+
+_PIXELS = 2 * THUMBNAIL_SIZE  # sharp on a HiDPI screen
+_TILES = 4
+
+
+def thumbnail(value: Any) -> QImage:
+    """The first few channels of the first item. It is null for what has no picture."""
+    array = _leading_part(value) if isinstance(value, Stored) else value
+    if not isinstance(array, np.ndarray) or array.size < 2 or not is_numeric(array):
+        return QImage()
+    arrangement = suited(array.shape)
+    if arrangement.mode in ("line", "table"):
+        arrangement = replace(arrangement, mode="plane", rows=(), columns=tuple(range(array.ndim)))
+    spread = (*arrangement.rows, *arrangement.columns)
+    counts = [_TILES if axis in arrangement.tiles[-1:] else 1 for axis in range(array.ndim)]
+    part = array[tuple(slice(None if axis in spread else n) for axis, n in enumerate(counts))]
+    numbers = real_numbers(part)
+    shading = shading_for(numbers, statistics_of(numbers), _colour_map(arrangement.mode))
+    rgba = Picture(Sheet(numbers, arrangement), shading).whole(_PIXELS, _PIXELS).rgba
+    height, width = rgba.shape[:2]
+    image = QImage(rgba.data, width, height, 4 * width, QImage.Format.Format_RGBA8888).copy()
+    # Enlarged here without smoothing, so that a 7x7 map keeps its cells.
+    factor = max(1, int(_PIXELS // max(width, height)))
+    return image.scaled(width * factor, max(height * factor, width * factor // 4))
+
+
+def _colour_map(mode: str) -> str:
+    return "grey" if mode == "rgb" else "auto"
+
+
+def _leading_part(value: Stored) -> Array:
+    """Unpacking every block of a large tensor would take longer than computing it did."""
+    if value.layout.format.startswith("nChw") and not value.layout.padding and value.ndim == 4:
+        return value.buffer[:1, 0, :, :, : min(value.shape[1], _TILES)].transpose(0, 3, 1, 2)
+    return value.logical()

@@ -1,0 +1,304 @@
+"""The widget that shows one tensor."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from PySide6.QtCore import Qt, QTimer, Signal
+from PySide6.QtWidgets import QComboBox, QHBoxLayout, QMenu, QStackedWidget, QVBoxLayout, QWidget
+
+from opscope.app.document import Document
+from opscope.app.form import paragraph
+from opscope.app.theme import SPACING, theme
+from opscope.app.viewer.arrangement import MODES, PICTURES, Arrangement, Index
+from opscope.app.viewer.axes import AxisControls
+from opscope.app.viewer.composition import Choices, Composition, colour_axes, compose, in_mode
+from opscope.app.viewer.heatmap import Heatmap
+from opscope.app.viewer.legend import Legend
+from opscope.app.viewer.options_menu import fill_menu
+from opscope.app.viewer.plots import Histogram, LinePlot
+from opscope.app.viewer.subject import Subject
+from opscope.app.viewer.tables import ChannelTable, Numbers, TopTable
+from opscope.app.widgets import icon_button, label
+
+_CELLS_AROUND_A_JUMP = 48
+
+
+class TensorView(QWidget):
+    """It reads the value on a worker, so nobody may change that afterwards.
+
+    `header` is its top row, to which an owner may add a title and buttons.
+    """
+
+    drawn = Signal()
+    picked = Signal(object)  # the index of an element
+
+    def __init__(self, document: Document) -> None:
+        super().__init__()
+        self.worker = document.view_worker
+        self.name = self._note = ""
+        self.value: Any = None
+        self.real: Any = None
+        self.choices = Choices()
+        self.shown: Composition | None = None
+        self.marker: Index | None = None
+        self.labels: dict[int, str] = {}
+        self._has_value = False
+        self._subject: Subject | None = None
+        self._arrangements: dict[tuple[Index, bool], Arrangement] = {}  # by shape and rawness
+        self._linked = [self]
+        self._wanted: tuple[str, int] | None = None  # what to jump to, and how closely
+        self._pages: dict[type, Any] = {}
+        self._build()
+        theme.changed.connect(self._compose)
+
+    def show_value(self, name: str, value: Any, real: Any = None, note: str = "") -> None:
+        """An array, a `Stored` tensor or a sequence. `real` is what quantised codes stand for."""
+        self.name, self.value, self.real, self._note = name, value, real, note
+        self._has_value, self._subject = True, None
+        self._compose()
+
+    def show_hint(self, text: str) -> None:
+        for job in self.worker.jobs:
+            if job.key.startswith(f"{id(self)} "):
+                job.cancel()
+        self.value = self.real = self.shown = self._subject = self._wanted = None
+        self._has_value, self.heatmap.picture = False, None
+        self.hint.setText(text)
+        self._stack.setCurrentWidget(self.hint)
+        for part in (self.axes, self._footer, self.modes, self.menu_button):
+            part.hide()
+
+    def link(self, other: TensorView) -> None:
+        """Share zoom with it and, between tensors of one shape, the axes and the pointer too."""
+        self.unlink()
+        self._linked = other._linked
+        self._linked.append(self)
+        self._arrangements = other._arrangements
+
+    def unlink(self) -> None:
+        self._linked.remove(self)
+        self._linked, self._arrangements = [self], dict(self._arrangements)
+
+    def choose(self, **changes: Any) -> None:
+        self.choices = replace(self.choices, **changes)
+        if changes.keys() & {"raw", "real", "item"}:
+            self._subject = None
+        self._compose()
+
+    def arrange(self, arrangement: Arrangement) -> None:
+        if self.shown:
+            self._arrangements[_kind(self.shown.subject)] = arrangement
+            for view in self._alike():
+                view._compose()
+
+    def set_mode(self, mode: str) -> None:
+        if self.shown:
+            self.arrange(in_mode(self.shown.arrangement, mode, self.shown.subject.array.shape))
+
+    def set_labels(self, labels: dict[int, str]) -> None:
+        self.labels = labels
+        self.set_mode("top")
+
+    def jump(self, what: str, cells: int = _CELLS_AROUND_A_JUMP) -> None:
+        """To the "minimum", the "maximum" or the first "nonfinite" element; 0 cells never zooms."""
+        self._wanted = what, cells
+        self._compose()
+
+    def _build(self) -> None:
+        self.modes = QComboBox()
+        self.modes.setAccessibleName("View as")
+        self.modes.activated.connect(lambda: self.set_mode(self.modes.currentData()))
+        self.menu = QMenu(self)
+        self.menu.aboutToShow.connect(lambda: fill_menu(self.menu, self))
+        self.menu_button = icon_button("tune-variant", "Colours, axes, jumps, export", self._pop_up)
+        self.header = QHBoxLayout()
+        self.header.setContentsMargins(SPACING, 2, 2, 0)
+        self.header.setSpacing(2)
+        self.header.addStretch(0)
+        self.header.addWidget(self.modes)
+        self.header.addWidget(self.menu_button)
+        self.axes = AxisControls()
+        self.axes.arranged.connect(self.arrange)
+        self.axes.item_chosen.connect(lambda item: self.choose(item=item))
+        self.hint = paragraph("", "muted")
+        self.hint.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self.hint.setMargin(SPACING)
+        self._stack = QStackedWidget()
+        self._stack.addWidget(self.hint)
+        self.heatmap: Heatmap = self._page(Heatmap, self.worker)
+        self.heatmap.zoomed.connect(self._share_zoom)
+        self._reflow = QTimer(self, singleShot=True, interval=80)
+        self._reflow.timeout.connect(self._compose)
+        self.heatmap.reshaped.connect(self._reflow.start)
+        self.legend, self.histogram, self.summary = Legend(), Histogram(), paragraph("", "muted")
+        self.readout = label()
+        self.readout.setMinimumWidth(1)
+        self._footer = QWidget()
+        footer, line = QVBoxLayout(self._footer), QHBoxLayout()
+        footer.setContentsMargins(SPACING, 0, SPACING, 2)
+        footer.setSpacing(0)
+        line.addWidget(self.readout, 1)
+        line.addWidget(self.legend)
+        footer.addLayout(line)
+        footer.addWidget(self.histogram)
+        footer.addWidget(self.summary)
+        column = QVBoxLayout(self)
+        column.setContentsMargins(0, 0, 0, 0)
+        column.setSpacing(2)
+        column.addLayout(self.header)
+        column.addWidget(self.axes)
+        column.addWidget(self._stack, 1)
+        column.addWidget(self._footer)
+        self.show_hint("")
+
+    def _page(self, kind: type, *arguments: Any) -> Any:
+        """Each mode's widget is made when it is first needed."""
+        if kind not in self._pages:
+            page = self._pages[kind] = kind(*arguments)
+            self._stack.addWidget(page)
+            for signal, slot in (("pointed", self._point), ("picked", self._pick)):
+                if hasattr(kind, signal):
+                    getattr(page, signal).connect(slot)
+        self._stack.setCurrentWidget(self._pages[kind])
+        return self._pages[kind]
+
+    def _pop_up(self) -> None:
+        self.menu.popup(self.menu_button.mapToGlobal(self.menu_button.rect().bottomLeft()))
+
+    def _compose(self) -> None:
+        if not self._has_value:
+            return
+        choices, known, wanted = self.choices, self._subject, self._wanted
+        value = self.real if choices.real and self.real is not None else self.value
+        value = self.value if choices.raw else value
+        arrangements, pixels = dict(self._arrangements), self.heatmap.pixels
+        # Linked mosaics must break their rows alike.
+        lead = next(view for view in self._linked if view is self or view.isVisible())._stack
+        aspect = max(lead.width(), 1) / max(lead.height(), 1)
+
+        def work(_: object) -> tuple[Composition, Index | None]:
+            subject = known or Subject(value, choices.raw, choices.item)
+            arrangement = arrangements.get(_kind(subject)) or subject.arrangement()
+            if (target := subject.find(wanted[0]) if wanted else None) is not None:
+                listing = arrangement.mode in ("channels", "top")
+                arrangement = replace(
+                    subject.arrangement() if listing else arrangement, indices=target
+                )
+            return compose(subject, arrangement, choices, pixels, aspect), target
+
+        self.worker.submit(work, lambda outcome: self._show(*outcome), key=f"{id(self)} compose")
+
+    def _show(self, shown: Composition, target: Index | None) -> None:
+        subject, before, wanted = shown.subject, self.shown, self._wanted
+        self.shown, self._subject, self._wanted = shown, subject, None
+        if before is None or _kind(before.subject) != _kind(subject):
+            leader = next((view for view in self._alike() if view is not self), None)
+            self.marker = leader.marker if leader else None
+        self._list_modes(shown)
+        self.axes.show_axes(subject, shown.arrangement, self.choices.roles)
+        self._show_content(shown)
+        self._show_figures(shown)
+        for part in (self.axes, self._footer, self.modes, self.menu_button):
+            part.show()
+        self._mark(self.marker)
+        if target is not None and wanted:
+            self._arrangements[_kind(subject)] = shown.arrangement
+            self._pick(target)
+            if shown.whole:
+                self.heatmap.reveal(target, wanted[1])
+            for view in self._alike():
+                if view.shown and view.shown.arrangement != shown.arrangement:
+                    view._compose()
+        elif shown.whole and self._linked[0] is not self:
+            self.heatmap.follow(self._linked[0].heatmap)
+        self.drawn.emit()
+
+    def _list_modes(self, shown: Composition) -> None:
+        subject = shown.subject
+        modes = list(MODES) if subject.numeric else ["table"]
+        modes = [mode for mode in modes if mode != "rgb" or colour_axes(subject.array.shape)]
+        if modes != [self.modes.itemData(i) for i in range(self.modes.count())]:
+            self.modes.clear()
+            for mode in modes:
+                self.modes.addItem(MODES[mode], mode)
+        self.modes.setCurrentIndex(self.modes.findData(shown.arrangement.mode))
+
+    def _show_content(self, shown: Composition) -> None:
+        mode = shown.arrangement.mode
+        if not shown.subject.array.size:
+            self.hint.setText("It has no elements.")
+            self._stack.setCurrentWidget(self.hint)
+        elif mode in PICTURES:
+            self._page(Heatmap).show_picture(shown.content, shown.whole, shown.subject.lanes)
+        elif mode == "line":
+            self._page(LinePlot).show_sheet(shown.sheet, *shown.content)
+        elif mode == "table":
+            self._page(Numbers).show_sheet(shown.sheet)
+        elif mode == "channels":
+            self._page(ChannelTable).show_channels(shown.content)
+        else:
+            self._page(TopTable).show_top(shown.subject, shown.content, self.labels)
+
+    def _show_figures(self, shown: Composition) -> None:
+        subject, found = shown.subject, shown.subject.statistics
+        parts = []
+        if found.mean is not None:
+            figures = {
+                "min": found.minimum,
+                "max": found.maximum,
+                "mean": found.mean,
+                "std": found.std,
+            }
+            parts = [f"{name}\xa0{figure:.4g}" for name, figure in figures.items()]
+            parts += [f"zeros\xa0{found.sparsity:.0%}"] * (found.zeros > 0)
+        real = self.real is not None and self.choices.real and not self.choices.raw
+        notes = [self._note, "Real values of quantised codes." * real]
+        self.summary.setText("\n".join(filter(None, ["   ".join(parts), " ".join(notes).strip()])))
+        self.legend.show_kinds(found, subject.array.size > found.count)
+        self.histogram.setVisible(found.mean is not None and found.count > 1)
+        if shown.shading and found.mean is not None:
+            self.histogram.show_scale(found, shown.shading)
+            key = f"{id(self)} histogram"
+            self.worker.submit(lambda _: subject.histogram, self.histogram.show_counts, key=key)
+
+    def _alike(self) -> list[TensorView]:
+        kind = self.shown and _kind(self.shown.subject)
+        return [view for view in self._linked if view.shown and _kind(view.shown.subject) == kind]
+
+    def _point(self, index: Index | None) -> None:
+        for view in self._alike():
+            view._read_out(view.marker if index is None else index)
+
+    def _pick(self, index: Index) -> None:
+        for view in self._alike():
+            view._mark(index)
+        self.picked.emit(index)
+
+    def _mark(self, index: Index | None) -> None:
+        assert self.shown is not None
+        sheet, arrangement = self.shown.sheet, self.shown.arrangement
+        self.marker = index
+        self._read_out(index)
+        in_slice = index and all(index[a] == arrangement.indices[a] for a in arrangement.sliding)
+        self.heatmap.marker = index if in_slice and self.shown.whole else None
+        self.heatmap.viewport().update()
+        if index and in_slice and sheet and arrangement.mode == "table":
+            self._page(Numbers).mark(*sheet.place_of(index)[1:])
+        elif index and in_slice and sheet and arrangement.mode == "line":
+            self._page(LinePlot).mark(sheet.place_of(index)[2])
+
+    def _read_out(self, index: Index | None) -> None:
+        assert self.shown is not None
+        subject = self.shown.subject
+        self.readout.setText(subject.layout if index is None else subject.describe(index))
+
+    def _share_zoom(self) -> None:
+        for view in self._linked:
+            if view is not self:
+                view.heatmap.follow(self.heatmap)
+
+
+def _kind(subject: Subject) -> tuple[Index, bool]:
+    return subject.array.shape, subject.stored is not None

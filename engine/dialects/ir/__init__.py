@@ -1,0 +1,1 @@
+"""The operators of OpenVINO IR. Each module declares one family, for both generations."""

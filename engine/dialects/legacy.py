@@ -1,0 +1,6 @@
+"""The operators of IR versions 2 to 7."""
+
+from opscope.engine.dialects.ir.table import LEGACY, declare_all
+
+declare_all()
+DIALECT = LEGACY

@@ -1,0 +1,166 @@
+"""Pools whose windows depend on the data."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from opscope.engine.errors import GraphError
+from opscope.engine.graph.fact import Fact
+from opscope.engine.graph.stored import Array
+from opscope.engine.ops.base import Op
+from opscope.engine.ops.checked import checked_shape
+from opscope.engine.ops.context import Context
+from opscope.engine.ops.layers.decoding import before_first
+from opscope.engine.ops.layers.formula import (
+    FLOAT32,
+    Derived,
+    Formula,
+)
+from opscope.engine.ops.matmul import MatMul
+from opscope.engine.ops.operand_checks import expect_rank, expect_shape, split_evenly
+from opscope.engine.ops.pooling import MaxPool
+from opscope.engine.ops.rules import axis_index
+
+FAMILY = "pooling"
+
+
+@dataclass(frozen=True)
+class ListedRegions(Derived):
+    """`pool` over rows of (item, left, top, right, bottom). From an item of -1 on, it gives 0."""
+
+    pool: Op
+
+    def formula(self, f: Formula, x: Any, regions: Any) -> Any:
+        regions = regions if regions.ndim == 2 else f.reshape(regions, -1, 5)
+        listed = f.cast(before_first(f, f.cut(regions, 1, 0, 1), -1), x.dtype)
+        return f.mul(f(self.pool, x, f.mul(regions, listed)), f.unsqueeze(listed, 2, 3))
+
+
+def _check_regions(x: Fact, regions: Fact, *counts: int) -> None:
+    if min(counts) < 1:
+        raise GraphError(f"expected at least 1 bin and channel, found {min(counts)}")
+    expect_rank(x, 0, "images", 4)
+    expect_shape(regions, 1, "the regions", [None, 5])
+
+
+def _item(x: Array, region: Array) -> Array:
+    if not 0 <= region[0] < len(x):
+        raise GraphError(f"a region is in item {region[0]:g} of a batch of {len(x)}")
+    return x[int(region[0])]
+
+
+@dataclass(frozen=True)
+class PositionSensitivePool(Op):
+    """Each of the `bins` by `bins` parts of a region is the mean of a channel of its own."""
+
+    channels: int
+    bins: int
+    scale: float
+
+    def infer(self, x: Fact, regions: Fact) -> Fact:
+        _check_regions(x, regions, self.channels, self.bins)
+        expect_shape(x, 0, "images", [None, self.channels * self.bins**2, None, None])
+        return Fact.of(x.dtype, (regions.shape[0], self.channels, self.bins, self.bins))
+
+    def run(self, ctx: Context, x: Array, regions: Array) -> Array:
+        out = ctx.empty(checked_shape(self, x, regions), x.dtype)
+        for region, pooled in zip(regions, out, strict=True):
+            image = _item(x, region).reshape(self.channels, self.bins, self.bins, *x.shape[2:])
+            left, top, right, bottom = np.trunc(region[1:] + np.copysign(0.5, region[1:]))
+            rows, columns = (
+                self._means(top, bottom, x.shape[2]),
+                self._means(left, right, x.shape[3]),
+            )
+            pooled[:] = (rows[:, None, None] @ image @ columns[..., None])[..., 0, 0]
+        return out
+
+    def _means(self, first: Any, last: Any, size: int) -> Array:
+        """For each bin, the weights that average its pixels."""
+        start, end = first * np.float32(self.scale), (last + 1) * np.float32(self.scale)
+        step = np.maximum(end - start, np.float32(0.1)) / self.bins
+        edges, pixels = (
+            np.arange(self.bins + 1, dtype=FLOAT32)[:, None] * step + start,
+            np.arange(size),
+        )
+        inside = (np.floor(edges[:-1]) <= pixels) & (pixels < np.ceil(edges[1:]))
+        return (inside / np.maximum(inside.sum(1, keepdims=True), 1)).astype(FLOAT32)
+
+
+@dataclass(frozen=True)
+class CropAndResize(Op):
+    """Bilinear samples of regions whose corners, once scaled, run from 0 to 1.
+
+    With several `parts` (rows, columns), each is sampled in channels of its own, then averaged.
+    """
+
+    bins: tuple[int, ...]
+    parts: tuple[int, int] = (1, 1)
+    scale: float = 1.0
+
+    def infer(self, x: Fact, regions: Fact) -> Fact:
+        _check_regions(x, regions, *self.bins, *self.parts)
+        rows, columns = self.bins
+        channels = split_evenly(x.shape[1], math.prod(self.parts), "parts of a region", (0, 1))
+        return Fact.of(x.dtype, (regions.shape[0], channels, rows, columns))
+
+    def run(self, ctx: Context, x: Array, regions: Array) -> Array:
+        out = ctx.empty(checked_shape(self, x, regions), x.dtype)
+        for region, pooled in zip(regions, out, strict=True):
+            image = _item(x, region).reshape(*self.parts, out.shape[1], *x.shape[2:])
+            left, top, right, bottom = region[1:] * np.float32(self.scale)
+            rows = self._weights(top, bottom, 0, x.shape[2])[:, None, None]
+            columns = self._weights(left, right, 1, x.shape[3])[:, None].swapaxes(-1, -2)
+            pooled[:] = (rows @ image @ columns).mean((0, 1))
+        return out
+
+    def _weights(self, start: Any, end: Any, axis: int, size: int) -> Array:
+        """(parts, bins, pixels). A sample outside the image has none."""
+        parts, bins = self.parts[axis], self.bins[axis]
+        shares = np.arange(parts)[:, None] + (np.linspace(0, 1, bins) if bins > 1 else 0.5)
+        at = ((start + shares / parts * (end - start)) * (size - 1)).astype(FLOAT32)[..., None]
+        nearness = np.maximum(1 - np.abs(at - np.arange(size, dtype=FLOAT32)), 0)
+        return nearness * ((at >= 0) & (at <= size - 1))
+
+
+def bin_weights(f: Formula, size: Any, count: Any, overlapping: bool) -> Any:
+    """(bins, pixels): the weights that average `count` nearly equal runs of `size` pixels."""
+    bins, pixels = f.unsqueeze(f.positions(count), 1), f.positions(size)
+    starts, ends = f.div(f.mul(bins, size), count), f.mul(f.add(bins, 1), size)
+    ends = f.div(f.add(ends, f.sub(count, 1)) if overlapping else ends, count)
+    inside = f.binary("and", f.binary("less_equal", starts, pixels), f.binary("less", pixels, ends))
+    return f.div(f.cast(inside, FLOAT32), f.cast(f.sub(ends, starts), FLOAT32))
+
+
+@dataclass(frozen=True)
+class AdaptiveAveragePool(Derived):
+    """Operands: x and the sizes of the result's spatial axes."""
+
+    def formula(self, f: Formula, x: Any, sizes: Any) -> Any:
+        expect_shape(sizes, 1, "the sizes", [x.ndim - 2])
+        for axis in reversed(range(x.ndim - 2)):
+            weights = bin_weights(f, f.size(x, -1), f.take(f.cast(sizes), [axis]), overlapping=True)
+            x = f(MatMul(transpose_b=True), x, weights)
+            x = f.transpose(x, 0, 1, x.ndim - 1, *range(2, x.ndim - 1))
+        return x
+
+
+@dataclass(frozen=True)
+class MaxPoolFrom(Derived):
+    """`MaxPool` with indices that count only through the axes from `axis` on."""
+
+    pool: MaxPool
+    axis: int
+    index_type: Any
+
+    def result_types(self, *facts: Any) -> tuple[Any, ...]:
+        return facts[0].dtype, self.index_type
+
+    def formula(self, f: Formula, x: Any) -> Any:
+        values, indices = f(self.pool, x, outputs=2)
+        if axis := axis_index(self.axis, x.ndim):
+            indices = f.binary("mod", indices, f.reduce("prod", f.sizes(x, axis), [0]))
+        return values, f.cast(indices, self.index_type)
