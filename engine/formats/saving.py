@@ -76,13 +76,14 @@ def _writable(path: Path) -> Path:
 
 def _standard(analysis: Analysis) -> Analysis:
     from opscope.engine.analysis.invalidate import invalidate
-    from opscope.engine.dialects.onnx import export
-    from opscope.engine.formats.onnx_read import model_from_proto
+    from opscope.engine.formats.standard.lowering import lower_primitives
 
     analysis, _ = analysis.settled()
     if analysis.model.dialect == "onnx":
-        return invalidate(analysis, export.lower_primitives(analysis))[0]
-    return Analysis(model_from_proto(export.export_standard(analysis)))
+        return invalidate(analysis, lower_primitives(analysis))[0]
+    from opscope.engine.formats.standard.conversion import convert
+
+    return Analysis(convert(analysis))
 
 
 def _steps(analysis: Analysis, path: Path) -> tuple[list[Files], list[Path]]:
