@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -29,6 +30,21 @@ class Column(NamedTuple):
     key: Callable[[Any], float] | None = None
     colour: Callable[[Any], str] | None = None
     icon: Callable[[Any], str] | None = None
+
+
+def figure(
+    title: str,
+    width: int,
+    of: Callable[[Any], float | None],
+    text: Callable[[float], str] = "{:.4g}".format,
+) -> Column:
+    """A column of numbers, which is blank where `of` gives None."""
+    return Column(
+        title,
+        lambda row: "" if (value := of(row)) is None else text(value),
+        width,
+        lambda row: -math.inf if (value := of(row)) is None else value,
+    )
 
 
 class _Rows(QAbstractTableModel):

@@ -9,11 +9,13 @@ from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QColor, QPainter, QPaintEvent
 from PySide6.QtWidgets import (
     QAbstractButton,
+    QHBoxLayout,
     QLabel,
     QPushButton,
     QSizePolicy,
     QStackedWidget,
     QToolButton,
+    QVBoxLayout,
     QWidget,
 )
 
@@ -40,6 +42,28 @@ def button(text: str, clicked: Callable[[], object], primary: bool = False) -> Q
     widget.setProperty("primary", primary)
     widget.clicked.connect(lambda: clicked())
     return widget
+
+
+def strip(*widgets: QWidget, stretch: int = -1) -> QWidget:
+    """A row, in which the widget at `stretch` takes the room that is left."""
+    holder = QWidget()
+    row = QHBoxLayout(holder)
+    row.setContentsMargins(SPACING, 2, SPACING // 2, 2)
+    for widget in widgets:
+        row.addWidget(widget)
+    row.setStretch(stretch % len(widgets), 1)
+    holder.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
+    return holder
+
+
+def stacked(*widgets: QWidget) -> QWidget:
+    holder = QWidget()
+    column = QVBoxLayout(holder)
+    column.setContentsMargins(0, 0, 0, 0)
+    column.setSpacing(0)
+    for widget in widgets:
+        column.addWidget(widget)
+    return holder
 
 
 class Link(QAbstractButton):

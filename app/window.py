@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import importlib
-import pkgutil
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import QByteArray, QSize, Signal
+from PySide6.QtCore import QByteArray, QSize, Qt, Signal
 from PySide6.QtGui import QCloseEvent
 from PySide6.QtWidgets import (
     QDockWidget,
@@ -19,9 +17,22 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from opscope.app import actions
+from opscope.app.actions import (
+    compare,
+    compiled,
+    edit,
+    file,
+    help,
+    history,
+    layouts,
+    navigate,
+    run,
+    save,
+    view,
+)
 from opscope.app.actions.base import Command
 from opscope.app.canvas.view import GraphView
+from opscope.app.colour_chooser import ColourChooser
 from opscope.app.commands import Commands
 from opscope.app.docks import DockArrangement
 from opscope.app.document import Document
@@ -32,6 +43,7 @@ from opscope.app.theme import SPACING
 from opscope.app.welcome import WelcomePage
 from opscope.app.widgets import label
 
+_AREAS = (edit, file, help, history, layouts, navigate, run, save, view, compiled, compare)
 _FRAME = QSize(0, 32)  # room for a title bar, whose height is unknown until the window shows
 
 
@@ -43,6 +55,7 @@ class Window(QMainWindow):
         self.document = Document(self)
         self.commands = Commands(self)
         self.runner = Runner(self.document)
+        self.colours = ColourChooser(self.document, self.commands)
         self.canvas = GraphView(self.document)
         self.welcome = WelcomePage(self.open_file, lambda key: self.commands.actions[key].trigger())
         self.banner, self.progress = Banner(self.document), Progress(self.document)
@@ -53,9 +66,8 @@ class Window(QMainWindow):
         self._may_close = False
         self._status_fields: dict[int, QLabel] = {}
         self._build_centre()
-        for module in pkgutil.iter_modules(actions.__path__):
-            area = importlib.import_module(f"{actions.__name__}.{module.name}")
-            getattr(area, "install", lambda _: None)(self)
+        for area in _AREAS:
+            area.install(self)
         self._arrangement = DockArrangement(self, self.docks)
         self._add_panel_commands()
         self.commands.build()
@@ -89,6 +101,16 @@ class Window(QMainWindow):
         if focus:
             self.panels[title].setFocus()
             self.panels[title].focusNextChild()
+
+    def make_room(self, title: str, width: float = 0.0, height: float = 0.0) -> None:
+        """Grow a panel to at least these shares of the window."""
+        dock = self.docks[title]
+        for wanted, has, direction in (
+            (int(width * self.width()), dock.width(), Qt.Orientation.Horizontal),
+            (int(height * self.height()), dock.height(), Qt.Orientation.Vertical),
+        ):
+            if wanted > has:
+                self.resizeDocks([dock], [wanted], direction)
 
     def status_field(self, order: int) -> QLabel:
         field = self._status_fields[order] = label(role="muted")

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from opscope.engine.session import Session
 
 MODEL_SUFFIXES = (".onnx", ".xml", ".tza")
-_MODEL_FILTER = "Models (*.onnx *.xml *.tza *.ONNX *.XML *.TZA);;All files (*)"
+MODEL_FILES = "Models (*.onnx *.xml *.tza *.ONNX *.XML *.TZA);;All files (*)"
 _RECENT_COUNT = 10
 
 
@@ -35,7 +35,7 @@ class _Opener(QObject):
 
     def choose(self) -> None:
         folder = next((str(path.parent) for path in recent_files()), "")
-        name, _ = QFileDialog.getOpenFileName(self._window, "Open a model", folder, _MODEL_FILTER)
+        name, _ = QFileDialog.getOpenFileName(self._window, "Open a model", folder, MODEL_FILES)
         if name:
             self._window.open_file(Path(name))
 

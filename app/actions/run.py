@@ -6,14 +6,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from PySide6.QtWidgets import QComboBox, QMenu
+from PySide6.QtWidgets import QMenu
 
 from opscope.app.actions.base import Command
 from opscope.app.panels.inputs import InputsPanel
 from opscope.app.panels.steps import StepsPanel
 from opscope.app.panels.tensor import TensorPanel
 from opscope.app.running.display import RunDisplay
-from opscope.app.running.measures import MEASURES
 from opscope.app.running.remembering import remember_run_settings
 
 if TYPE_CHECKING:
@@ -24,14 +23,21 @@ _NODE_MENU = ("run.to_node", "run.breakpoint", "run.type_breakpoint", "run.ignor
 
 
 def install(window: Window) -> None:
-    display = RunDisplay(window)
+    RunDisplay(window)
     window.add_panel("Inputs", InputsPanel(window))
     window.add_panel("Steps", StepsPanel(window))
     window.add_panel("Tensor", TensorPanel(window))
     remember_run_settings(window.document, window.runner)
     _add_movement(window)
     _add_breakpoints(window)
-    _add_colouring(window, display)
+    runner = window.runner
+    window.commands.add(
+        Command(
+            "view.thumbnails", "Thumbnails on cards",
+            lambda: runner.set_thumbnails(not runner.thumbnails), "View", 51, "",
+            "image-outline", 41, checked=lambda: runner.thumbnails,
+        )
+    )  # fmt: skip
 
     def extend(menu: QMenu) -> None:
         if window.document.selection.nodes:
@@ -157,32 +163,4 @@ def _add_breakpoints(window: Window) -> None:
             "run.ignore", "Toggle ignoring this node", partial(toggle, "ignored", "label"), "Run",
             33, enabled=has_node,
         ),
-    )  # fmt: skip
-
-
-def _add_colouring(window: Window, display: RunDisplay) -> None:
-    runner, chooser = window.runner, QComboBox()
-    chooser.setObjectName("colour_by")
-    chooser.setAccessibleName("Colour by")
-    chooser.setToolTip("Colour the cards by something measured in the run")
-    titles = {None: "Operator", **{key: measure.title for key, measure in MEASURES.items()}}
-    for order, (key, title) in enumerate(titles.items()):
-        chooser.addItem(f"Colour: {title}", key)
-        window.commands.add(
-            Command(
-                f"colour.{key or 'operator'}", title, partial(chooser.setCurrentIndex, order),
-                "View/Colour by", 50 + order,
-                checked=partial(lambda key: display.measure == key, key),
-            )
-        )  # fmt: skip
-    chooser.currentIndexChanged.connect(lambda: display.colour_by(chooser.currentData()))
-    chooser.setEnabled(False)
-    window.document.opened.connect(lambda: chooser.setEnabled(window.document.shown is not None))
-    window.commands.add_tool(chooser, 40)
-    window.commands.add(
-        Command(
-            "view.thumbnails", "Thumbnails on cards",
-            lambda: runner.set_thumbnails(not runner.thumbnails), "View", 51, "",
-            "image-outline", 41, checked=lambda: runner.thumbnails,
-        )
     )  # fmt: skip

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib
-import importlib.util
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -64,8 +63,7 @@ def run_command_line(arguments: Sequence[str]) -> int:
     if arguments and arguments[0] in (*SUBCOMMANDS, "-h", "--help", "--version"):
         parser.callback(help=_HELP)(_top)
         for name in (arguments[0],) if arguments[0] in SUBCOMMANDS else SUBCOMMANDS:
-            if importlib.util.find_spec(f"opscope.app.cli.{name}"):
-                parser.command(name)(importlib.import_module(f"opscope.app.cli.{name}").command)
+            parser.command(name)(importlib.import_module(f"opscope.app.cli.{name}").command)
     else:
         parser.command()(_window)
     try:

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from opscope.engine.graph.layout import Layout
     from opscope.engine.graph.model import Model
 
-_FEED_FILES = (
+FEED_FILES = (
     "Feeds (*.npy *.npz *.pb *.wav *.png *.jpg *.jpeg *.bmp *.tif *.tiff *.webp);;All files (*)"
 )
 _MOST_LISTED = 24  # inputs or breakpoints; the canvas has them all
@@ -234,7 +234,7 @@ class InputsPanel(Panel):
             self._runner.set_breakpoints(magnitude=limit)
 
     def _choose(self, name: str) -> None:
-        chosen, _ = QFileDialog.getOpenFileName(self._window, f"Feed {name}", "", _FEED_FILES)
+        chosen, _ = QFileDialog.getOpenFileName(self._window, f"Feed {name}", "", FEED_FILES)
         if chosen:
             self.feed(name, Path(chosen))
 

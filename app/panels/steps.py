@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from PySide6.QtGui import QShowEvent
-from PySide6.QtWidgets import QVBoxLayout, QWidget
 
 from opscope.app.marks import Selection
 from opscope.app.running.report import Report, Step, bytes_text, seconds_text
-from opscope.app.table import Column, Table
-from opscope.app.theme import SPACING
-from opscope.app.widgets import Panel, label
+from opscope.app.table import Column, Table, figure
+from opscope.app.widgets import Panel, label, stacked, strip
 
 if TYPE_CHECKING:
     from opscope.app.window import Window
@@ -26,14 +23,8 @@ class StepsPanel(Panel):
         self._listed: Report | None = None
         self.table = Table(self._columns(), sortable=True)
         self.totals = label(role="muted")
-        self.totals.setContentsMargins(SPACING, 2, SPACING, 2)
         self.totals.setMinimumWidth(1)
-        self._content = QWidget()
-        column = QVBoxLayout(self._content)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.setSpacing(0)
-        column.addWidget(self.table)
-        column.addWidget(self.totals)
+        self._content = stacked(self.table, strip(self.totals))
         self.table.chosen.connect(self._choose)
         self._runner.changed.connect(self._refresh)
         self._document.selection_changed.connect(self._follow_selection)
@@ -56,17 +47,17 @@ class StepsPanel(Panel):
             Column("#", lambda s: str(s.order + 1), 44, lambda s: s.order, lambda _: "muted"),
             Column("Node", lambda s: "    " * s.depth + s.node.label, 150, colour=colour),
             Column("Type", lambda s: s.node.type, 84),
-            _figure("Time", 80, lambda s: s.seconds, seconds_text),
-            _figure("GFLOP/s", 72, lambda s: _rate(s) or None, lambda x: f"{x / 1e9:.1f}"),
-            _figure("Of peak", 66, lambda s: share(s) or None, "{:.0%}".format),
+            figure("Time", 80, lambda s: s.seconds, seconds_text),
+            figure("GFLOP/s", 72, lambda s: _rate(s) or None, lambda x: f"{x / 1e9:.1f}"),
+            figure("Of peak", 66, lambda s: share(s) or None, "{:.0%}".format),
             Column("Kernel", lambda s: s.kernel, 120),
-            _figure("Bytes", 64, lambda s: s.statistics and s.nbytes, bytes_text),
-            _figure("Min", 76, lambda s: s.statistics and s.statistics.minimum),
-            _figure("Max", 76, lambda s: s.statistics and s.statistics.maximum),
-            _figure("Mean", 76, lambda s: s.statistics and s.statistics.mean),
-            _figure("Std", 76, lambda s: s.statistics and s.statistics.std),
-            _figure("Zeros", 56, lambda s: s.statistics and s.statistics.sparsity, "{:.0%}".format),
-            _figure("NaN, Inf", 72, lambda s: nonfinite(s) or None, "{:,}".format),
+            figure("Bytes", 64, lambda s: s.statistics and s.nbytes, bytes_text),
+            figure("Min", 76, lambda s: s.statistics and s.statistics.minimum),
+            figure("Max", 76, lambda s: s.statistics and s.statistics.maximum),
+            figure("Mean", 76, lambda s: s.statistics and s.statistics.mean),
+            figure("Std", 76, lambda s: s.statistics and s.statistics.std),
+            figure("Zeros", 56, lambda s: s.statistics and s.statistics.sparsity, "{:.0%}".format),
+            figure("NaN, Inf", 72, lambda s: nonfinite(s) or None, "{:,}".format),
         ]
 
     def _refresh(self) -> None:
@@ -97,17 +88,3 @@ class StepsPanel(Panel):
 
 def _rate(step: Step) -> float:
     return step.flops / step.seconds if step.seconds else 0.0
-
-
-def _figure(
-    title: str,
-    width: int,
-    of: Callable[[Step], float | None],
-    text: Callable[[float], str] = "{:.4g}".format,
-) -> Column:
-    return Column(
-        title,
-        lambda step: "" if (value := of(step)) is None else text(value),
-        width,
-        lambda step: -math.inf if (value := of(step)) is None else value,
-    )

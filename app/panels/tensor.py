@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import importlib
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QWidget
 
 from opscope.app.document import Remembered
 from opscope.app.widgets import Panel
@@ -24,17 +26,19 @@ class TensorPanel(Panel):
         self._window, self._document, self._runner = window, window.document, window.runner
         self.board: Board | None = None
         self.pinned: list[str] = []
+        # It may give a widget to show in place of the selected tensor.
+        self.stand_in: Callable[[], QWidget | None] = lambda: None
         self._culprits: list[str] = []  # the inputs of the node that the run stopped at
         self._offered: Any = None
         self._document.opened.connect(self._reset)
-        self._document.selection_changed.connect(self._refresh)
-        self._runner.moved.connect(self._refresh)
+        self._document.selection_changed.connect(self.refresh)
+        self._runner.moved.connect(self.refresh)
         self._runner.halted.connect(self._follow_stop)
         self._document.remembered["pinned"] = Remembered(lambda: list(self.pinned), self._restore)
 
     def showEvent(self, event: QShowEvent) -> None:
         super().showEvent(event)
-        self._refresh()
+        self.refresh()
 
     def _reset(self) -> None:
         self.pinned, self._culprits, self._offered = [], [], None
@@ -54,25 +58,25 @@ class TensorPanel(Panel):
         self.board.pin_toggled.connect(self._toggle_pin)
         self.board.dismissed.connect(self._dismiss)
         self.addWidget(self.board)
-        self._refresh()
+        self.refresh()
 
     def _restore(self, names: list[str]) -> None:
         assert self._document.snapshot is not None
         graphs = {graph for graph, _ in self._document.snapshot.model.walk()}
         self.pinned = [name for name in names if any(graph.defines(name) for graph in graphs)]
-        self._refresh()
+        self.refresh()
 
     def _toggle_pin(self, name: str) -> None:
         if name in self.pinned:
             self._dismiss(name)
         else:
             self.pinned = [*self.pinned, name][-_MOST_PINNED:]
-            self._refresh()
+            self.refresh()
 
     def _dismiss(self, name: str) -> None:
         self.pinned = [other for other in self.pinned if other != name]
         self._culprits = [other for other in self._culprits if other != name]
-        self._refresh()
+        self.refresh()
 
     def _follow_stop(self) -> None:
         stop = self._runner.report.stop
@@ -82,9 +86,12 @@ class TensorPanel(Panel):
             self._offered = None
             self._window.show_panel("Tensor")
 
-    def _refresh(self) -> None:
+    def refresh(self) -> None:
         board, stop = self.board, self._runner.report.stop
         if board is None or self._document.shown is None or not self.isVisible():
+            return
+        if stand_in := self.stand_in():
+            self.show_content(stand_in)
             return
         node = self._selected_node()
         choices = self._choices(node)

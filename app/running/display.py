@@ -12,8 +12,8 @@ from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QFileDialog
 
 from opscope.app.document import Message
-from opscope.app.marks import Selection
-from opscope.app.running.measures import MEASURES, colouring
+from opscope.app.marks import Colouring, Selection
+from opscope.app.running.measures import MEASURES, Measure, colouring
 from opscope.app.running.report import Report, bytes_text
 
 if TYPE_CHECKING:
@@ -27,18 +27,15 @@ class RunDisplay(QObject):
     def __init__(self, window: Window) -> None:
         super().__init__(window)
         self._window, self._document, self._runner = window, window.document, window.runner
-        self.measure: str | None = None
+        for key, measure in MEASURES.items():
+            window.colours.add(key, measure.title, partial(self._colouring, measure))
         self._drawn: tuple[Any, ...] = ()
         self._progress, self._memory = window.status_field(10), window.status_field(20)
         self._runner.changed.connect(self._refresh)
         self._runner.halted.connect(self._announce)
 
-    def colour_by(self, measure: str | None) -> None:
-        self.measure = measure
-        self._document.mark(colouring=self._colouring())
-
-    def _colouring(self) -> Any:
-        return self.measure and colouring(MEASURES[self.measure], self._runner.report.steps)
+    def _colouring(self, measure: Measure) -> Colouring | None:
+        return colouring(measure, self._runner.report.steps)
 
     def _refresh(self) -> None:
         runner, shown = self._runner, self._document.shown
@@ -64,8 +61,8 @@ class RunDisplay(QObject):
             nonfinite=frozenset(i for i, step in steps.items() if step.nonfinite),
             fallback=frozenset(i for i, step in steps.items() if step.fallback),
             thumbnails=pictures if runner.thumbnails else {},
-            **({"colouring": self._colouring()} if self.measure else {}),
         )
+        self._window.colours.refresh(*MEASURES)
 
     def _announce(self, kind: str) -> None:
         document, runner = self._document, self._runner

@@ -9,9 +9,10 @@ import pyqtgraph as pg
 from PySide6.QtCore import QEvent, QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QMouseEvent
 
-from opscope.app.theme import ELEMENT_COLOURS, LABEL_PIXELS, font, theme
+from opscope.app.theme import ELEMENT_COLOURS, theme
 from opscope.app.viewer.arrangement import Sheet
 from opscope.app.viewer.shading import Shading, as_rgba
+from opscope.app.viewer.themed_plot import ThemedPlot
 from opscope.engine.graph.stored import Array
 from opscope.engine.runtime.statistics import Statistics
 
@@ -20,21 +21,7 @@ _MOST_BARS, _MOST_FLAGS = 128, 1000
 _LARGEST_PLOTTED = 1e150  # Qt's transforms overflow not far above
 
 
-class _Plot(pg.PlotWidget):
-    def __init__(self) -> None:
-        super().__init__(enableMenu=False)
-        self.hideButtons()
-
-    def _dress(self) -> None:
-        self.setBackground(theme.colours.panel)
-        for side in ("left", "bottom"):
-            axis = self.getAxis(side)
-            axis.setPen(theme.colours.card_border)
-            axis.setTextPen(theme.colours.muted)
-            axis.setStyle(tickFont=font(LABEL_PIXELS), tickLength=3, maxTickLevel=1)
-
-
-class Histogram(_Plot):
+class Histogram(ThemedPlot):
     """Counts are drawn on a logarithmic scale, so that one outlier still has a bar."""
 
     def __init__(self) -> None:
@@ -50,7 +37,7 @@ class Histogram(_Plot):
         self._ends = 0.0, 1.0
 
     def show_scale(self, found: Statistics, shading: Shading) -> None:
-        self._dress()
+        self.dress()
         ends = np.clip(
             [found.minimum or 0, found.maximum or 0], -_LARGEST_PLOTTED, _LARGEST_PLOTTED
         )
@@ -70,7 +57,7 @@ class Histogram(_Plot):
         self.curve.setData(edges, heights, stepMode="center", fillLevel=0, brush=fill, pen=None)
 
 
-class LinePlot(_Plot):
+class LinePlot(ThemedPlot):
     pointed = Signal(object)
     picked = Signal(object)
 
@@ -83,7 +70,7 @@ class LinePlot(_Plot):
     def show_sheet(self, sheet: Sheet, values: Array, flags: dict[str, Array]) -> None:
         """`values` and `flags` come from `plotted`."""
         self._sheet = sheet
-        self._dress()
+        self.dress()
         self.plotItem.clear()
         colour = theme.colours.accent
         if len(values) <= _MOST_BARS:

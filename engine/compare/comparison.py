@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from opscope.engine.compare.metrics import Errors, line_up, logical, measure
+from opscope.engine.compare.metrics import Errors, line_up, logical, measure, subtracted
 from opscope.engine.compare.own_error import recompute
 from opscope.engine.compare.references import Reference
 from opscope.engine.compare.sides import Run, as_operand, real_values
@@ -69,6 +69,7 @@ class Comparison:
         self.unmatched = [name for name in ours if name not in twins]
         self.unmatched_in_reference = [name for name in reference.names if name not in used]
         self._tainted: set[str] = set()
+        self._precisions: dict[str, str] = {}
 
     def measure(self, report: Callable[[float], None] = lambda _: None) -> None:
         """`report` gets the share that is done, and may raise to cancel."""
@@ -111,6 +112,21 @@ class Comparison:
         ours = real_values(self.run.skeleton, self.run, name, self.run.stored(name))
         return ours, self.twin_of(name, ours)
 
+    def sides(self, name: str) -> tuple[Any, Any, Any]:
+        """A tensor, its twin, and their difference if they have one."""
+        ours, theirs = map(logical, self.values(name))
+        return ours, theirs, subtracted(ours, theirs)
+
+    def divergence(self, outputs: Mapping[str, Any], tolerance: Tolerance) -> str:
+        """Why these tensors of another run of the model are over tolerance; empty if none is."""
+        for name in filter(self._precisions.__contains__, outputs):
+            ours = real_values(self.run.skeleton, self.run, name, outputs[name])
+            errors = measure(ours, self.twin_of(name, ours))
+            if tolerance.exceeded(errors, self._precisions[name]):
+                how = "in its NaN or Inf" if errors.nonfinite else f"by {errors.relative:.2%}"
+                return f"'{name}' differs from {self.reference.title} {errors.mismatch or how}"
+        return ""
+
     def twin_of(self, name: str, ours: Any) -> Any:
         try:
             return line_up(ours, self.reference.real(self.twins[name].name))
@@ -127,6 +143,7 @@ class Comparison:
                 self.reference.precision(self.twins[name].name),
             )
             precision = coarsest([precision, *upstream])
+        self._precisions[name] = precision
         if inherits and not accumulated.is_zero:
             own = self._own_errors(name, theirs)  # type: ignore[assignment]
         return Difference(name, self.twins[name], node, depth, precision, accumulated, own)

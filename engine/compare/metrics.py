@@ -93,6 +93,19 @@ def line_up(value: Any, twin: Any) -> Any:
     return options[0]
 
 
+def subtracted(value: Any, reference: Any) -> Array | None:
+    """Zero where both have the same NaN or Inf. None unless both are numbers of one shape."""
+    arrays = value, reference
+    if not all(isinstance(x, np.ndarray) and is_numeric(x) for x in arrays):
+        return None
+    if value.shape != reference.shape:
+        return None
+    got, want = (real_numbers(x) for x in arrays)
+    with np.errstate(all="ignore"):
+        difference = np.subtract(got, want, dtype=np.result_type(got, want, np.float32))
+    return np.where((got == want) | (np.isnan(got) & np.isnan(want)), 0, difference)
+
+
 def measure(value: Any, reference: Any) -> Errors:
     """Both are in the same order of axes."""
     blocked = isinstance(value, Stored) and isinstance(reference, Stored)

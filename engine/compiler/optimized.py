@@ -11,6 +11,7 @@ from opscope.engine.compiler.pipeline import compile_model
 from opscope.engine.compiler.program import Program
 from opscope.engine.compiler.rewriter import Options
 from opscope.engine.compiler.stages import FaultySourceError
+from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.layout import Layout
 from opscope.engine.ops.context import Context
 from opscope.engine.runtime.machine import Machine, RunOptions
@@ -19,6 +20,14 @@ from opscope.engine.runtime.states import States
 from opscope.engine.runtime.store import Store
 
 _KEPT_PROGRAMS = 4  # each has a pool of its own
+
+
+def fed_layouts(graph: Graph, feeds: Mapping[str, Any]) -> dict[str, Layout]:
+    declared = graph.inputs
+    return {
+        name: declared[name] if declared[name].container else Layout(value.dtype, value.shape)
+        for name, value in feeds.items()
+    }
 
 
 class Optimizer:
@@ -34,11 +43,7 @@ class Optimizer:
         self, source: Analysis, feeds: Mapping[str, Any], batch_limited: bool = False
     ) -> Program:
         """`feeds` have been conformed to the model's inputs."""
-        declared = source.model.graph.inputs
-        inputs = {
-            name: declared[name] if declared[name].container else Layout(value.dtype, value.shape)
-            for name, value in feeds.items()
-        }
+        inputs = fed_layouts(source.model.graph, feeds)
         key = (source.model, batch_limited, frozenset(inputs.items()))
         if (program := self._programs.pop(key, None)) is None:
             self._programs = {k: p for k, p in self._programs.items() if k[0] is source.model}  # type: ignore[index]

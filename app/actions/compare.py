@@ -1,0 +1,91 @@
+"""The Compare menu."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtWidgets import QFileDialog
+
+from opscope.app.actions.base import Command
+from opscope.app.actions.file import MODEL_FILES
+from opscope.app.comparing import choices
+from opscope.app.comparing.comparer import Choice, Comparer
+from opscope.app.comparing.marking import Marking
+from opscope.app.comparing.panel import ComparePanel
+from opscope.app.panels.inputs import FEED_FILES
+
+if TYPE_CHECKING:
+    from opscope.app.window import Window
+
+
+def install(window: Window) -> None:
+    document, runner = window.document, window.runner
+    comparer = Comparer(document, runner)
+    marking = Marking(window, comparer)
+    window.add_panel("Compare", ComparePanel(document, comparer))
+
+    def is_open() -> bool:
+        return document.snapshot is not None
+
+    def is_comparing() -> bool:
+        return comparer.comparison is not None
+
+    def own_path() -> Path | None:
+        return document.snapshot.path if document.snapshot else None
+
+    def ask(title: str, files: str, choice: Callable[[Path], Choice]) -> None:
+        folder = str(path.parent) if (path := own_path()) else ""
+        name, _ = QFileDialog.getOpenFileName(window, title, folder, files)
+        if name:
+            comparer.start(choice(Path(name)))
+
+    def other_input(path: Path) -> Choice:
+        return choices.other_input(path, document.selection.tensor, runner.sources)
+
+    def with_saved() -> None:
+        if path := own_path():
+            comparer.start(choices.saved_version(path))
+
+    references: list[tuple[str, str, str, Callable[[], object]]] = [
+        ("model", "With another model…", "Ctrl+Shift+D",
+         partial(ask, "The reference model", MODEL_FILES, choices.file)),
+        ("onnxruntime", "With ONNX Runtime", "",
+         partial(comparer.start, choices.runtime("onnxruntime"))),
+        ("openvino", "With OpenVINO", "", partial(comparer.start, choices.runtime("openvino"))),
+        ("dump", "With saved tensors…", "",
+         partial(ask, "The reference tensors", "Tensors (*.npz *.NPZ)", choices.file)),
+        ("input", "With another input…", "",
+         partial(ask, "The other input", FEED_FILES, other_input)),
+    ]  # fmt: skip
+    for order, (key, title, keys, run) in enumerate(references):
+        window.commands.add(
+            Command(f"compare.{key}", title, run, "Compare", order, keys, enabled=is_open)
+        )
+    window.commands.add(
+        Command(
+            "compare.saved", "With the saved version", with_saved, "Compare", 0,
+            enabled=lambda: own_path() is not None,
+        ),
+        Command(
+            "compare.first", "Go to the first difference", marking.select_first, "Compare", 10,
+            "Ctrl+Shift+F7", enabled=is_comparing,
+        ),
+        Command(
+            "compare.break", "Stop a run where it diverges",
+            lambda: comparer.set_breaking(not comparer.breaks_on_divergence), "Compare", 11,
+            enabled=is_comparing, checked=lambda: comparer.breaks_on_divergence,
+        ),
+        Command(
+            "compare.both", "Show both sides in the Tensor panel",
+            lambda: comparer.set_shows_both(not comparer.shows_both), "Compare", 12,
+            enabled=is_comparing, checked=lambda: comparer.shows_both,
+        ),
+        Command(
+            "compare.again", "Compare again", comparer.again, "Compare", 20, "Ctrl+F7",
+            enabled=is_comparing,
+        ),
+        Command("compare.stop", "Stop comparing", comparer.stop, "Compare", 21, enabled=is_comparing),
+    )  # fmt: skip

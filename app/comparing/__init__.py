@@ -1,0 +1,1 @@
+"""Comparing in the window: the Compare panel, the colours of the errors and both sides."""

@@ -1,0 +1,63 @@
+"""What the Compare menu offers. Each choice loads the engine and its files on the worker."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from opscope.app.comparing.comparer import Choice
+from opscope.app.running.report import Source
+from opscope.engine.errors import FeedError
+
+if TYPE_CHECKING:
+    from opscope.engine.compare.targets import Target
+    from opscope.engine.graph.model import Model
+
+
+def file(path: Path) -> Choice:
+    def load(_: Model) -> Target:
+        from opscope.engine.compare.targets import from_file
+
+        return from_file(path)
+
+    return load
+
+
+def saved_version(path: Path) -> Choice:
+    def load(_: Model) -> Target:
+        from opscope.engine.compare.targets import OtherModel
+        from opscope.engine.formats.detect import read_model
+
+        return OtherModel("the saved version", read_model(path))
+
+    return load
+
+
+def runtime(name: str) -> Choice:
+    def load(_: Model) -> Target:
+        from opscope.engine.compare.targets import OtherRuntime
+
+        return OtherRuntime(name)
+
+    return load
+
+
+def other_input(path: Path, selected: str | None, sources: Mapping[str, Source]) -> Choice:
+    """The file feeds the inputs that it names, or else the selected or the only one."""
+
+    def load(model: Model) -> Target:
+        from opscope.engine.compare.targets import OtherInput
+        from opscope.engine.runtime.feed_files import array_names, read_feed
+
+        inputs = model.graph.required_inputs
+        names = [name for name in array_names(path) if name in inputs]
+        names = names or ([selected] if selected in inputs and selected else list(inputs))
+        if not array_names(path) and len(names) != 1:
+            raise FeedError(f"select the input that {path.name} should feed, and compare again")
+        feeds = {}
+        for name in names:
+            feeds.update(read_feed(path, model, name, sources.get(name, Source(path)).images))
+        return OtherInput(path.name, feeds)
+
+    return load

@@ -1,0 +1,122 @@
+"""The window's side of a comparison. The run worker makes it and reads its tensors."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from PySide6.QtCore import QObject, Signal
+
+from opscope.app.document import Document
+from opscope.app.jobs import Job
+from opscope.app.running.runner import Runner
+
+if TYPE_CHECKING:
+    from opscope.engine.compare.comparison import Comparison, Difference
+    from opscope.engine.compare.targets import Target
+    from opscope.engine.compare.tolerance import Tolerance
+    from opscope.engine.graph.model import Model
+
+# Reads files, so it is called on the worker.
+Choice = Callable[["Model"], "Target"]
+
+
+class Comparer(QObject):
+    changed = Signal()
+    finished = Signal()  # a new comparison has come; `changed` went first
+
+    def __init__(self, document: Document, runner: Runner) -> None:
+        super().__init__(document)
+        self._document, self._runner = document, runner
+        self._job: Job | None = None
+        self.shows_both = True
+        self._forget()
+        document.opened.connect(self.stop)
+        document.changed.connect(lambda: self.comparison and self.changed.emit())
+
+    @property
+    def is_outdated(self) -> bool:
+        snapshot = self._document.snapshot
+        return self._compared != (snapshot and snapshot.model, self._runner.sources)
+
+    def start(self, choice: Choice) -> None:
+        """If that fails, the comparison on show stays."""
+        self._compare(choice, {})
+
+    def again(self, by_hand: Mapping[str, str] | None = None) -> None:
+        if (target := self._target) is not None:
+            self._compare(lambda _: target, {**self._by_hand, **(by_hand or {})})
+
+    def stop(self) -> None:
+        if self._job:
+            self._job.cancel()
+        self._forget()
+        self._changed()
+
+    def set_tolerance(self, **changes: float | None) -> None:
+        assert self.tolerance is not None
+        self.tolerance = replace(self.tolerance, **changes)
+        self._changed()
+
+    def set_breaking(self, breaking: bool) -> None:
+        self.breaks_on_divergence = breaking
+        self._changed()
+
+    def set_shows_both(self, shows_both: bool) -> None:
+        self.shows_both = shows_both
+        self.changed.emit()
+
+    def selected(self) -> Difference | None:
+        """That of the selected tensor, or of the selected node's first matched output."""
+        nodes, tensor = self._document.selection
+        if self.comparison is None or not self._document.is_editable:
+            return None
+        ours = (d for d in self.comparison.differences if d.tensor == tensor or d.node.id in nodes)
+        return next(ours, None)
+
+    def _forget(self) -> None:
+        self.comparison: Comparison | None = None
+        self.tolerance: Tolerance | None = None
+        self.breaks_on_divergence = False
+        self._target: Target | None = None
+        self._by_hand: Mapping[str, str] = {}
+        self._compared: Any = None
+
+    def _changed(self) -> None:
+        comparison, tolerance = self.comparison, self.tolerance
+        if comparison and tolerance and self.breaks_on_divergence:
+            self._runner.set_check(lambda _, outputs: comparison.divergence(outputs, tolerance))
+        elif self._runner.breakpoints.check:
+            self._runner.set_check(None)
+        self.changed.emit()
+
+    def _compare(self, choice: Choice, by_hand: Mapping[str, str]) -> None:
+        session, snapshot = self._document.session, self._document.snapshot
+        assert session is not None and snapshot is not None
+        model, sources, feeds = snapshot.model, self._runner.sources, self._runner.feeds()
+
+        def work(job: Job) -> tuple[Target, Comparison]:
+            from opscope.engine.compare.targets import compare
+
+            for slow in ("error_plot", "sides_view"):
+                importlib.import_module(f"opscope.app.comparing.{slow}")
+            target = choice(model)
+            given = feeds(model) | target.inputs(model, model.graph.inputs.keys() - sources.keys())
+            pairs = {name: twin for name, twin in by_hand.items() if model.graph.defines(name)}
+            return target, compare(
+                snapshot.analysis, given, session.store, target, pairs, job.report
+            )
+
+        def adopt(outcome: tuple[Target, Comparison]) -> None:
+            from opscope.engine.compare.tolerance import Tolerance
+
+            self._target, self.comparison = outcome
+            self._by_hand, self._compared = by_hand, (model, sources)
+            self.tolerance = self.tolerance or Tolerance()
+            self._changed()
+            self.finished.emit()
+
+        self._document.message.emit(None)
+        self._job = self._document.run_worker.submit(work, adopt, title="Comparing", key="compare")

@@ -1,0 +1,203 @@
+"""The Compare panel: the errors of each tensor, the structural diff, and what stayed unmatched."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from PySide6.QtWidgets import QLineEdit, QSplitter, QStackedWidget, QTabBar
+
+from opscope.app.comparing.comparer import Comparer
+from opscope.app.document import Document, Message
+from opscope.app.marks import Selection
+from opscope.app.table import Column, Table, figure
+from opscope.app.theme import theme
+from opscope.app.widgets import Panel, button, icon_button, label, stacked, strip, tooltip
+
+if TYPE_CHECKING:
+    from opscope.app.comparing.error_plot import ErrorPlot
+    from opscope.engine.compare.comparison import Comparison, Difference
+    from opscope.engine.compare.structure import Change
+
+_FINDING_COLOURS = {"culprit": "error", "differs": "error", "victim": "warning", "": "text"}
+_TOLERANCES = {
+    "relative": ("rtol", "Error allowed, over the reference's largest magnitude. Empty: by type."),
+    "absolute": ("atol", "Error that is always allowed. Empty: by type."),
+}
+
+
+class ComparePanel(Panel):
+    def __init__(self, document: Document, comparer: Comparer) -> None:
+        super().__init__("Choose a reference in the Compare menu to find what differs.")
+        self._document, self._comparer = document, comparer
+        self._listed: Any = None
+        self.plot: ErrorPlot | None = None
+        self.tabs, pages = QTabBar(drawBase=False), QStackedWidget()
+        self.tensors = Table(self._columns(), sortable=True)
+        self.tensors.chosen.connect(self._choose)
+        self._errors = QSplitter(childrenCollapsible=False)
+        self._errors.addWidget(self.tensors)
+        self.changes = Table(
+            (
+                Column("Change", lambda change: change.kind, 80),
+                Column("Node", lambda change: change.node, 180),
+                Column("Detail", lambda change: change.detail),
+            ),
+            sortable=True,
+        )
+        self.changes.chosen.connect(self._show_change)
+        for page in (self._errors, self.changes, self._build_unmatched()):
+            pages.addWidget(page)
+            self.tabs.addTab("")
+        self.tabs.currentChanged.connect(pages.setCurrentIndex)
+        self.verdict = label()
+        self.verdict.setMinimumWidth(1)
+        self.fields = {kind: self._tolerance_field(kind) for kind in _TOLERANCES}
+        tools = (
+            icon_button("refresh", "Compare again", comparer.again),
+            icon_button("close", "Stop comparing", comparer.stop),
+        )
+        top = strip(self.tabs, label(), *self.fields.values(), *tools, stretch=1)
+        self._content = stacked(top, pages, strip(self.verdict))
+        comparer.changed.connect(self._refresh)
+        document.selection_changed.connect(self._follow_selection)
+        theme.changed.connect(self._draw)
+
+    def _columns(self) -> list[Column]:
+        def finding(found: Difference) -> str:
+            tolerance = self._comparer.tolerance
+            return found.finding(tolerance) if tolerance else ""
+
+        def colour(found: Difference) -> str:
+            return _FINDING_COLOURS[finding(found)]
+
+        def nonfinite(found: Difference) -> str:
+            errors = found.accumulated
+            where = f"{errors.nonfinite:,}, first at {list(errors.first_nonfinite or ())}"
+            return where if errors.nonfinite else errors.mismatch
+
+        short = "{:.2e}".format
+        return [
+            Column("Tensor", lambda d: d.tensor, 150, colour=colour),
+            Column("Finding", finding, 62, colour=colour),
+            figure("Relative", 70, lambda d: d.accumulated.relative, short),
+            figure("Own", 70, lambda d: d.own.relative if d.own else None, short),
+            figure("Absolute", 70, lambda d: d.accumulated.absolute, short),
+            figure("Cosine", 72, lambda d: d.accumulated.cosine, "{:.6f}".format),
+            figure("SNR dB", 60, lambda d: d.accumulated.snr, "{:.1f}".format),
+            Column("NaN, Inf or size", nonfinite, 130),
+            Column("Twin", lambda d: d.twin.name, 150),
+            Column("Matched by", lambda d: d.twin.matched_by, 90),
+        ]
+
+    def _build_unmatched(self) -> Any:
+        self.ours = Table([Column("Unmatched in this model", str)])
+        self.theirs = Table([Column("Unmatched in the reference", str)])
+        self.ours.chosen.connect(lambda name: self._document.select_name(name, True))
+        self.pair_button = button("Pair these two", self._pair)
+        sides = QSplitter(childrenCollapsible=False)
+        sides.addWidget(self.ours)
+        sides.addWidget(self.theirs)
+        return stacked(
+            sides, strip(label("Choose one on each side.", "muted"), self.pair_button, stretch=0)
+        )
+
+    def _tolerance_field(self, kind: str) -> QLineEdit:
+        field, (name, meaning) = QLineEdit(), _TOLERANCES[kind]
+        field.setPlaceholderText(f"{name}: auto")
+        field.setAccessibleName(f"{kind} tolerance")
+        field.setToolTip(meaning)
+        field.setFixedWidth(76)
+        field.editingFinished.connect(partial(self._set_tolerance, kind, field.text))
+        return field
+
+    def _set_tolerance(self, kind: str, typed: Callable[[], str]) -> None:
+        text = typed().strip()
+        try:
+            value = float(text.removesuffix("%")) / (100 if "%" in text else 1) if text else None
+        except ValueError:
+            value = math.nan
+        if value is not None and not value >= 0:
+            refusal = f"'{text}' is not a tolerance. Write one such as 0.001, 1e-3 or 5%."
+            self._document.message.emit(Message("error", refusal))
+        elif self._comparer.tolerance:
+            self._comparer.set_tolerance(**{kind: value})
+
+    def _pair(self) -> None:
+        if self.ours.current is None or self.theirs.current is None:
+            self._document.message.emit(Message("info", "Choose a tensor in each list first."))
+        else:
+            self._comparer.again({self.ours.current: self.theirs.current})
+
+    def _refresh(self) -> None:
+        comparison, tolerance = self._comparer.comparison, self._comparer.tolerance
+        if comparison is None or tolerance is None:
+            self._listed = None
+            for table in (self.tensors, self.changes, self.ours, self.theirs):
+                table.set_rows(())
+            for field in self.fields.values():
+                field.clear()
+            self._draw()
+            self.show_hint()
+            return
+        if self._listed != (listed := (comparison, tolerance)):
+            self._listed = listed
+            self._list(comparison)
+        notes = [
+            "The model or its inputs have changed since." * self._comparer.is_outdated,
+            comparison.stopped and f"Stopped at {comparison.stopped}.",
+            comparison.verdict(tolerance),
+        ]
+        self.verdict.setText(" ".join(filter(None, notes)))
+        self.verdict.setToolTip(tooltip(self.verdict.text()))
+        self.show_content(self._content)
+
+    def _list(self, comparison: Comparison) -> None:
+        from opscope.app.comparing.error_plot import ErrorPlot
+
+        if self.plot is None:
+            self.plot = ErrorPlot()
+            self.plot.picked.connect(self._choose)
+            self._errors.addWidget(self.plot)
+            self._errors.setSizes([620, 380])
+        self.tensors.set_rows(comparison.differences)
+        self.changes.set_rows(comparison.reference.changes)
+        self.ours.set_rows(comparison.unmatched)
+        self.theirs.set_rows(comparison.unmatched_in_reference)
+        counts = {
+            "Tensors": len(comparison.differences),
+            "Structure": len(comparison.reference.changes),
+            "Unmatched": len(comparison.unmatched) + len(comparison.unmatched_in_reference),
+        }
+        for index, (title, count) in enumerate(counts.items()):
+            self.tabs.setTabText(index, f"{title} ({count:,})")
+        self._draw()
+
+    def _draw(self) -> None:
+        comparison, tolerance = self._comparer.comparison, self._comparer.tolerance
+        if self.plot and comparison and tolerance:
+            self.plot.show_errors(comparison.differences, tolerance)
+            self._follow_selection()
+        elif self.plot:
+            self.plot.plotItem.clear()
+
+    def _follow_selection(self) -> None:
+        if self.plot and self._comparer.comparison:
+            selected = self._comparer.selected()
+            self.tensors.go_to(lambda found: found is selected)
+            self.plot.mark(selected)
+
+    def _choose(self, found: Difference) -> None:
+        alone = len(found.node.outputs) == 1
+        self._select(Selection((found.node.id,)) if alone else Selection(tensor=found.tensor))
+
+    def _show_change(self, change: Change) -> None:
+        if change.node_id is not None:
+            self._select(Selection((change.node_id,)))
+
+    def _select(self, selection: Selection) -> None:
+        if not self._document.is_editable:
+            self._document.show(None)
+        self._document.select(selection, reveal=True)
