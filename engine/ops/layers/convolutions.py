@@ -18,6 +18,7 @@ from opscope.engine.ops.layers.formula import (
     FLOAT32,
     Derived,
     Formula,
+    ints,
     known,
 )
 from opscope.engine.ops.operand_checks import expect_rank
