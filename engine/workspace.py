@@ -341,10 +341,8 @@ class Workspace:
     def debug(
         self, feeds: Mapping[str, Any], fallback: bool = True, batch_limit: int = 0
     ) -> Debugger:
-        """A run that is paused before its first node."""
-        from opscope.engine.runtime.debugger import Debugger
-
-        return Debugger(self._session.machine(feeds, fallback, batch_limit))
+        """A run that is paused before its first node, and that follows later edits."""
+        return self._session.debugger(feeds, fallback, batch_limit)
 
 
 def _names(given: Names) -> tuple[str, ...]:
