@@ -56,15 +56,15 @@ LIGHT = Colours(
     dark=False, window="#eef0f3", panel="#ffffff", raised="#e1e5ea", border="#d2d7de",
     text="#1d232b", muted="#626c79", accent="#2563d9", on_accent="#ffffff", selected="#dbe7fc",
     canvas="#f7f8fa", card="#ffffff", card_border="#b9c0ca", edge="#7d8794", error="#d12f37",
-    warning="#a96a00", success="#1e8a4c", invalid="#e08a00", changed="#0a93a8", nonfinite="#d6219c",
-    current="#7a3df0",
+    warning="#a96a00", success="#1e8a4c", invalid="#e08a00", changed="#0a93a8",
+    nonfinite="#d6219c", current="#7a3df0",
 )  # fmt: skip
 DARK = Colours(
     dark=True, window="#1b1e24", panel="#22262e", raised="#313742", border="#363c48",
     text="#e2e6ec", muted="#97a1af", accent="#5b95f7", on_accent="#0e1218", selected="#2b3f63",
     canvas="#16181d", card="#272c35", card_border="#4a5362", edge="#7e8a9a", error="#f4636b",
-    warning="#e6ad45", success="#4cc383", invalid="#f5a623", changed="#3cc6da", nonfinite="#ff5ccb",
-    current="#b794ff",
+    warning="#e6ad45", success="#4cc383", invalid="#f5a623", changed="#3cc6da",
+    nonfinite="#ff5ccb", current="#b794ff",
 )  # fmt: skip
 
 # Card headers carry white text in both themes.
@@ -90,7 +90,8 @@ ON_FAMILY = "#ffffff"
 HEAT_RAMP = ("#2f4b8f", "#7a4a9e", "#c2467d", "#ec6a3c", "#f7c531")
 # From low to high, for the elements of a tensor.
 SEQUENTIAL_RAMP = (
-    "#440154", "#472d7b", "#3b528b", "#2c728e", "#21918c", "#28ae80", "#5ec962", "#addc30", "#fde725",
+    "#440154", "#472d7b", "#3b528b", "#2c728e", "#21918c", "#28ae80", "#5ec962", "#addc30",
+    "#fde725",
 )  # fmt: skip
 DIVERGING_RAMP = ("#16407f", "#3f83c4", "#a5cbe6", "#f4f4f2", "#f2b49a", "#d1543f", "#7f1226")
 DARK_DIVERGING_RAMP = ("#c4e4f7", "#4a9be0", "#274b85", "#101216", "#7f2f2c", "#e0654a", "#fbd5b5")

@@ -14,7 +14,7 @@ from opscope.app.actions.file import MODEL_FILES
 from opscope.app.comparing import choices
 from opscope.app.comparing.comparer import Choice, Comparer
 from opscope.app.comparing.marking import Marking
-from opscope.app.comparing.panel import ComparePanel
+from opscope.app.comparing.panel import STRUCTURE_TAB, ComparePanel
 from opscope.app.panels.inputs import FEED_FILES
 
 if TYPE_CHECKING:
@@ -25,7 +25,9 @@ def install(window: Window) -> None:
     document, runner = window.document, window.runner
     comparer = Comparer(document, runner)
     marking = Marking(window, comparer)
-    window.add_panel("Compare", ComparePanel(document, comparer))
+    panel = ComparePanel(document, comparer)
+    panel.tabs.currentChanged.connect(lambda tab: marking.set_lists_structure(tab == STRUCTURE_TAB))
+    window.add_panel("Compare", panel)
 
     def is_open() -> bool:
         return document.snapshot is not None
@@ -87,5 +89,7 @@ def install(window: Window) -> None:
             "compare.again", "Compare again", comparer.again, "Compare", 20, "Ctrl+F7",
             enabled=is_comparing,
         ),
-        Command("compare.stop", "Stop comparing", comparer.stop, "Compare", 21, enabled=is_comparing),
+        Command(
+            "compare.stop", "Stop comparing", comparer.stop, "Compare", 21, enabled=is_comparing
+        ),
     )  # fmt: skip

@@ -158,7 +158,9 @@ def _add_breakpoints(window: Window) -> None:
             "run.stop_on_zeros", "Stop on all zeros", partial(switch, "zeros"), "Run", 31,
             enabled=is_open, checked=lambda: runner.breakpoints.zeros,
         ),
-        Command("run.stop_above", "Stop above a magnitude…", edit_limit, "Run", 32, enabled=is_open),
+        Command(
+            "run.stop_above", "Stop above a magnitude…", edit_limit, "Run", 32, enabled=is_open
+        ),
         Command(
             "run.ignore", "Toggle ignoring this node", partial(toggle, "ignored", "label"), "Run",
             33, enabled=has_node,

@@ -25,6 +25,7 @@ _COLOURINGS: dict[str, tuple[str, Callable[[Difference], Errors | None]]] = {
     "own_error": ("Own error", lambda found: found.own),
 }
 _TAGS = {"removed": "removed after", "type": "retyped", "attribute": "attributes"}
+_FEW_CHANGES = 30
 _DECADES, _LEAST_TOP = 3, 1e-3  # so that rounding noise never looks hot
 
 
@@ -33,6 +34,7 @@ class Marking(QObject):
         super().__init__(window)
         self._window, self._document, self._comparer = window, window.document, comparer
         self.sides: SidesView | None = None
+        self._lists_structure = False
         tensor = window.panels["Tensor"]
         assert isinstance(tensor, TensorPanel)
         tensor.stand_in = self._sides
@@ -47,6 +49,10 @@ class Marking(QObject):
         if comparison and tolerance and (first := comparison.first_difference(tolerance)):
             self._document.select(Selection((first.node.id,)), reveal=True)
 
+    def set_lists_structure(self, listed: bool) -> None:
+        self._lists_structure = listed
+        self._refresh()
+
     def _announce(self) -> None:
         window = self._window
         if not self._document.is_editable:
@@ -60,6 +66,8 @@ class Marking(QObject):
     def _refresh(self) -> None:
         comparison, colours = self._comparer.comparison, self._window.colours
         changes = comparison.reference.changes if comparison else ()
+        if len(changes) > _FEW_CHANGES and not self._lists_structure:
+            changes = ()  # their tags would bury the colours
         tags = {c.node_id: _TAGS.get(c.kind, c.kind) for c in reversed(changes) if c.node_id}
         if tags != self._document.marks.tags:
             self._document.mark(tags=tags)

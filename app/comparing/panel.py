@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from opscope.engine.compare.comparison import Comparison, Difference
     from opscope.engine.compare.structure import Change
 
+STRUCTURE_TAB = 1
 _FINDING_COLOURS = {"culprit": "error", "differs": "error", "victim": "warning", "": "text"}
 _TOLERANCES = {
     "relative": ("rtol", "Error allowed, over the reference's largest magnitude. Empty: by type."),

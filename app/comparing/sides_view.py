@@ -14,7 +14,7 @@ from opscope.engine.errors import OpscopeError
 if TYPE_CHECKING:
     from opscope.app.document import Document
 
-_TITLES = ("This model", "Reference", "Difference")
+_TITLES = ("Model", "Reference", "Difference")
 
 
 class SidesView(QSplitter):
@@ -26,10 +26,14 @@ class SidesView(QSplitter):
         self._titles = [label(title) for title in _TITLES]
         for view, title in zip(self.views, self._titles, strict=True):
             title.setMinimumWidth(1)
+            view.figures = ("min", "max")
+            view.summary.setWordWrap(False)
             view.header.insertWidget(0, title, 1)
             self.addWidget(view)
         for view in self.views[1:]:
             view.link(self.views[0])
+            view.header.removeWidget(view.modes)  # the first chooses for all
+            view.modes.setFixedSize(0, 0)
         self.setSizes([1000] * len(self.views))
 
     def show_sides(self, comparison: Comparison, found: Difference) -> None:

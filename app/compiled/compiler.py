@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from opscope.engine.compiler.stages import Compilation, Stage
     from opscope.engine.session import Snapshot
 
+_SERVANTS = ("Reorder", "PackWeights")  # made for a node's sake, and not that node
+
 
 class Compiler(QObject):
     """`stage` is the one on the canvas, or None while that shows the source."""
@@ -69,8 +71,9 @@ class Compiler(QObject):
         if tensor is not None:
             twins = [name for name, was in stage.tensors.items() if was == tensor]
             return Selection(tensor=tensor if tensor in twins else next(iter(twins), None))
-        chosen = set(nodes)
-        return Selection(tuple(i for i, ids in stage.sources.items() if not chosen.isdisjoint(ids)))
+        chosen, all_nodes = set(nodes), stage.model.graph.nodes
+        made = [i for i, ids in stage.sources.items() if not chosen.isdisjoint(ids)]
+        return Selection(tuple([i for i in made if all_nodes[i].type not in _SERVANTS] or made))
 
     def _in_source(self, selection: Selection) -> Selection:
         if self.stage is None:
@@ -155,4 +158,6 @@ class Compiler(QObject):
         document, self.stage = self._document, stage
         document.select(Selection())
         document.show(shown)
+        if self._runner.report.started:  # its results are another graph's, not stale ones
+            self._runner.restart(keep_patches=True)
         document.select(selection, reveal=selection != Selection())

@@ -94,7 +94,7 @@ class MemoryPanel(Panel):
     def _describe_buffer(self, form: Form, plan: MemoryPlan, buffer: Buffer) -> None:
         place = f"outside the pool: {buffer.reason}" if buffer.reason else f"at {buffer.offset:,}"
         form.row("Buffer", f"{bytes_text(buffer.size)}, {place}")
-        form.row("Alive", f"steps {buffer.first + 1:,} to {buffer.last + 1:,}")
+        form.row("Alive", f"steps {buffer.first:,} to {buffer.last:,}")
         sharing = [other.name for other in plan.shares_with(buffer)]
         for caption, names in (("Holds", list(buffer.tensors)), ("Shares with", sharing)):
             for index, name in enumerate(names[:_MOST_LISTED]):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QSplitter
 
 from opscope.app.document import Document
@@ -34,6 +35,7 @@ class ProblemsPanel(Panel):
             )
         )
         self.table.horizontalHeader().hide()
+        self.table.setTextElideMode(Qt.TextElideMode.ElideRight)
         self.detail = FormView()
         self._both = QSplitter()
         self._both.addWidget(self.table)

@@ -71,9 +71,9 @@ class Runner(QObject):
         for host in self._hosts:
             host.pause()
 
-    def restart(self) -> None:
+    def restart(self, keep_patches: bool = False) -> None:
         self.pause()
-        self.command("restart", lambda debugger: debugger.restart())
+        self.command("restart", lambda debugger: debugger.restart(keep_patches))
 
     def reset_state(self) -> None:
         """Fill every mutable buffer again, and start the run anew."""

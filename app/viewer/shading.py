@@ -87,7 +87,7 @@ def shading_for(
 
 
 def shrunk(plane: Array, down: int, across: int, centre: float) -> Array:
-    """For each block of that many elements: NaN if it has one, or else its furthest from `centre`."""
+    """For each block of that size: its NaN if it has one, or else its furthest from `centre`."""
     if down == across == 1:
         return plane
     low, high = (merged(merge, plane, down, across) for merge in (np.minimum, np.maximum))

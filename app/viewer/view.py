@@ -44,6 +44,7 @@ class TensorView(QWidget):
         self.shown: Composition | None = None
         self.marker: Index | None = None
         self.labels: dict[int, str] = {}
+        self.figures: tuple[str, ...] = ("min", "max", "mean", "std", "zeros")
         self._has_value = False
         self._subject: Subject | None = None
         self._arrangements: dict[tuple[Index, bool], Arrangement] = {}  # by shape and rawness
@@ -253,6 +254,7 @@ class TensorView(QWidget):
             }
             parts = [f"{name}\xa0{figure:.4g}" for name, figure in figures.items()]
             parts += [f"zeros\xa0{found.sparsity:.0%}"] * (found.zeros > 0)
+            parts = [part for part in parts if part.startswith(self.figures)]
         real = self.real is not None and self.choices.real and not self.choices.raw
         notes = [self._note, "Real values of quantised codes." * real]
         self.summary.setText("\n".join(filter(None, ["   ".join(parts), " ".join(notes).strip()])))

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from opscope.engine.dialects.base import Binding, Dialect, OpSpec
+from opscope.engine.dialects.base import Binding, Dialect, OpSpec, PortSpec
 from opscope.engine.graph.model import Model
 from opscope.engine.graph.node import Node, OpKey
+
+_LAYER = ("X", "W", "B", "scale", "residual", "after")
+_PORTS = {"Conv": _LAYER, "Gemm": _LAYER, "MatMul": _LAYER, "PackWeights": ("W",)}
 
 
 class CompiledDialect(Dialect):
@@ -12,7 +15,8 @@ class CompiledDialect(Dialect):
         return Binding(node.origin, node.inputs)
 
     def spec(self, key: OpKey, model: Model) -> OpSpec | None:
-        return None
+        ports = tuple(map(PortSpec, _PORTS.get(key.type.partition("+")[0], ())))
+        return OpSpec(key, ports, ()) if ports else None
 
     def operators(self, model: Model) -> list[OpKey]:
         return []

@@ -46,7 +46,7 @@ def kind_of(path: Path) -> str:
 
 def array_names(path: Path) -> list[str]:
     """The names in an `.npz`; none for any other file."""
-    return list(_read_named(path)) if kind_of(path) == "arrays" else []
+    return list(read_named(path)) if kind_of(path) == "arrays" else []
 
 
 def read_array(path: Path, name: str = "") -> Array:

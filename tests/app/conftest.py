@@ -1,6 +1,7 @@
 import threading
 
 import pytest
+from PySide6.QtCore import QCoreApplication, QEvent
 
 from opscope.app.theme import theme
 from opscope.app.window import Window
@@ -22,6 +23,7 @@ def ui(qtbot, tmp_path, monkeypatch):
     window.close()
     window.document.shut_down(wait_seconds=60)
     window.deleteLater()
+    QCoreApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
     assert not [t.name for t in threading.enumerate() if t.name.startswith("opscope-")]
     if driver.crashes:
         raise driver.crashes[0]

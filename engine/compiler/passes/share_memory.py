@@ -15,7 +15,7 @@ def share_memory(rewriter: Rewriter) -> None:
             rewriter.decline("pool", buffer.reason, *nodes)
             continue
         where = f"bytes {buffer.offset:,} to {buffer.offset + buffer.size:,} of the pool"
-        reason = f"'{buffer.name}' has {where} in steps {buffer.first} to {buffer.last}"
+        reason = f"it has {where} in steps {buffer.first} to {buffer.last}"
         if len(buffer.tensors) > 1:
             reason += f", and {len(buffer.tensors) - 1} more tensors are views of it"
         rewriter.rewrites.append(Rewrite("pool", reason, labels, labels))

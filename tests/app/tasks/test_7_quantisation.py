@@ -1,0 +1,23 @@
+"""Where did quantisation hurt?"""
+
+import numpy as np
+
+from tests.support.corpus import corpus_file
+from tests.support.gestures import choose
+
+
+def test_the_first_node_over_tolerance_is_selected_with_its_difference(ui):
+    ui.open(corpus_file("onnx/mobilenetv2_keras_tf2onnx.onnx"))
+    choose(ui, "Compare", "With another model…", file=corpus_file("onnx/mobilenetv2_qdq.onnx"))
+    panel, nodes = ui.window.panels["Compare"], ui.document.snapshot.model.graph.nodes
+    rows, colouring = panel.tensors.rows, ui.document.marks.colouring
+    convolutions = {i for i, node in nodes.items() if node.type == "Conv"}
+    assert len(convolutions & colouring.values.keys()) >= 0.9 * len(convolutions)
+    assert colouring.title == "Error" and panel.plot.isVisible()
+
+    first = next(row for row in rows if row.accumulated.relative > 0.05)
+    assert ui.document.selection.nodes == (first.node.id,) and panel.tensors.current is first
+    sides = ui.window.panels["Tensor"].currentWidget()
+    ours, theirs, difference = (view.shown.subject.array for view in sides.views)
+    np.testing.assert_allclose(difference, ours - theirs)
+    assert np.isclose(np.abs(difference).max(), first.accumulated.absolute)
