@@ -10,6 +10,7 @@ from opscope.engine.analysis.blame import trace_blame
 from opscope.engine.analysis.infer import Analysis, InnerGraphError
 from opscope.engine.analysis.pinned_batch import unpin_batch
 from opscope.engine.analysis.problem import Problem
+from opscope.engine.analysis.violations import find_violations
 from opscope.engine.errors import GraphError
 from opscope.engine.graph.dims import differ
 from opscope.engine.graph.layout import Layout
@@ -25,9 +26,15 @@ def find_problems(analysis: Analysis) -> list[Problem]:
     """Errors first, in execution order. What an invalid node last said is not reported."""
     checks = (
         _node_errors, _cycles, _missing_outputs, _buffer_clashes, _unsupported, _missing_weights,
-        _stale_layouts, _unsorted, _repeated_names, _unused_powers,
+        _failing_branches, _stale_layouts, _unsorted, _repeated_names, _unused_powers,
     )  # fmt: skip
     problems = [problem for check in checks for problem in check(analysis)]
+    failed = {problem.node for problem in problems if problem.severity == "error"}
+    problems[:0] = [  # these block nothing, so they may be the cause of the others
+        Problem("error", node.label, f"{_subject(node)}: {fault}")
+        for node, fault in find_violations(analysis).items()
+        if node.label not in failed
+    ]
     problems += [Problem("warning", None, note) for note in analysis.model.notes]
     return sorted(problems, key=lambda problem: problem.severity != "error")
 
@@ -93,6 +100,25 @@ def _unsupported(analysis: Analysis) -> Iterator[Problem]:
             if state.unsupported and (node := scope.graph.nodes[node_id]).label not in seen:
                 seen.add(node.label)
                 yield Problem("warning", node.label, f"{_subject(node)}: {state.unsupported}")
+
+
+def _failing_branches(analysis: Analysis) -> Iterator[Problem]:
+    """Exports guard code that suits only some inputs, so a fault in one branch is no error."""
+    scopes = [analysis]
+    for scope in scopes:
+        for node_id, state in scope.states.items():
+            if not state.inner or state.error or node_id in scope.invalid:
+                continue
+            holder = scope.graph.nodes[node_id]
+            condition = scope.fact(holder.inputs[0]) if holder.inputs else None
+            for inner in state.inner:
+                failed = ((i, s.error) for i, s in inner.states.items() if s.error)
+                if (first := next(failed, None)) is None:
+                    scopes.append(inner)
+                elif condition and not condition.is_numeric:
+                    fault = _error(inner, inner.graph.nodes[first[0]], first[1], traced=False)
+                    message = f"a branch of '{holder.label}' fails if it is taken: {fault.message}"
+                    yield Problem("warning", fault.node, message)
 
 
 def _missing_weights(analysis: Analysis) -> Iterator[Problem]:

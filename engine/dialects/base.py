@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -76,3 +76,7 @@ class Dialect(ABC):
     @abstractmethod
     def operators(self, model: Model) -> list[OpKey]:
         """The operators that can be added to this model."""
+
+    def violation(self, node: Node, dtype_of: Callable[[str], Any]) -> str:
+        """Why the format forbids a node that could be computed; empty if it does not."""
+        return ""

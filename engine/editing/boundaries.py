@@ -167,6 +167,8 @@ class RemoveOutput(Edit):
             slot = index - _skipped_outputs(holder)
             if slot < _carried_count(holder):
                 raise EditError(f"'{holder.label}' needs '{self.name}' for its next iteration")
+            if len(holder.outputs) == 1:
+                raise EditError(f"'{holder.label}' needs an output; delete the node instead")
             holder = _with_scan_lists(holder, lambda v: _without(v, slot - _carried_count(holder)))
             subgraphs = {key: shortened(graph) for key, graph in holder.subgraphs.items()}
             outputs = _without(holder.outputs, slot)
@@ -222,6 +224,7 @@ def cut_at(scope: Scope, tensor: str, layout: Layout) -> Model:
 
 
 def _lead_in(root: Scope, name: str, layout: Layout) -> Model:
+    _check_not_recursive(root)
     model = _with_input(root, name, layout)
     for label in _callers(root):
         outer, call = find_node(model, label)
@@ -238,6 +241,7 @@ def lead_out(scope: Scope, tensor: str) -> Model:
         if tensor in scope.graph.outputs:
             return scope.model
         return scope.with_graph(_with_output(scope, tensor))
+    _check_not_recursive(scope)
     model, count = scope.with_graph(_with_output(scope, tensor)), len(scope.graph.outputs)
     labels = [scope.holder.label] if scope.holder else _callers(scope)
     if not labels:
@@ -298,6 +302,16 @@ def _find_output(model: Model, name: str, graph: str) -> Scope:
 def _callers(scope: Scope) -> list[str]:
     nodes = (node for _, node in scope.model.walk()) if scope.function else ()
     return [node.label for node in nodes if (node.op.domain, node.type) == scope.function]
+
+
+def _check_not_recursive(scope: Scope) -> None:
+    """A way through every call of a function that calls itself would never end."""
+    functions, reached = scope.model.functions, [scope.function] if scope.function else []
+    for key in reached:
+        called = {(node.op.domain, node.type) for _, node in functions[key].body.walk()}
+        if scope.function in called:
+            raise EditError(f"the function '{scope.name}' calls itself; put that right first")
+        reached += (called & functions.keys()).difference(reached)
 
 
 def _skipped_outputs(holder: Node) -> int:

@@ -80,6 +80,8 @@ class WeightsPlan:
                 continue
             target = self._path.parent / location
             is_there = os.path.realpath(target) == os.path.realpath(file.path)
+            # Weights that were read from outside the folder by leave come along to a new one.
+            is_there &= self._stays_inside(location) or file.is_beside(self._path)
             if not replaced and is_there and (file.is_as_opened or file.is_lost):
                 self._claimed.add(target)
             elif not replaced and _spans(tensors) == _spans(before[location]):

@@ -49,6 +49,9 @@ class _Refresher:
         stored = {**dict.fromkeys(graph.outputs, _NO_LAYOUT), **graph.declared}
         declared = {name: self._layout(name, layout) for name, layout in stored.items()}
         if is_main:
+            for name in graph.outputs:
+                if declared[name] is not graph.declared.get(name):
+                    declared[name] = self._with_a_rank(name, declared[name])
             return graph.with_fields(declared=declared)
         inputs = {name: self._layout(name, layout) for name, layout in graph.inputs.items()}
         return graph.with_fields(declared=declared, inputs=inputs)
@@ -72,6 +75,19 @@ class _Refresher:
             axes = zip(shape, then.shape or (), stored.shape or (), strict=True)
             shape = tuple(_size(*axis) for axis in axes)
         return Layout(dtype, shape, container=now.container or stored.container)
+
+    def _with_a_rank(self, name: str, layout: Layout) -> Layout:
+        """ONNX has no output of unknown rank. A branch's rank is the best guess, and then 1."""
+        if layout.shape is not None or layout.container or layout.dtype is None:
+            return layout
+        node = self._now.graph.producer(name)
+        ranks = [
+            len(found.shape)
+            for inner in (self._now.states[node.id].inner if node and node.type == "If" else ())
+            for own, given in zip(node.outputs if node else (), inner.graph.outputs, strict=False)
+            if own == name and (found := inner.layout(given)) and found.shape is not None
+        ]
+        return layout._replace(shape=(Unknown("an edit"),) * max(ranks, default=1))
 
     def _earlier(self, name: str) -> Layout | None:
         """The layout in the file as opened, where the tensor may have had another name."""

@@ -48,7 +48,7 @@ class WeightsFile:
     """`problem` says why it cannot be read, and is empty if it can."""
 
     def __init__(self, model_path: Path, location: str) -> None:
-        self.location = location
+        self.location, self._folder = location, os.path.realpath(model_path.absolute().parent)
         self.path = model_path.absolute().parent / location.replace("\0", "\\0")
         real_folder = Path(os.path.realpath(model_path)).parent
         if not os.path.lexists(self.path) and os.path.isfile(real_folder / location):
@@ -57,7 +57,7 @@ class WeightsFile:
         self._contents: memoryview | None = None
         allowed = _outside_allowed.get() or os.environ.get("OPSCOPE_ALLOW_OUTSIDE_WEIGHTS") == "1"
         # In a Hugging Face cache, the model and its weights are links into one other folder.
-        folders = (Path(os.path.realpath(model_path.absolute().parent)), real_folder)
+        folders = (Path(self._folder), real_folder)
         if not allowed and not any(map(Path(os.path.realpath(self.path)).is_relative_to, folders)):
             self.problem = (
                 f"the weights file '{location}' {OUTSIDE}; "
@@ -67,6 +67,10 @@ class WeightsFile:
             self.problem = f"the weights file '{location}' is missing"
         else:
             self.stamp = stamp_of(self.path)
+
+    def is_beside(self, model_path: Path) -> bool:
+        """Whether that model lies in the folder that this file was looked for from."""
+        return os.path.realpath(model_path.parent) == self._folder
 
     @property
     def is_as_opened(self) -> bool:

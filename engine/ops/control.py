@@ -35,6 +35,11 @@ class If(ControlOp):
                 outcomes.append(infer_graph(branch, ()))
             except GraphError as error:
                 outcomes.append(error)
+        if isinstance(outcomes[0], list) and isinstance(outcomes[1], list):
+            for a, b in zip(outcomes[0], outcomes[1], strict=False):
+                if a.dtype is not None and b.dtype is not None and a.dtype != b.dtype:
+                    types = f"{a.layout.type_name} and {b.layout.type_name}"
+                    raise GraphError(f"its branches give different types: {types}")
         if condition.is_numeric:
             del outcomes[1 if condition.numbers()[0] else 0]
         # Exports guard code that suits only some inputs, so one sound branch is enough.

@@ -195,9 +195,12 @@ class Gemm(Op):
     beta: float = 1.0
     transpose_a: bool = False
     transpose_b: bool = False
+    matrices_only: bool = False  # a must be a matrix too
 
     def infer(self, a: Any, b: Any, c: Any = None) -> Fact:
         dtype = common_type(a, b, c)
+        if self.matrices_only and a.ndim != 2:
+            raise GraphError(f"expected a matrix, found {format_shape(a.shape)}", [(0, None)])
         if b.ndim != 2:
             raise GraphError(f"expected a matrix, found {format_shape(b.shape)}", [(1, None)])
         shape = product_shape(a.shape, b.shape, (self.transpose_a, self.transpose_b))

@@ -7,7 +7,14 @@ from opscope.engine.editing.scopes import all_scopes
 
 _OPERATORS = ("Relu", "Neg", "Abs", "Tanh", "Add", "Mul", "Max", "Transpose", "Softmax", "Flatten",
               "LeakyRelu", "Identity", "MatMul", "Concat", "Shape", "Not", "ReduceSum")  # fmt: skip
-_ATTRIBUTES = {"alpha": 0.25, "axis": 0, "transB": 0, "slope": 2.0, "keepdims": 0, "strides": [2, 2]}
+_ATTRIBUTES = {
+    "alpha": 0.25,
+    "axis": 0,
+    "transB": 0,
+    "slope": 2.0,
+    "keepdims": 0,
+    "strides": [2, 2],
+}
 
 
 def edit_at_random(ws, chance):
@@ -27,7 +34,9 @@ def _try_one(ws, chance):
         return chance.choice(list(names) or ["nothing"])
 
     def tensor():
-        return one_of([*graph.inputs, *graph.constants, *graph.topology.producer, *graph.free_names])
+        return one_of(
+            [*graph.inputs, *graph.constants, *graph.topology.producer, *graph.free_names]
+        )
 
     node, constant = one_of(n.label for n in graph.nodes.values()), one_of(graph.constants)
     operator, name = one_of(_OPERATORS), f"n{chance.randrange(10**6)}"
@@ -48,7 +57,9 @@ def _try_one(ws, chance):
         lambda: ws.connect(tensor(), node, chance.randrange(2)),
         lambda: ws.disconnect(node, chance.randrange(3)),
         lambda: ws.add_constant(name, np.ones(dims, np.float32), node, chance.randrange(3)),
-        lambda: ws.set_tensor(constant, np.full(ws.constant(constant, where).shape, 2).tolist(), where),
+        lambda: ws.set_tensor(
+            constant, np.full(ws.constant(constant, where).shape, 2).tolist(), where
+        ),
         lambda: ws.fill_tensor(constant, one_of(["zero", "one", "xavier"]), where),
         lambda: ws.cast_tensor(constant, one_of(["float32", "float64", "int64"]), where),
         lambda: ws.reshape_tensor(constant, dims, where),

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 import onnx
 
 from opscope.engine.dialects.base import Binding, Dialect, OpSpec
 from opscope.engine.dialects.onnx.bodies import StandardBody, has_body
+from opscope.engine.dialects.onnx.constraints import port_fault, required_attributes, type_fault
 from opscope.engine.dialects.onnx.fallback import bind_fallback
 from opscope.engine.dialects.onnx.functions import bind_call, function_spec
 from opscope.engine.dialects.onnx.specs import schema_of, standard_spec
@@ -41,9 +45,19 @@ class OnnxDialect(Dialect):
         )
         return [key for key in keys if self.spec(key, model) and not _is_withdrawn(key)]
 
+    def violation(self, node: Node, dtype_of: Callable[[str], Any]) -> str:
+        for name in required_attributes(node.op):
+            if name not in node.attributes and name not in node.subgraphs:
+                return f"the attribute '{name}' is missing"
+        if fault := port_fault(node.op, tuple(map(bool, node.inputs))):
+            return fault
+        inputs, outputs = tuple(map(dtype_of, node.inputs)), tuple(map(dtype_of, node.outputs))
+        return type_fault(node.op, inputs, outputs)
+
 
 def _bind_native(node: Node) -> Binding:
-    _check_ports(node, standard_spec(node.op))
+    if fault := port_fault(node.op, tuple(map(bool, node.inputs))):
+        raise GraphError(fault)
     if bind := find(node.op):
         bound = bind(node)
         return bound if isinstance(bound, Binding) else Binding(bound, node.inputs)
@@ -56,16 +70,6 @@ def _bind_native(node: Node) -> Binding:
     if onnx.defs.has(node.type, node.op.domain):
         raise UnsupportedError(f"the operator {name} does not exist in opset {node.op.version}")
     raise UnsupportedError(f"the operator {name} is unknown")
-
-
-def _check_ports(node: Node, spec: OpSpec | None) -> None:
-    if spec is None:
-        return
-    for slot, port in enumerate(spec.inputs):
-        if not port.optional and not "".join(node.inputs[slot : slot + 1]):
-            raise GraphError(f"its input '{port.name}' is not connected")
-    if len(node.inputs) > len(spec.inputs) and not any(port.variadic for port in spec.inputs):
-        raise GraphError(f"expected at most {len(spec.inputs)} inputs, found {len(node.inputs)}")
 
 
 def _is_withdrawn(key: OpKey) -> bool:

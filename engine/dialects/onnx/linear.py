@@ -54,7 +54,8 @@ def matmul(node: Node) -> MatMul:
 @binds("Gemm")
 def gemm(node: Node) -> Gemm:
     get = node.attributes.get
-    return Gemm(get("alpha", 1.0), get("beta", 1.0), bool(get("transA")), bool(get("transB")))
+    transposed = bool(get("transA")), bool(get("transB"))
+    return Gemm(get("alpha", 1.0), get("beta", 1.0), *transposed, matrices_only=True)
 
 
 @binds("MaxPool")

@@ -179,7 +179,10 @@ def test_float16_overflow(case):
     ws, feeds, _ = case
     debugger = ws.debug(feeds)
     debugger.resume()
-    assert np.isinf(debugger.tensor("squared")).any() and not np.isnan(debugger.tensor("doubled")).any()
+    assert (
+        np.isinf(debugger.tensor("squared")).any()
+        and not np.isnan(debugger.tensor("doubled")).any()
+    )
     assert np.isnan(debugger.tensor("quotient")).any()
 
 

@@ -59,7 +59,8 @@ def test_a_second_model_never_spoils_the_weights_of_the_first(tmp_path):
 def test_a_model_that_outgrows_protobuf_gets_a_weights_file(tmp_path, monkeypatch):
     weights = {"w": np.arange(4096, dtype=np.float32)}
     node = onnx.helper.make_node("Add", ["x", "w"], ["y"])
-    onnx.save(make_model([node], {"x": [4096]}, ["y"], weights), path := tmp_path / "m.onnx")
+    model = onnx.shape_inference.infer_shapes(make_model([node], {"x": [4096]}, ["y"], weights))
+    onnx.save(model, path := tmp_path / "m.onnx")
     ws = Workspace.open(path)
     ws.rename_tensor("w", "v")
     monkeypatch.setattr(limits, "FILE_BYTES", limits.Limit("bytes", 10_000))
@@ -76,7 +77,10 @@ def test_gigabytes_of_weights_are_neither_read_nor_rewritten(tmp_path):
     ws.insert_node("Relu", "hidden")
     ws.save()
     assert not Workspace.open(path).problems
-    assert (weights.stat().st_ino, weights.stat().st_mtime_ns) == (before.st_ino, before.st_mtime_ns)
+    assert (weights.stat().st_ino, weights.stat().st_mtime_ns) == (
+        before.st_ino,
+        before.st_mtime_ns,
+    )
 
 
 @pytest.mark.parametrize("how", ["parent", "absolute", "link"])

@@ -18,7 +18,15 @@ def test_a_file_cut_anywhere_is_refused_by_name(tmp_path):
             Workspace.open(path)
 
 
-@pytest.mark.parametrize("case", ["branch_reads_outer_scope", "sparse_initializers", "non_ascii_names", "nested_local_functions"])
+@pytest.mark.parametrize(
+    "case",
+    [
+        "branch_reads_outer_scope",
+        "sparse_initializers",
+        "non_ascii_names",
+        "nested_local_functions",
+    ],
+)
 def test_a_damaged_file_opens_and_saves_or_is_refused(case, tmp_path):
     path, _ = write_awkward(case, tmp_path)
     whole, chance, opened = path.read_bytes(), random.Random(0), 0

@@ -19,12 +19,16 @@ def _nodes(model):
     return nodes
 
 
-def _without_stored_shapes(model):
+def _without_stored_shapes(model, types_too=False):
+    """The model's own inputs are no stored shapes, but those of its subgraphs are."""
     graphs = [a.g for node in _nodes(model) for a in node.attribute if a.HasField("g")]
-    for graph in (model.graph, *graphs):
-        for info in (*graph.value_info, *graph.output):
+    for graph in (main := model.graph, *graphs):
+        inputs = () if graph is main else graph.input
+        for info in (*graph.value_info, *graph.output, *inputs):
             if info.type.HasField("tensor_type"):
                 info.type.tensor_type.ClearField("shape")
+                if types_too:
+                    info.type.tensor_type.ClearField("elem_type")
     return model
 
 
@@ -55,7 +59,8 @@ def test_an_attribute_edit_changes_nothing_else_but_stored_shapes(name, tmp_path
     ws.save(tmp_path / name)
     saved = onnx.load(tmp_path / name, load_external_data=False)
     attribute.type = attribute.type or (attribute.INTS if attribute.ints else attribute.INT)
-    assert _without_stored_shapes(saved) == _without_stored_shapes(expected)
+    is_cast = node.op_type == "Cast"
+    assert _without_stored_shapes(saved, is_cast) == _without_stored_shapes(expected, is_cast)
 
 
 def test_an_edit_that_changes_no_shape_leaves_the_stored_ones(tmp_path):
