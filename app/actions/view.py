@@ -7,13 +7,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog
 
 from opscope.app.actions.base import Command
 from opscope.app.canvas.looks import Findings, Looks
+from opscope.app.canvas.navigator import Viewpoint
 from opscope.app.canvas.relatives import relatives
 from opscope.app.canvas.scene import Offsets
 from opscope.app.document import Message, Remembered
+from opscope.app.editing.saving import proposed_path
 from opscope.app.settings import settings
 from opscope.app.theme import theme
 
@@ -80,20 +83,27 @@ def _place_freely(window: Window, method: str) -> None:
     window.document.view_worker.submit(work, done, title="Placing cards", key="free")
 
 
-def _export(window: Window, selection_only: bool) -> None:
+def _choose_picture(window: Window, selection_only: bool) -> None:
+    proposal = proposed_path(window.document.snapshot and window.document.snapshot.path, "")
+    proposal = proposal.with_name(
+        proposal.name.replace(".", "_")
+    )  # or it would seem to have a suffix
+    dialog = QFileDialog(window, "Export a picture", str(proposal), ";;".join(_PICTURE_FILTERS))
+    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+    # The dialog adds the suffix, so that it asks before that file is replaced.
+    dialog.setDefaultSuffix(".svg")
+    dialog.filterSelected.connect(lambda kind: dialog.setDefaultSuffix(_PICTURE_FILTERS[kind]))
+    dialog.fileSelected.connect(lambda name: _export(window, Path(name), selection_only))
+    dialog.open()
+
+
+def _export(window: Window, path: Path, selection_only: bool) -> None:
     document, stage = window.document, window.canvas.stage
-    scene, looks, source = stage.scene, stage.looks, document.snapshot and document.snapshot.path
+    scene, looks = stage.scene, stage.looks
     if scene is None or looks is None:
         return
-    proposal = str(source.with_suffix("") if source else "graph")
-    name, kind = QFileDialog.getSaveFileName(
-        window, "Export a picture", proposal, ";;".join(_PICTURE_FILTERS)
-    )
-    if not name:
-        return
-    if Path(name).suffix.lower() not in _PICTURE_FILTERS.values():
-        name += _PICTURE_FILTERS.get(kind, ".svg")
-    path, analysis, arrangement = Path(name), looks.findings.analysis, stage.arrangement
+    analysis, arrangement = looks.findings.analysis, stage.arrangement
     if selection_only:
         chosen = relatives(scene.diagram.tree, document.selection, "selection")
         arrangement = arrangement._replace(isolated=chosen)
@@ -114,13 +124,27 @@ def _export(window: Window, selection_only: bool) -> None:
 
 
 def _remember(window: Window, stage: Stage) -> None:
+    navigator = window.canvas.navigator
+
     def save_view() -> dict[str, Any]:
-        switches = {name: getattr(stage.arrangement, name) for name in _SWITCHES}
-        return switches | {"flipped": sorted(map(list, stage.arrangement.flipped))}
+        arrangement, viewpoint = stage.arrangement, navigator.viewpoint()
+        return {name: getattr(arrangement, name) for name in _SWITCHES} | {
+            "flipped": sorted(map(list, arrangement.flipped)),
+            "root": list(arrangement.root),
+            "aspect": arrangement.aspect,
+            "viewpoint": viewpoint and viewpoint._asdict(),
+        }
 
     def restore_view(data: Any) -> None:
-        flipped = frozenset(map(tuple, data["flipped"]))
-        stage.arrange(flipped=flipped, **{name: bool(data[name]) for name in _SWITCHES})
+        stage.arrange(
+            flipped=frozenset(map(tuple, data["flipped"])),
+            root=tuple(map(str, data["root"])),
+            aspect=min(max(0.0, float(data["aspect"])), 100.0),
+            **{name: bool(data[name]) for name in _SWITCHES},
+        )
+        if at := data["viewpoint"]:
+            viewpoint = Viewpoint(str(at["card"]), int(at["x"]), int(at["y"]), float(at["zoom"]))
+            stage.when_ready(lambda: navigator.return_to(viewpoint))
         window.commands.refresh()
 
     def save_cards() -> dict[str, Any]:
@@ -132,8 +156,9 @@ def _remember(window: Window, stage: Stage) -> None:
         if stage.offsets:
             stage.move_cards(stage.offsets, glide=True)
 
-    window.document.remembered["view"] = Remembered(save_view, restore_view)
+    # The cards come first, since the viewpoint is measured from one of them.
     window.document.remembered["cards"] = Remembered(save_cards, restore_cards)
+    window.document.remembered["view"] = Remembered(save_view, restore_view)
 
 
 def install(window: Window) -> None:
@@ -229,7 +254,7 @@ def install(window: Window) -> None:
         action(
             "file.export_picture",
             "Export the graph as a picture…",
-            partial(_export, window, False),
+            partial(_choose_picture, window, False),
             "File",
             40,
             "Ctrl+Shift+E",
@@ -237,7 +262,7 @@ def install(window: Window) -> None:
         Command(
             "file.export_selection",
             "Export the selection as a picture…",
-            partial(_export, window, True),
+            partial(_choose_picture, window, True),
             "File",
             41,
             enabled=has_nodes,

@@ -43,6 +43,7 @@ class Camera(QObject):
         self._widget = widget
         self.zoom, self.origin = 1.0, QPointF()
         self.bounds = QRectF()  # of the scene, which cannot be left far behind
+        self.was_steered = False  # by the user, since the model was opened
         self._journey = (QPointF(), 1.0, QPointF(), 1.0)
         self.glide = Glide(self, self._travel)
 
@@ -65,6 +66,7 @@ class Camera(QObject):
         return (point - self.origin) * self.zoom
 
     def pan(self, pixels: QPointF) -> None:
+        self.was_steered = True
         self.look_at(self.seen.center() - pixels / self.zoom)
 
     def follow(self, offset: QPointF) -> None:
@@ -74,10 +76,13 @@ class Camera(QObject):
         self._show(self.seen.center() + offset, self.zoom)
 
     def zoom_by(self, factor: float, around: QPointF | None = None) -> None:
-        zoom = min(max(self.zoom * factor, min(self.zoom_for(self.bounds) / 2, 0.2)), _MOST_ZOOM)
-        centre = self.seen.center()
+        zoom = self.allowed_zoom(self.zoom * factor)
+        centre, self.was_steered = self.seen.center(), True
         fixed = centre if around is None else self.to_scene(around)
         self.look_at(fixed + (centre - fixed) * (self.zoom / zoom), zoom)
+
+    def allowed_zoom(self, zoom: float) -> float:
+        return min(max(min(self.zoom_for(self.bounds) / 2, 0.2), zoom), _MOST_ZOOM)
 
     def zoom_for(self, area: QRectF) -> float:
         width, height = (max(x - 2 * _FIT_MARGIN, 1) for x in self._widget.size().toTuple())
@@ -92,7 +97,10 @@ class Camera(QObject):
         scene = self.bounds.adjusted(-margin, -margin, margin, margin)
         x, y = max(scene.width() - seen.width(), 0) / 2, max(scene.height() - seen.height(), 0) / 2
         off = seen.center() - scene.center()
-        self.look_at(scene.center() + QPointF(min(max(off.x(), -x), x), min(max(off.y(), -y), y)), animate=True)
+        self.look_at(
+            scene.center() + QPointF(min(max(off.x(), -x), x), min(max(off.y(), -y), y)),
+            animate=True,
+        )
 
     def look_at(self, centre: QPointF, zoom: float | None = None, animate: bool = False) -> None:
         self.glide.stop()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ _OUTPUT_PITCH = {False: 84.0, True: 18.0}
 _PORT_PITCH = 10.0
 _MOST_SPREAD = 640.0  # of a card's ports
 _SHORTEST_WRAPPED = 16  # cards
+_MOST_VISITED = 24
 _CAPTION = 26.0  # above each body of a frame
 
 
@@ -41,12 +43,13 @@ class _Placed(NamedTuple):
 
 
 class Composer:
-    """Remembers its last placement, so that an edit leaves cards where they were."""
+    """Remembers its placements: an edit leaves cards where they were, and undo puts them back."""
 
     def __init__(self) -> None:
         self._earlier: dict[GroupPath, _Placed] = {}
         self._placed: dict[GroupPath, _Placed] = {}
         self._scene: Scene | None = None
+        self._visited: deque[tuple[Network, Placement]] = deque(maxlen=_MOST_VISITED)
 
     def compose(self, analysis: Analysis, arrangement: Arrangement, stable: bool = False) -> Scene:
         model, old = analysis.model, self._scene
@@ -55,6 +58,8 @@ class Composer:
             return old
         tree = old.diagram.tree if old and same else Group.of(model)
         self._earlier, self._placed = self._placed if stable else {}, {}
+        if not stable:
+            self._visited.clear()
         root = tree.find(arrangement.root)
         sheet = Sheet(root, arrangement, Operators(analysis))
         placed = self._place(sheet, arrangement, arrangement.aspect)
@@ -76,9 +81,13 @@ class Composer:
         old = self._earlier.get(sheet.group.path)
         if old and old.network.same_as(network):
             placement = old.placement
+        elif visited := next((p for n, p in self._visited if old and n.same_as(network)), None):
+            placement = visited
         else:
             earlier = _earlier(old, sheet, wires) if old else None
             placement = place(network, earlier, 1 / aspect if horizontal and aspect else aspect)
+        if old and placement is not old.placement:
+            self._visited.appendleft((old.network, old.placement))
         low, high = _extent(network, placement, horizontal)
         placed = _Placed(sheet, wires, network, placement, low, high - low, bodies)
         self._placed[sheet.group.path] = placed

@@ -19,6 +19,7 @@ from opscope.app.theme import FAMILY_COLOURS, HEAT_RAMP, Colours
 
 if TYPE_CHECKING:
     from opscope.engine.analysis.infer import Analysis
+    from opscope.engine.analysis.problem import Problem
     from opscope.engine.graph.fact import Fact
     from opscope.engine.graph.layout import Layout
 
@@ -46,7 +47,10 @@ _CREST_SHARE = 0.04  # of a wave's steps, for which a card glows
 class Findings:
     """What one analysis says about one diagram."""
 
-    def __init__(self, diagram: Diagram, analysis: Analysis) -> None:
+    def __init__(
+        self, diagram: Diagram, analysis: Analysis, problems: Iterable[Problem] = ()
+    ) -> None:
+        """`problems` adds the errors that no shape rule found, such as a forbidden type."""
         self.diagram, self.analysis = diagram, analysis
         self._inner: dict[int, Analysis | None] = {}
         self.is_opening = not analysis.states  # nothing is invalid before the first analysis
@@ -57,10 +61,14 @@ class Findings:
             if state.error or state.blocked_by or state.unsupported
         ]
         self.notes = {i: str(s.error or s.unsupported) for i, s in unusual if not s.blocked_by}
+        errors = {p.node: p.message for p in problems if p.severity == "error"}
+        nodes = (node for _, node in analysis.model.walk()) if errors else ()
+        refused = {node.id: errors[node.label] for node in nodes if node.label in errors}
+        self.notes = refused | self.notes
         self.abbreviate = Abbreviations.of(analysis.graph)
         self.flags = np.zeros(len(diagram.cards), np.int32)
         for flag, ids in (
-            (ERROR, [i for i, state in unusual if state.error]),
+            (ERROR, [*refused, *(i for i, state in unusual if state.error)]),
             (BLOCKED, [i for i, state in unusual if state.blocked_by]),
             (UNSUPPORTED, [i for i, state in unusual if state.unsupported]),
         ):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 from PySide6.QtCore import QObject, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QKeyEvent
@@ -28,6 +30,15 @@ _ARROWS = {
     _Key.Key_Up: (0, -1),
     _Key.Key_Down: (0, 1),
 }
+
+
+class Viewpoint(NamedTuple):
+    """The middle of the view, from a card's corner, which outlasts a new placement."""
+
+    card: str
+    x: float
+    y: float
+    zoom: float
 
 
 class Navigator(QObject):
@@ -140,6 +151,24 @@ class Navigator(QObject):
         slack = max(breadth / 2 - 140, 0)
         across = np.clip(middle, own - slack, own + slack)
         camera.look_at(scene.point(across, top + length / 2 - _MARGIN_PIXELS / 2), 1.0)
+
+    def viewpoint(self) -> Viewpoint | None:
+        scene, centre = self._stage.scene, self._camera.seen.center()
+        if scene is None or (card := self._anchor(scene)) is None:
+            return None
+        offset = centre - scene.rect(card).topLeft()
+        key = scene.diagram.cards[card].key
+        return Viewpoint(key, round(offset.x()), round(offset.y()), self._camera.zoom)
+
+    def return_to(self, viewpoint: Viewpoint) -> None:
+        """Unless the user has already set off somewhere else, or the card is gone."""
+        scene, camera = self._stage.scene, self._camera
+        if scene is None or camera.was_steered or self._trail:
+            return
+        if (card := scene.diagram.by_key.get(viewpoint.card)) is not None:
+            self.glide.finish()
+            centre = scene.rect(card).topLeft() + QPointF(viewpoint.x, viewpoint.y)
+            camera.look_at(centre, camera.allowed_zoom(viewpoint.zoom))
 
     def enter(self, path: GroupPath) -> None:
         """Show nothing but this group."""
@@ -301,12 +330,15 @@ class Navigator(QObject):
             if not len(scene.cards_in(camera.seen)):
                 self._look_at(scene, int(np.flatnonzero(old == anchor)[0]), animate=False)
             shape = {"thumbnails": False, "aspect": 0.0}
-            if scene.diagram.arrangement._replace(**shape) != before.diagram.arrangement._replace(**shape):
+            if scene.diagram.arrangement._replace(**shape) != before.diagram.arrangement._replace(
+                **shape
+            ):
                 camera.fill()
         if len(old) <= _MOST_GLIDING and self._shift.any():
             self.glide.start()
 
     def _forget_trail(self) -> None:
+        self._camera.was_steered = False
         self._trail, self._place = [], -1
 
     def _extend_trail(self) -> None:

@@ -210,7 +210,9 @@ def _paint_regions(
         painter.translate(rect.topLeft() if scene.horizontal else rect.bottomLeft())
         painter.rotate(0 if scene.horizontal else -90)
         painter.setPen(pen(looks.colours.accent))
-        painter.drawPolyline([QPointF(0, 2), QPointF(0, -1), QPointF(length, -1), QPointF(length, 2)])
+        painter.drawPolyline(
+            [QPointF(0, 2), QPointF(0, -1), QPointF(length, -1), QPointF(length, 2)]
+        )
         title = titles[region]
         if text_width(title, Style.LABEL) > length:
             title = title.rpartition("/")[2]

@@ -164,7 +164,9 @@ class CardPainter:
             if row.tensor and row.tensor == looks.selection.tensor:
                 painter.fillRect(QRectF(1, top, width - 2, ROW_HEIGHT), colour(colours.selected))
             text = (
-                looks.findings.abbreviate(fact_text(looks.findings.fact(index, row.tensor))) if row.text is None else row.text
+                looks.findings.abbreviate(fact_text(looks.findings.fact(index, row.tensor)))
+                if row.text is None
+                else row.text
             )
             name = elided(row.name, Style.ROW, width / 2)
             left = CARD_PADDING + (text_width(name + " ", Style.ROW) if name else 0)

@@ -149,7 +149,8 @@ class Stage(QObject):
             wave = Wave(trace) if trace is not None else None
             if wave:
                 wave.timing(scene.diagram)
-            return _Built(scene, Findings(scene.diagram, shown.analysis), wave)
+            problems = shown.problems if shown.analysis.states else ()
+            return _Built(scene, Findings(scene.diagram, shown.analysis, problems), wave)
 
         title = "Placing cards" if len(shown.model.graph.nodes) > _MANY_NODES else ""
         self._job = self.document.view_worker.submit(build, self._adopt, title=title)

@@ -257,6 +257,7 @@ class GraphView(QWidget):
         self._drop_pointer_state()
         event.acceptProposedAction()
         if data.hasFormat(OPERATOR_MIME_TYPE):
+            self.setFocus()  # so that Delete and the arrow keys work on the new node
             text = bytes(data.data(OPERATOR_MIME_TYPE).data()).decode(errors="replace")
             self.operator_dropped.emit(text, scene and edge_under(scene, hit))
         elif files := [url.toLocalFile() for url in data.urls() if url.isLocalFile()]:

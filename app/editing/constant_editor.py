@@ -51,6 +51,7 @@ class ConstantEditor(QDialog):
     def __init__(self, window: Window) -> None:
         super().__init__(window)
         self.setWindowTitle("Constant")
+        self.setObjectName("constant_editor")
         self.resize(640, 440)
         self._document = window.document
         self._name = self._graph = ""

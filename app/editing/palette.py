@@ -6,8 +6,9 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QMimeData, Qt, Signal
+from PySide6.QtCore import QMimeData, QPoint, Qt, Signal
 from PySide6.QtGui import (
+    QDrag,
     QFont,
     QKeyEvent,
     QTextBlockFormat,
@@ -47,6 +48,16 @@ class _Operators(QListWidget):
         data = QMimeData()
         data.setData(OPERATOR_MIME_TYPE, items[0].data(_NAME).encode())
         return data
+
+    def startDrag(self, actions: Qt.DropAction) -> None:
+        """The name hangs beside the pointer, where it does not hide the edge to drop it on."""
+        item, drag = self.currentItem(), QDrag(self)
+        row = self.visualItemRect(item)
+        row.setWidth(min(row.width(), self.fontMetrics().horizontalAdvance(item.text()) + SPACING))
+        drag.setMimeData(self.mimeData([item]))
+        drag.setPixmap(self.viewport().grab(row))
+        drag.setHotSpot(QPoint(-2 * SPACING, 0))
+        drag.exec(Qt.DropAction.CopyAction)
 
 
 class Palette(QWidget):

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _Button = QMessageBox.StandardButton
 _Then = Callable[[], object] | None
 _QUIET_MS = 400  # a program that is writing the file has time to finish
+_OVERWRITE = "Overwrite"
 STATUS_MS = 5000
 
 
@@ -51,11 +52,13 @@ class Saver(QObject):
     def __init__(self, window: Window) -> None:
         super().__init__(window)
         self._window, self._document = window, window.document
+        self._offers_overwriting = False
         self._watcher = QFileSystemWatcher(self)
         self._quiet = QTimer(self, singleShot=True, interval=_QUIET_MS)
         self._watcher.fileChanged.connect(lambda: self._quiet.start())
         self._quiet.timeout.connect(self._check_disk)
         self._document.opened.connect(self._watch)
+        self._document.message.connect(self._note_message)
         window.closing.connect(self._quiet.stop)
         window.confirm_leaving = self.confirm_leaving
 
@@ -139,7 +142,7 @@ class Saver(QObject):
 
         buttons: list[tuple[str, Callable[[], object]]] = []
         if isinstance(error, ChangedOnDiskError):
-            buttons.append(("Overwrite", lambda: self._write(path, standard, True, then)))
+            buttons.append((_OVERWRITE, lambda: self._write(path, standard, True, then)))
         if isinstance(error, FileError):
             buttons.append(("Save as…", self.export if standard else lambda: self.save_as(then)))
         if nodes := getattr(error, "nodes", ()):
@@ -158,6 +161,9 @@ class Saver(QObject):
 
         self._document.change(write, lambda: self._written(path), f"Saving {path.name}")
 
+    def _note_message(self, message: Message | None) -> None:
+        self._offers_overwriting = bool(message and _OVERWRITE in dict(message.buttons))
+
     def _watch(self) -> None:
         """A file that has been replaced drops out of the watcher, so this is done again."""
         if watched := self._watcher.files():
@@ -173,7 +179,8 @@ class Saver(QObject):
             return
 
         def changed(error: Exception) -> None:
-            if self._document.session is session:
+            is_asking = self._offers_overwriting and self._window.banner.isVisible()
+            if self._document.session is session and not is_asking:
                 reload = ("Reload", lambda: self._window.open_file(path))
                 self._document.message.emit(Message("warning", f"{error}.", (reload,)))
 

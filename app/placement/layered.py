@@ -11,6 +11,7 @@ from opscope.app.placement.network import (
     START_ALONG,
     TRACK,
     Array,
+    Layering,
     Network,
     Placement,
 )
@@ -27,6 +28,13 @@ def place(network: Network, earlier: Earlier | None = None, aspect: float = 0.0)
 
     With an `aspect`, the result is wrapped into columns to approach that across/along ratio.
     """
+    if not len(network.across):
+        none, no_index = np.zeros(0), np.zeros(0, np.int64)
+        layering = Layering(no_index, none, np.zeros(1, np.int64), none)
+        room, pieces = np.zeros((0, 2)), np.zeros((0, 5))
+        return Placement(
+            none, none, no_index, none, room, pieces, no_index, no_index, no_index, layering
+        )
     backward = backward_edges(network)
     if not len(backward):
         return _place_acyclic(network, earlier, aspect)
@@ -43,7 +51,9 @@ def _place_acyclic(network: Network, earlier: Earlier | None, aspect: float) -> 
     wishes = wishes_from(earlier, network, layers) if earlier else None
     members = layers.sorted_by(wishes.axis) if wishes else order_layers(layers)
     breaks = np.zeros(0, np.int64)
-    placement = route(network, layers, members, position(network, layers, members, wishes, breaks), breaks)
+    placement = route(
+        network, layers, members, position(network, layers, members, wishes, breaks), breaks
+    )
     if aspect and len(breaks := choose_breaks(network, layers, placement, aspect)):
         positions = position(network, layers, members, wishes, breaks)
         return wrap(network, route(network, layers, members, positions, breaks), breaks)

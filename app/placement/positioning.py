@@ -35,7 +35,9 @@ class Positions(NamedTuple):
     after: Array
 
 
-def position(network: Network, layers: Layers, members: Array, wishes: Wishes | None, breaks: Array) -> Positions:
+def position(
+    network: Network, layers: Layers, members: Array, wishes: Wishes | None, breaks: Array
+) -> Positions:
     """No run but the main one goes on after a layer in `breaks`, where a column ends."""
     weight = _link_weights(network, layers, members)
     straight = _choose_straight_links(layers, members, weight, wishes)

@@ -66,7 +66,11 @@ def summarise(
             if job:
                 job.report()
             part = accountant.costs_of(child.members())
-            parts.append(Part(child, part.operators.total(), part.parameters, part.constant_bytes, texts(part)))
+            parts.append(
+                Part(
+                    child, part.operators.total(), part.parameters, part.constant_bytes, texts(part)
+                )
+            )
             costs.add(part)
     figures = texts(costs)
     if costs.uncounted:
@@ -107,7 +111,11 @@ class SummaryPanel(Panel):
             self.summary, self._subject = None, ()
             return self.show_hint()
         nodes = self._document.selection.nodes
-        subject = looks.findings.analysis, scene.diagram.groups[0].path, nodes if len(nodes) > 1 else ()
+        subject = (
+            looks.findings.analysis,
+            scene.diagram.groups[0].path,
+            nodes if len(nodes) > 1 else (),
+        )
         if subject != self._subject and not self.visibleRegion().isEmpty():
             self._subject = subject
             self._document.view_worker.submit(
