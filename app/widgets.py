@@ -13,6 +13,7 @@ from PySide6.QtWidgets import (
     QLabel,
     QPushButton,
     QSizePolicy,
+    QSpinBox,
     QStackedWidget,
     QToolButton,
     QVBoxLayout,
@@ -42,6 +43,20 @@ def button(text: str, clicked: Callable[[], object], primary: bool = False) -> Q
     widget.setProperty("primary", primary)
     widget.clicked.connect(lambda: clicked())
     return widget
+
+
+def spin_box(
+    name: str, value: int, most: int, zero: str, changed: Callable[[int], object]
+) -> QSpinBox:
+    """It shows `zero` in place of 0, and reports a typed number once that is complete."""
+    spin = QSpinBox()
+    spin.setObjectName(name)
+    spin.setMaximum(most)
+    spin.setSpecialValueText(zero)
+    spin.setKeyboardTracking(False)
+    spin.setValue(value)
+    spin.valueChanged.connect(changed)
+    return spin
 
 
 def strip(*widgets: QWidget, stretch: int = -1) -> QWidget:

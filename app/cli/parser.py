@@ -72,6 +72,8 @@ def run_command_line(arguments: Sequence[str]) -> int:
         return int(ended.code or 0)
     except OpscopeError as error:
         return _refuse(error, arguments)
+    except MemoryError:
+        return _refuse(OpscopeError("there is not enough memory"), arguments)
     except OSError as error:
         return _refuse(FileError(error.filename or "output", error.strerror or str(error)), ())
     return 0

@@ -34,7 +34,15 @@ class Comparer(QObject):
         self.shows_both = True
         self._forget()
         document.opened.connect(self.stop)
-        document.changed.connect(lambda: self.comparison and self.changed.emit())
+        document.changed.connect(lambda: self.changed.emit() if self.comparison else None)
+
+    def _forget(self) -> None:
+        self.comparison: Comparison | None = None
+        self.tolerance: Tolerance | None = None
+        self.breaks_on_divergence = False
+        self._target: Target | None = None
+        self._by_hand: Mapping[str, str] = {}
+        self._compared: Any = None
 
     @property
     def is_outdated(self) -> bool:
@@ -75,14 +83,6 @@ class Comparer(QObject):
             return None
         ours = (d for d in self.comparison.differences if d.tensor == tensor or d.node.id in nodes)
         return next(ours, None)
-
-    def _forget(self) -> None:
-        self.comparison: Comparison | None = None
-        self.tolerance: Tolerance | None = None
-        self.breaks_on_divergence = False
-        self._target: Target | None = None
-        self._by_hand: Mapping[str, str] = {}
-        self._compared: Any = None
 
     def _changed(self) -> None:
         comparison, tolerance = self.comparison, self.tolerance

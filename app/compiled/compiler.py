@@ -34,6 +34,17 @@ class Compiler(QObject):
         document.changed.connect(self._update)
         runner.changed.connect(self._update)
 
+    def _forget(self) -> None:
+        self.compilation: Compilation | None = None
+        self.stage: Stage | None = None
+        self.error, self.optimize = "", True
+        self.disabled: frozenset[str] = frozenset()
+        self._wanted: str | None = None
+        self._then: Selection | None = None
+        self._asked: Any = None
+        self._answered: Any = None
+        self.changed.emit()
+
     @property
     def is_wanted_on_canvas(self) -> bool:
         return self._wanted is not None
@@ -83,17 +94,6 @@ class Compiler(QObject):
         sources = self.stage.sources
         ids = (i for node in selection.nodes for i in sources.get(node, (node,)))
         return Selection(tuple(dict.fromkeys(ids)))
-
-    def _forget(self) -> None:
-        self.compilation: Compilation | None = None
-        self.stage: Stage | None = None
-        self.error, self.optimize = "", True
-        self.disabled: frozenset[str] = frozenset()
-        self._wanted: str | None = None
-        self._then: Selection | None = None
-        self._asked: Any = None
-        self._answered: Any = None
-        self.changed.emit()
 
     def _notice_source(self) -> None:
         """Another panel may go back to the source."""

@@ -85,7 +85,8 @@ def attribute_editor(spec: AttributeSpec, value: Any, commit: Callable[[Any], ob
     current = spec.default if value is None else value
     if set(spec.choices) in _FLAG_CHOICES and current in spec.choices:
         off, on = sorted(spec.choices)
-        box = QCheckBox(checked=current == on)
+        box = QCheckBox()
+        box.setChecked(current == on)
         box.setObjectName(name)
         box.clicked.connect(lambda checked: commit(on if checked else off))
         return box

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QFileDialog, QSpinBox
+from PySide6.QtWidgets import QFileDialog
 
 from opscope.app.inspector.fields import attribute_editor
 from opscope.app.inspector.page import Page
 from opscope.app.inspector.subject import Subject
-from opscope.app.widgets import button, icon_button, label, tooltip
+from opscope.app.widgets import button, icon_button, label, spin_box, tooltip
 from opscope.engine.dialects.base import AttributeSpec, PortSpec
 from opscope.engine.editing.memory import AttachMemory
 from opscope.engine.editing.names import RenameNode
@@ -110,10 +110,8 @@ class NodePage(Page):
             self.wide(attach, reset)
         elif binding and binding.op.limits_batch:
             self.section("Dynamic batch")
-            limit = QSpinBox(maximum=2**30, specialValueText="all items", keyboardTracking=False)
-            limit.setObjectName("batch_limit")
-            limit.setValue(runner.batch_limit)
-            limit.valueChanged.connect(runner.set_batch_limit)
+            current, change = runner.batch_limit, runner.set_batch_limit
+            limit = spin_box("batch_limit", current, 2**30, "all items", change)
             self.row("Limit", limit, tip="Later items keep their old contents.")
 
     def _set(self, name: str, value: Any) -> None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QImage, QPixmap
-from PySide6.QtWidgets import QCheckBox, QComboBox, QFileDialog, QLineEdit, QSpinBox, QWidget
+from PySide6.QtWidgets import QCheckBox, QComboBox, QFileDialog, QLineEdit, QWidget
 
 from opscope.app.actions.file import MODEL_SUFFIXES
 from opscope.app.document import Message
@@ -19,7 +19,7 @@ from opscope.app.marks import Selection
 from opscope.app.running.report import Source
 from opscope.app.running.sources import default_feeds, defaults_file
 from opscope.app.theme import THUMBNAIL_SIZE
-from opscope.app.widgets import Link, Panel, icon_button, label
+from opscope.app.widgets import Link, Panel, icon_button, label, spin_box
 from opscope.engine.errors import OpscopeError
 from opscope.engine.runtime.image_options import CHANNEL_ORDERS, NORMALISATIONS, RESIZES
 
@@ -115,8 +115,8 @@ class InputsPanel(Panel):
             self._document.view_worker.submit(lambda _: work(), self._adopt, key="previews")
         report = runner.report
         listed = inputs, id(self._previews), runner.breakpoints, runner.batch_limit, report.patches
-        if self._listed != (listed := (*listed, report.budget)):
-            self._listed = listed
+        if self._listed != (listed, report.budget):
+            self._listed = listed, report.budget
             self._view.show_form(self._form(inputs), keep_place=True)
             self.show_content(self._view)
 
@@ -168,14 +168,15 @@ class InputsPanel(Panel):
             ("Channels", "channels", CHANNEL_ORDERS),
             ("Normalise", "normalise", NORMALISATIONS),
         ):
-            box = QComboBox(objectName=f"{field}:{name}")  # type: ignore[call-overload]
+            box = QComboBox()
+            box.setObjectName(f"{field}:{name}")
             box.addItems(list(choices))
             box.setCurrentText(getattr(source.images, field))
             box.currentTextChanged.connect(partial(change, field))
             form.row(caption, box)
         if sum(not isinstance(dim, int) for dim in (layout.shape or ())[1:]):
             side = source.images.longest_side
-            spin = _spin(f"side:{name}", side, 2**14, "its own", partial(change, "longest_side"))
+            spin = spin_box(f"side:{name}", side, 2**14, "its own", partial(change, "longest_side"))
             form.row("Longest side", spin, tip="Larger pictures are scaled down to this.")
 
     def _add_stops(self, form: Form) -> None:
@@ -214,10 +215,12 @@ class InputsPanel(Panel):
     def _add_limits(self, form: Form) -> None:
         runner = self._runner
         form.section("Limits")
-        batch = _spin("limit:batch", runner.batch_limit, 2**20, "all items", runner.set_batch_limit)
+        batch = spin_box(
+            "limit:batch", runner.batch_limit, 2**20, "all items", runner.set_batch_limit
+        )
         form.row("Batch", batch, tip="Power processes only the first items of a batch.")
         megabytes = runner.report.budget // _MEGABYTE
-        budget = _spin("limit:memory", megabytes, 10**7, "", self._set_budget)
+        budget = spin_box("limit:memory", megabytes, 10**7, "", self._set_budget)
         budget.setSuffix(" MB")
         form.row("Memory", budget, tip="Tensors beyond this are computed again when shown.")
 
@@ -237,16 +240,6 @@ class InputsPanel(Panel):
         chosen, _ = QFileDialog.getOpenFileName(self._window, f"Feed {name}", "", FEED_FILES)
         if chosen:
             self.feed(name, Path(chosen))
-
-
-def _spin(
-    name: str, value: int, most: int, zero: str, changed: Callable[[int], object]
-) -> QSpinBox:
-    spin = QSpinBox(maximum=most, specialValueText=zero, keyboardTracking=False)
-    spin.setObjectName(name)
-    spin.setValue(value)
-    spin.valueChanged.connect(changed)
-    return spin
 
 
 def _inputs_fed(model: Model, name: str, source: Source) -> list[str]:

@@ -21,6 +21,10 @@ class Measure(NamedTuple):
     is_share: bool = False
 
 
+def _statistic(name: str) -> Callable[[Step], float | None]:
+    return lambda step: None if step.statistics is None else getattr(step.statistics, name)
+
+
 def _nonfinite_share(step: Step) -> float | None:
     found = step.statistics
     return None if found is None else found.nonfinite / max(found.count, 1)
@@ -29,12 +33,8 @@ def _nonfinite_share(step: Step) -> float | None:
 MEASURES = {
     "time": Measure("Time", lambda step: step.seconds, seconds_text),
     "memory": Measure("Memory", lambda step: step.nbytes if step.statistics else None, bytes_text),
-    "range": Measure(
-        "Range", lambda step: step.statistics and step.statistics.magnitude, "±{:.3g}".format
-    ),
-    "sparsity": Measure(
-        "Sparsity", lambda step: step.statistics and step.statistics.sparsity, "{:.0%}".format, True
-    ),
+    "range": Measure("Range", _statistic("magnitude"), "±{:.3g}".format),
+    "sparsity": Measure("Sparsity", _statistic("sparsity"), "{:.0%}".format, True),
     "nonfinite": Measure("NaN share", _nonfinite_share, "{:.0%}".format, True),
 }
 

@@ -41,6 +41,16 @@ class Runner(QObject):
         document.shown_changed.connect(self._refresh)
         document.run_worker.finished.connect(self._job_finished)
 
+    def _forget(self) -> None:
+        for job in getattr(self, "_jobs", ()):
+            job.cancel()
+        self.report, self.breakpoints, self.batch_limit = Report(), Breakpoints(), 0
+        self.sources: dict[str, Source] = {}
+        self._hosts: list[Host] = []  # the worker makes the one host, as importing it is slow
+        self._jobs: list[Job] = []
+        self._commands: list[Job] = []
+        self.changed.emit()
+
     @property
     def busy(self) -> bool:
         return bool(self._commands)
@@ -146,16 +156,6 @@ class Runner(QObject):
         self.thumbnails = shown
         settings().setValue("run/thumbnails", shown)
         self._refresh()
-
-    def _forget(self) -> None:
-        for job in getattr(self, "_jobs", ()):
-            job.cancel()
-        self.report, self.breakpoints, self.batch_limit = Report(), Breakpoints(), 0
-        self.sources: dict[str, Source] = {}
-        self._hosts: list[Host] = []  # the worker makes the one host, as importing it is slow
-        self._jobs: list[Job] = []
-        self._commands: list[Job] = []
-        self.changed.emit()
 
     def _refresh(self) -> None:
         if self._document.shown is not None:

@@ -120,7 +120,8 @@ class Sheet:
         groups, indices = self.arrangement.shown, self.arrangement.indices
         order = sum(groups, ())
         rest = [axis for axis in range(array.ndim) if axis not in order]
-        chosen = array.transpose(*rest, *order)[*(indices[axis] for axis in rest), ...]
+        place: Any = (*(indices[axis] for axis in rest), ...)
+        chosen = array.transpose(*rest, *order)[place]
         return chosen.reshape([math.prod(array.shape[axis] for axis in axes) for axes in groups])
 
     def laid_out(self, block: Array, filler: Any) -> Array:

@@ -81,7 +81,8 @@ class AxisControls(QWidget):
         self._grid.addWidget(holder, self._grid.rowCount(), 0, 1, 3)
 
     def _add_slider(self, name: str, size: int, position: int) -> QSlider:
-        slider, spin = QSlider(Qt.Orientation.Horizontal), QSpinBox(keyboardTracking=False)
+        slider, spin = QSlider(Qt.Orientation.Horizontal), QSpinBox()
+        spin.setKeyboardTracking(False)
         for control in (slider, spin):
             control.setRange(0, size - 1)
             control.setValue(position)

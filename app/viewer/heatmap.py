@@ -227,7 +227,7 @@ class Heatmap(pg.GraphicsView):
 
     def _index_at(self, point: QPointF) -> Index | None:
         cell = self.box.mapSceneToView(point)
-        return self.picture and self.picture.sheet.index_at(cell.x(), cell.y())
+        return self.picture.sheet.index_at(cell.x(), cell.y()) if self.picture else None
 
     def _moved_by_hand(self, *_: object) -> None:
         self.is_fitted = False

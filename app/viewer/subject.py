@@ -11,11 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opscope.app.viewer.arrangement import Arrangement, Index, in_memory_order, suited
+from opscope.engine.compiler.operations.packed import Packed
 from opscope.engine.errors import FileError
 from opscope.engine.graph.dims import format_shape
 from opscope.engine.graph.layout import type_name
 from opscope.engine.graph.memory_format import FORMATS, PLAIN_FORMATS
 from opscope.engine.graph.stored import Array, Stored
+from opscope.engine.kernels.simd import W
 from opscope.engine.runtime.export import flattened
 from opscope.engine.runtime.statistics import is_numeric, real_numbers, statistics_of
 
@@ -38,6 +40,10 @@ class Subject:
     """`raw` asks for a `Stored` tensor's memory, and `item` for one array of a sequence."""
 
     def __init__(self, value: Any, raw: bool = False, item: int = 0) -> None:
+        self.padding: Array | None = None
+        if isinstance(value, Packed):  # a kernel's own order, which no format describes
+            self.padding = None if raw else value.spare()
+            value = value.buffer.reshape(-1, W) if raw else value.logical()
         self.stored = value if raw and isinstance(value, Stored) else None
         self.logical = value.logical() if isinstance(value, Stored) else value
         self.item = item
@@ -61,9 +67,9 @@ class Subject:
         if self.stored:
             self._map_memory(self.stored)
 
-    @property
-    def padding(self) -> Array | None:
-        return None if self._origins is None else self._origins == 0
+    @cached_property
+    def has_padding(self) -> bool:
+        return self.padding is not None and bool(self.padding.any())
 
     @property
     def lanes(self) -> int:
@@ -143,6 +149,7 @@ class Subject:
         offsets = np.arange(1, count + 1, dtype=np.min_scalar_type(count)).reshape(stored.shape)
         unfilled = layout._replace(padding=layout.padding._replace(fill=0))
         self._origins = Stored.from_logical(offsets, unfilled).buffer.reshape(stored.buffer.shape)
+        self.padding = self._origins == 0
         self.layout = f"{layout}, {stored.buffer.nbytes:,} bytes"
         if layout.format not in PLAIN_FORMATS:
             order = FORMATS[layout.format].order

@@ -71,7 +71,7 @@ class Numbers(QTableView):
         if not event.matches(QKeySequence.StandardKey.Copy) or self._cells.sheet is None:
             super().keyPressEvent(event)
             return
-        for part in self.selectionModel().selection()[:1]:
+        for part in self.selectionModel().selection().toList()[:1]:
             rows, columns = (
                 slice(part.top(), part.bottom() + 1),
                 slice(part.left(), part.right() + 1),

@@ -258,7 +258,7 @@ class TensorView(QWidget):
         real = self.real is not None and self.choices.real and not self.choices.raw
         notes = [self._note, "Real values of quantised codes." * real]
         self.summary.setText("\n".join(filter(None, ["   ".join(parts), " ".join(notes).strip()])))
-        self.legend.show_kinds(found, subject.array.size > found.count)
+        self.legend.show_kinds(found, subject.has_padding)
         self.histogram.setVisible(found.mean is not None and found.count > 1)
         if shown.shading and found.mean is not None:
             self.histogram.show_scale(found, shown.shading)

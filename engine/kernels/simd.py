@@ -250,12 +250,12 @@ def transpose(_: Any, src: Any, i: Any, src_step: Any, dst: Any, j: Any, dst_ste
 
         half = W // 2
         zips = [[first + k // 2 + k % 2 * W for k in range(W)] for first in (0, half)]
-        rows = [b.load(row(src, *v[:3], r), align=4) for r in range(W)]
+        rows = [b.load(row(src, v[0], v[1], v[2], r), align=4) for r in range(W)]
         for _ in range(W.bit_length() - 1):
             pairs = list(zip(rows[:half], rows[half:], strict=True))
             rows = [b.shuffle_vector(x, y, ir.Constant(_VI, z)) for x, y in pairs for z in zips]
         for r, values in enumerate(rows):
-            b.store(values, row(dst, *v[3:], r), align=4)
+            b.store(values, row(dst, v[3], v[4], v[5], r), align=4)
 
     return types.void(src, types.intp, types.intp, dst, types.intp, types.intp), codegen
 

@@ -65,7 +65,8 @@ class Conv(Window):
         def pack() -> Array:
             return self.channels(weights.shape).pack(self.grouped(weights), taps)
 
-        return ctx.derived(weights, (type(self), self.groups, taps), pack)
+        key: Any = type(self), self.groups, taps
+        return ctx.derived(weights, key, pack)
 
     def geometry(self, x: Shape, weights: Shape) -> tuple[Shape, list[Axis]]:
         """The output's shape, and the window along each axis."""

@@ -83,7 +83,7 @@ class Fill(Op):
     def infer(self, dims: Fact, value: Fact) -> Fact:
         return Fact.of(value.dtype, self._shape(dims, value))
 
-    def result_types(self, dims: Fact, value: Fact) -> tuple[Any, ...]:  # type: ignore[override]
+    def result_types(self, dims: Fact, value: Fact) -> tuple[Any, ...]:
         return (value.dtype,)
 
     def run(self, ctx: Context, dims: Array, value: Array) -> Array:

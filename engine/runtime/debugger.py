@@ -215,7 +215,7 @@ class Debugger:
     @property
     def _place(self) -> _Place:
         node = self._machine.node
-        return _Place(self._machine.frame.path, node and node.id)
+        return _Place(self._machine.frame.path, node.id if node else None)
 
     def _set_breakpoints(self, change: Any, node: str | None, type: str | None) -> None:
         old = self.breakpoints

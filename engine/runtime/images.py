@@ -17,7 +17,7 @@ from opscope.engine.runtime.buffers import check_fits
 from opscope.engine.runtime.image_options import NORMALISATIONS, ImageOptions
 from opscope.engine.runtime.sample_feeds import accepts
 
-_LUMA = np.float32([0.299, 0.587, 0.114])
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _STRIDES = (1, 32, 64)  # networks that halve and double their maps need sizes that divide
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+import numpy as np
+
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.stored import Array, Stored
 from opscope.engine.kernels.simd import W
@@ -21,6 +23,10 @@ class Packed(Stored):
     ) -> None:
         super().__init__(buffer, layout)
         self.original, self._pad = original, pad
+
+    def spare(self) -> Array:
+        """Where the logical form is padding."""
+        return ~np.isnan(self._pad(np.full_like(self.original, np.nan))).reshape(self.shape)
 
     def logical(self) -> Array:
         return self._pad(self.original).reshape(self.shape)

@@ -33,6 +33,9 @@ class _Edge:
     def dtype(self) -> Any:
         return self.fact.dtype
 
+    def numbers(self) -> list[Any]:
+        return self.fact.numbers()
+
 
 class _Expansion:
     def __init__(self, rewriter: Rewriter, node: Node) -> None:

@@ -42,9 +42,13 @@ def test_the_compiled_graph_shows_fusions_padding_and_shared_buffers(ui):
     np.testing.assert_allclose(tensor_view(ui).shown.subject.array, expected, atol=1e-5)
     ui.click_node(graph.producer(fused.inputs[1]).label)
     view = tensor_view(ui)
+    assert view.shown.subject.padding.sum() == -12 % W * 5 * 5
+    ui.click_node(fused.label)
     ui.click(view.menu_button)
     choose(ui, "Raw memory")
-    assert view.shown.subject.padding.sum() == -12 % W * 5 * 5
+    assert view.shown.subject.lanes == W
+    ui.click_node(graph.producer(fused.inputs[1]).label)
+    assert view.shown.subject.array.shape[-1] == W
 
     ui.click_node(fused.label)
     memory = show_tab(ui, "Memory")
