@@ -17,13 +17,14 @@ from opscope.engine.dialects.vocabulary import (
     integers,
     number,
 )
-from opscope.engine.errors import UnsupportedError
 from opscope.engine.ops.base import Op
 from opscope.engine.ops.layers.formula import ints
 from opscope.engine.ops.layers.pooling import (
+    AlignedRegions,
     CropAndResize,
     ListedRegions,
     PositionSensitivePool,
+    PyramidRegions,
 )
 from opscope.engine.ops.layers.resizing import Interpolate, ResizeImages, Zoom
 from opscope.engine.ops.regions import MaxRoiPool, RoiAlign
@@ -169,9 +170,24 @@ def position_sensitive_pooling(layer: Layer) -> Op:
 )
 def roi_align(layer: Layer) -> Op:
     """Pools bilinear samples of each region to a fixed size."""
-    if layer["mode"] == "max" or layer["aligned_mode"] == "half_pixel":
-        raise UnsupportedError("the modes 'max' and 'half_pixel' are not implemented")
-    bins, is_shifted = (layer["pooled_h"], layer["pooled_w"]), layer["aligned_mode"] != "asymmetric"
-    return RoiAlign(
-        bins, layer["spatial_scale"], layer["sampling_ratio"], is_shifted, largest=False
-    )
+    bins, mode = (layer["pooled_h"], layer["pooled_w"]), layer["aligned_mode"]
+    scale, samples = layer["spatial_scale"], layer["sampling_ratio"]
+    align = RoiAlign(bins, scale, samples, half_pixel=mode != "asymmetric", largest=False)
+    return AlignedRegions(align, 0.5 * (mode == "half_pixel"), layer["mode"] == "max")
+
+
+@both(
+    "ExperimentalDetectronROIFeatureExtractor",
+    "regions features*",
+    "features regions?",
+    since=6,
+    output_size=integer(REQUIRED),
+    sampling_ratio=integer(0),
+    pyramid_scales=integers(REQUIRED),
+    aligned=flag(),
+)
+def pyramid_regions(layer: Layer) -> Op:
+    """Pools each region from the level of a feature pyramid that suits its size."""
+    size, samples = layer["output_size"], layer["sampling_ratio"]
+    align = RoiAlign((size, size), 1, samples, half_pixel=layer["aligned"], largest=False)
+    return PyramidRegions(align, layer["pyramid_scales"])

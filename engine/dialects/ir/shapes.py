@@ -35,8 +35,10 @@ from opscope.engine.ops.layers.formula import FLOAT32, INT32, ints
 from opscope.engine.ops.layers.shaping import (
     BatchToSpace,
     Broadcast,
+    Eye,
     MergeAxes,
     OneHotOf,
+    RoundedReshape,
     ShuffleChannels,
     SpaceToBatch,
     SqueezeOnes,
@@ -56,7 +58,7 @@ from opscope.engine.ops.primitives import (
     Fill,
 )
 from opscope.engine.ops.scatter import ScatterElements, ScatterND
-from opscope.engine.ops.selection import NonZero, ReverseSequence
+from opscope.engine.ops.selection import NonZero, ReverseSequence, Unique
 from opscope.engine.ops.shaping import (
     DepthToSpace,
     Identity,
@@ -86,11 +88,18 @@ def reshape(layer: Layer) -> Op:
     return Reshape(allow_zero=not layer["special_zero"])
 
 
-@legacy("Reshape", "data shape?", dim=integers())
+@legacy(
+    "Reshape",
+    "data shape?",
+    dim=integers(),
+    exact_dim=integers(help="Its port's sizes, for those that half precision rounded."),
+)
 def legacy_reshape(layer: Layer) -> Binding:
     """The same elements in another shape, where 0 copies a size and -1 takes what is left."""
     if not layer.input(1) and "dim" not in layer:
         raise GraphError("it has neither the attribute 'dim' nor a second input")
+    if layer.input(1) and layer["exact_dim"]:
+        return Binding(RoundedReshape(layer["exact_dim"]), layer.inputs)
     return Binding(Reshape(), [layer.input(0), layer.input(1) or ints(layer["dim"])])
 
 
@@ -219,6 +228,12 @@ def broadcast(layer: Layer) -> Op | Binding:
     return Broadcast() if layer["mode"] == "explicit" else Binding(Expand(), layer.inputs[:2])
 
 
+@legacy("Expand", "data shape")
+def expand(layer: Layer) -> Op:
+    """Repeats axes of size 1 to reach a shape."""
+    return with_indices(layer, Expand(), 1)
+
+
 @modern("Gather", "data indices axis", since=8, batch_dims=integer(0))
 def gather(layer: Layer) -> Op:
     """The slices at the given indices."""
@@ -254,6 +269,7 @@ def scatter_slices(layer: Layer) -> Op:
 _REDUCTIONS = {
     "none": "none",
     "sum": "add",
+    "sub": "sub",
     "prod": "mul",
     "min": "min",
     "max": "max",
@@ -270,13 +286,14 @@ _REDUCTIONS = {
 )
 def scatter_elements(layer: Layer) -> Op:
     """Replaces the element that each index names along the axis, or combines with it."""
-    return AlongAxis(ScatterElements(_REDUCTIONS[layer["reduction"]], layer["use_init_val"]))
+    reduction, keeps = _REDUCTIONS[layer["reduction"]], layer["use_init_val"]
+    return AlongAxis(ScatterElements(reduction=reduction, include_original=keeps))
 
 
 @modern("ScatterNDUpdate", "data indices updates", since=15, reduction=choice(*_REDUCTIONS))
 def scatter_nd(layer: Layer) -> Op:
     """Replaces the slices at the given coordinates, or combines with them."""
-    return ScatterND(_REDUCTIONS[layer["reduction"]])
+    return ScatterND(reduction=_REDUCTIONS[layer["reduction"]])
 
 
 @both("Range", "start stop step")
@@ -290,9 +307,17 @@ def range_(layer: Layer) -> Op:
 
 
 @modern("OneHot", "indices depth on_value off_value", axis=integer(-1))
+@modern(
+    "OneHot",
+    "indices depth on_value off_value",
+    since=16,
+    axis=integer(-1),
+    negative_indices_mode=choice("ignore_negative", "normalize"),
+)
 def one_hot(layer: Layer) -> Op:
     """A new axis that is on at each index, and off elsewhere."""
-    return OneHotOf(OneHot(layer["axis"], wraps=False))
+    wraps = layer.version >= 16 and layer["negative_indices_mode"] == "normalize"
+    return OneHotOf(OneHot(layer["axis"], wraps))
 
 
 @legacy(
@@ -369,3 +394,25 @@ def reverse_sequence(layer: Layer) -> Op:
 def non_zero(layer: Layer) -> Op:
     """The coordinates of the elements that are not 0."""
     return Casting(NonZero(), results=(dtype_in(layer, "output_type"),))
+
+
+@modern("Eye", "rows columns diagonal batch_shape?", since=9, output_type=element_type("f32"))
+def eye(layer: Layer) -> Op:
+    """Matrices with ones on a diagonal."""
+    return Eye(dtype_in(layer, "output_type"))
+
+
+@modern(
+    "Unique",
+    "data axis?",
+    "values first inverse counts",
+    since=10,
+    sorted=flag(True),
+    index_element_type=element_type("i64"),
+    count_element_type=element_type("i64"),
+)
+def unique(layer: Layer) -> Op:
+    """The distinct elements or slices, where they are, and how often each occurs."""
+    index, count = (dtype_in(layer, f"{what}_element_type") for what in ("index", "count"))
+    op = Unique(sorted=layer["sorted"])
+    return Casting(AlongAxis(op, 4) if layer.input(1) else op, results=(None, index, index, count))

@@ -26,7 +26,12 @@ from opscope.engine.ops.base import Op
 from opscope.engine.ops.layers.arithmetic import (
     Casting,
 )
-from opscope.engine.ops.layers.decoding import BestClasses, GreedyDecode, MaskedGreedyDecode
+from opscope.engine.ops.layers.decoding import (
+    BestClasses,
+    Bucketize,
+    GreedyDecode,
+    MaskedGreedyDecode,
+)
 from opscope.engine.ops.layers.formula import ints
 from opscope.engine.ops.layers.norms import (
     LocalResponse,
@@ -105,6 +110,18 @@ def top_k(layer: Layer) -> Op:
 def arg_max(layer: Layer) -> Op:
     """The indices of the top_k largest elements or, with out_max_val, their values."""
     return BestClasses(layer["top_k"], layer["axis"], layer["out_max_val"])
+
+
+@modern(
+    "Bucketize",
+    "data bounds",
+    since=3,
+    output_type=element_type("i64"),
+    with_right_bound=flag(True),
+)
+def bucketize(layer: Layer) -> Op:
+    """How many of the bounds lie below each element."""
+    return Bucketize(layer["with_right_bound"], dtype_in(layer, "output_type"))
 
 
 @both("CTCGreedyDecoder", "scores mask", ctc_merge_repeated=flag(True))

@@ -38,6 +38,7 @@ from opscope.engine.ops.layers.convolutions import (
 from opscope.engine.ops.layers.pooling import (
     AdaptiveAveragePool,
     MaxPoolFrom,
+    WholeWindowMean,
 )
 from opscope.engine.ops.layers.products import BatchedGemm, FullyConnected
 from opscope.engine.ops.matmul import MatMul
@@ -212,7 +213,10 @@ def max_pool(layer: Layer) -> Op:
 @modern("AvgPool", "data", **_POOL, dilations=integers(), **{"exclude-pad": flag(True)})
 def average_pool(layer: Layer) -> Op:
     """The mean of each window."""
-    return AveragePool(**_pool(layer), count_padding=not layer["exclude-pad"])
+    pool = AveragePool(**_pool(layer), count_padding=not layer["exclude-pad"])
+    return (
+        WholeWindowMean(pool) if pool.ceil_mode and pool.count_padding and any(pool.pads) else pool
+    )
 
 
 @modern("AdaptiveAvgPool", "data output_shape", since=8)

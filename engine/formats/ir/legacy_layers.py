@@ -11,11 +11,13 @@ from opscope.engine.formats.ir.layers import data_of, dims_of, kind_of, ports_of
 from opscope.engine.formats.xml_text import Element
 from opscope.engine.ops.layers.resizing import Zoom
 
+_EXACT_IN_HALF = 2048  # float16 holds every whole number up to this
 # Attributes that stand for port sizes. They can be edited, and are saved as those sizes.
 PORT_ATTRIBUTES = {
     "Split": ("out_sizes",),
     "Slice": ("out_sizes",),
     "Memory": ("shape",),
+    "Reshape": ("exact_dim",),
     "Fill": ("shape", "precision"),
 }
 
@@ -32,6 +34,10 @@ def implied_attributes(layer: Element, attributes: Mapping[str, Any]) -> dict[st
         axis = attributes.get("axis", 1)
         if isinstance(axis, int) and all(-len(shape) <= axis < len(shape) for shape in shapes):
             return {"out_sizes": tuple(shape[axis] for shape in shapes)}
+    if kind == "reshape" and max(shapes[0], default=0) > _EXACT_IN_HALF:
+        is_half = (precision := precision_of(ports[0])) and precision.name == "f16"
+        if is_half and len(ports_of(layer, "input")) == 2:
+            return {"exact_dim": shapes[0]}
     if kind == "memory":
         return {"shape": shapes[0]}
     if kind == "fill" and (precision := precision_of(ports[0])):

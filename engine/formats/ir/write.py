@@ -186,7 +186,7 @@ class _GraphWriter:
         tensor = self._graph.constants[name]
         if name not in read or tensor is not self._origin.graph.constants[name]:
             patch.write_constant(port, span, tensor.shape, self._legacy)
-        self._publish(name, port, span.type if name not in read or not span.holder else None)
+        self._publish(name, port, span.type if name not in read or span.holder is None else None)
         return port
 
     def _write_outputs(self, node: Node) -> Element:

@@ -22,6 +22,7 @@ from opscope.engine.ops.padding import Pad
 from opscope.engine.ops.primitives import Power
 from opscope.engine.ops.recurrent import GRU, LSTM, Recurrent
 from opscope.engine.ops.reduce import ArgExtreme, Cumulative, Reduce
+from opscope.engine.ops.signal import DFT, STFT
 from opscope.engine.ops.softmax import Softmax
 from opscope.engine.ops.unary import Unary
 
@@ -149,6 +150,16 @@ def _gemm(op: Gemm, f: Builder, *operands: Any) -> Any:
 @emit.register
 def _einsum(op: Einsum, f: Builder, *operands: Any) -> Any:
     return f.node("Einsum", *operands, equation=op.equation)
+
+
+@emit.register
+def _fourier(op: DFT, f: Builder, *operands: Any) -> Any:
+    return f.node("DFT", *operands, inverse=op.inverse, onesided=op.onesided)
+
+
+@emit.register
+def _frame_spectra(op: STFT, f: Builder, *operands: Any) -> Any:
+    return f.node("STFT", *operands, onesided=op.onesided)
 
 
 @emit.register

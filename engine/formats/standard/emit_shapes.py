@@ -17,7 +17,7 @@ from opscope.engine.ops.padding import Pad
 from opscope.engine.ops.primitives import Fill, WriteBuffer
 from opscope.engine.ops.rules import axis_index
 from opscope.engine.ops.scatter import ScatterElements, ScatterND
-from opscope.engine.ops.selection import NonZero, ReverseSequence, TopK
+from opscope.engine.ops.selection import NonZero, ReverseSequence, TopK, Unique
 from opscope.engine.ops.slicing import Concat, Expand, Slice, Split, Tile
 
 
@@ -101,7 +101,7 @@ def _split_along(op: SplitAlong, f: Builder, x: Any, axis: Any, lengths: Any = N
 
 @emit.register
 def _along_axis(op: AlongAxis, f: Builder, *operands: Any) -> Any:
-    return f(op.along(numbers(operands[-1], "its axis")), *operands[:-1])
+    return f(op.along(numbers(operands[-1], "its axis")), *operands[:-1], outputs=op.outputs)
 
 
 @emit.register
@@ -163,6 +163,8 @@ def _gather_nd(op: GatherND, f: Builder, x: Any, indices: Any) -> Any:
 def _scatter(op: ScatterElements | ScatterND, f: Builder, x: Any, indices: Any, new: Any) -> Any:
     if op.reduction == "mean" or (op.reduction != "none" and not op.include_original):
         raise UnsupportedError("ONNX has no such reduction")
+    if op.reduction == "sub":
+        return f(replace(op, reduction="add"), x, indices, f.unary("neg", new))
     axis = op.axis if isinstance(op, ScatterElements) else None
     return f.node(type(op).__name__, x, f.cast(indices), new, axis=axis, reduction=op.reduction)
 
@@ -176,13 +178,23 @@ def _range(op: Range, f: Builder, *bounds: Any) -> Any:
 def _one_hot(op: OneHot, f: Builder, indices: Any, depth: Any, values: Any) -> Any:
     axis = axis_index(op.axis, indices.ndim + 1)
     classes = f.reshape(f.positions(f.cast(depth)), -1, [1] * (indices.ndim - axis))
-    is_on = f.binary("equal", f.unsqueeze(f.cast(indices), axis), classes)
+    indices = f.cast(indices)
+    if op.wraps:
+        indices = f.where(f.binary("less", indices, 0), f.add(indices, f.cast(depth)), indices)
+    is_on = f.binary("equal", f.unsqueeze(indices, axis), classes)
     return f.where(is_on, f.take(values, 1), f.take(values, 0))
 
 
 @emit.register
 def _non_zero(op: NonZero, f: Builder, x: Any) -> Any:
     return f.node("NonZero", x)
+
+
+@emit.register
+def _unique(op: Unique, f: Builder, x: Any) -> Any:
+    wide = f.cast(x) if x.dtype.kind == "i" else x  # runtimes have it for few types
+    values, *others = f.node("Unique", wide, outputs=4, axis=op.axis, sorted=op.sorted)
+    return f.cast(values, x.dtype), *others
 
 
 @emit.register

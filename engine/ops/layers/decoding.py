@@ -98,3 +98,19 @@ class BestClasses(Derived):
             return values if self.values else indices
         both = f.concat(1, indices, values) if self.values else indices
         return f.unsqueeze(both, *range(3, x.ndim))
+
+
+@dataclass(frozen=True)
+class Bucketize(Derived):
+    """Operands: x and rising bounds. An element on a bound counts below it if `closed_above`."""
+
+    closed_above: bool
+    dtype: Any
+
+    def result_types(self, *facts: Any) -> tuple[Any, ...]:
+        return (self.dtype,)
+
+    def formula(self, f: Formula, x: Any, bounds: Any) -> Any:
+        test = "greater" if self.closed_above else "greater_equal"
+        passed = f.binary(test, f.unsqueeze(x, -1), f.cast(bounds, x.dtype))
+        return f.reduce("sum", f.cast(passed, self.dtype), [-1], keep=False)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from opscope.engine.errors import GraphError
+from opscope.engine.errors import GraphError, UnsupportedError
 from opscope.engine.graph.dims import differ, format_shape, product
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.stored import Array
@@ -21,6 +21,7 @@ from opscope.engine.ops.layers.formula import (
     INT64,
     Derived,
     Formula,
+    values_of,
 )
 from opscope.engine.ops.operand_checks import expect_rank, expect_shape, split_evenly
 from opscope.engine.ops.regions import NonMaxSuppression, suppress
@@ -230,6 +231,8 @@ class RankedSuppression(Derived):
         return self.index_type, facts[1].dtype, self.index_type
 
     def formula(self, f: Formula, boxes: Any, scores: Any, *settings: Any) -> Any:
+        if len(settings) > 3 and settings[3] is not None and any(values_of(settings[3])):
+            raise UnsupportedError("soft suppression is not implemented")
         types = INT64, FLOAT32, FLOAT32
         given = [x if x is None else f.cast(x, t) for x, t in zip(settings, types, strict=False)]
         rows = f(self.suppression, boxes, scores, *given)

@@ -36,6 +36,11 @@ def known(size: Dim) -> int:
     return size
 
 
+def values_of(x: Any) -> list[Any]:
+    """The elements of a small operand that decides which steps a formula takes."""
+    return x.ravel().tolist() if isinstance(x, np.ndarray) else x.numbers()
+
+
 def _typed(*operands: Any) -> list[Any]:
     """Python's numbers and lists take the type of the tensor beside them."""
     plain = (int, float, list, tuple)

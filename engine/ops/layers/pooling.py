@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from opscope.engine.errors import GraphError
+from opscope.engine.errors import GraphError, UnsupportedError
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.stored import Array
 from opscope.engine.ops.base import Op
@@ -19,11 +19,14 @@ from opscope.engine.ops.layers.formula import (
     FLOAT32,
     Derived,
     Formula,
+    ints,
 )
 from opscope.engine.ops.matmul import MatMul
 from opscope.engine.ops.operand_checks import expect_rank, expect_shape, split_evenly
-from opscope.engine.ops.pooling import MaxPool
+from opscope.engine.ops.pooling import AveragePool, MaxPool
+from opscope.engine.ops.regions import RoiAlign
 from opscope.engine.ops.rules import axis_index
+from opscope.engine.ops.slicing import Expand
 
 FAMILY = "pooling"
 
@@ -126,6 +129,55 @@ class CropAndResize(Op):
         return nearness * ((at >= 0) & (at <= size - 1))
 
 
+@dataclass(frozen=True)
+class AlignedRegions(Derived):
+    """`align` of regions that are first moved by `shift`.
+
+    With `largest`, a bin is its largest sample, or 0. ONNX takes the largest weighted pixel.
+    """
+
+    align: RoiAlign
+    shift: float
+    largest: bool
+
+    def formula(self, f: Formula, x: Any, regions: Any, items: Any) -> Any:
+        regions = f.add(regions, self.shift) if self.shift else regions
+        if not self.largest:
+            return f(self.align, x, regions, items)
+        (rows, columns), count = self.align.bins, self.align.samples
+        if count < 1:
+            raise UnsupportedError("the mode 'max' is implemented only with a sampling ratio")
+        samples = replace(self.align, bins=(rows * count, columns * count), samples=1)
+        pool = MaxPool(strides=(count, count), kernel=(count, count))
+        return f.binary("max", f(pool, f(samples, x, regions, items)), 0)
+
+
+@dataclass(frozen=True)
+class PyramidRegions(Derived):
+    """Operands: regions, then feature maps. Each region is pooled from the map that suits its size.
+
+    It also passes the regions on.
+    """
+
+    align: RoiAlign
+    strides: tuple[int, ...]
+
+    def formula(self, f: Formula, regions: Any, *maps: Any) -> Any:
+        if len(self.strides) < len(maps):
+            raise GraphError(f"expected a scale for each of {len(maps)} feature maps")
+        sides = f.add(f.sub(f.cut(regions, 1, 2), f.cut(regions, 1, 0, 2)), 1)
+        area = f.unsqueeze(f.reduce("prod", sides, [1]), 2, 3)
+        # A side of 224 pixels belongs to the third map, and each doubling to the next.
+        scale = f.add(f.div(f.unary("sqrt", f.binary("max", area, 0)), 224), 1e-6)
+        level = f.unary("floor", f.add(f.div(f.unary("log", scale), math.log(2)), 2))
+        level = f.where(f.binary("greater", area, 0), f.clamp(level, 0, len(maps) - 1), -1)
+        items, total = f(Expand(), ints(0), f.size(regions, 0)), 0
+        for index, (x, stride) in enumerate(zip(maps, self.strides, strict=False)):
+            pooled = f(replace(self.align, scale=1 / stride), x, regions, items)
+            total = f.where(f.binary("equal", level, index), pooled, total)
+        return total, regions
+
+
 def bin_weights(f: Formula, size: Any, count: Any, overlapping: bool) -> Any:
     """(bins, pixels): the weights that average `count` nearly equal runs of `size` pixels."""
     bins, pixels = f.unsqueeze(f.positions(count), 1), f.positions(size)
@@ -146,6 +198,25 @@ class AdaptiveAveragePool(Derived):
             x = f(MatMul(transpose_b=True), x, weights)
             x = f.transpose(x, 0, 1, x.ndim - 1, *range(2, x.ndim - 1))
         return x
+
+
+@dataclass(frozen=True)
+class WholeWindowMean(Derived):
+    """`pool`, where a last window that hangs over the padding counts its empty places too."""
+
+    pool: AveragePool
+
+    def formula(self, f: Formula, x: Any) -> Any:
+        pool = self.pool
+        axes = pool.axes(x.shape[2:], pool.kernel)
+        # With this much more padding, rounding down finds the same windows.
+        spare = [a.stride - 1 for a in axes]
+        if not pool.keeps_empty_window:
+            extents = [(a.kernel - 1) * a.dilation + 1 for a in axes]
+            spare = [min(n, k - 1 - a.upper) for n, k, a in zip(spare, extents, axes, strict=True)]
+        ends = (a.upper + n for a, n in zip(axes, spare, strict=True))
+        pads = (*(a.lower for a in axes), *ends)
+        return f(replace(pool, pads=pads, ceil_mode=False, keeps_empty_window=False), x)
 
 
 @dataclass(frozen=True)

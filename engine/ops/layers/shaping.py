@@ -11,10 +11,12 @@ import numpy as np
 from opscope.engine.graph.dims import Dim, differ
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.stored import Array
+from opscope.engine.graph.tensor import Tensor
 from opscope.engine.ops.base import Op
 from opscope.engine.ops.context import Context
 from opscope.engine.ops.generators import OneHot
 from opscope.engine.ops.layers.formula import (
+    FLOAT32,
     Derived,
     Formula,
     ints,
@@ -40,6 +42,20 @@ class MergeAxes(Derived):
     def formula(self, f: Formula, x: Any) -> Any:
         first, last = (axis_index(axis, x.ndim) for axis in (self.first, self.last))
         return f.reshape(x, [0] * first, -1, f.sizes(x, last + 1) if last + 1 < x.ndim else [])
+
+
+@dataclass(frozen=True)
+class RoundedReshape(Derived):
+    """A target that equals its `exact` size once that is rounded to float16 stands for it."""
+
+    exact: tuple[int, ...]
+
+    def formula(self, f: Formula, x: Any, target: Any) -> Any:
+        if target.dtype == FLOAT32 and target.shape == (len(self.exact),):
+            with np.errstate(over="ignore"):
+                rounded = Tensor.of(np.array(self.exact, np.float16), FLOAT32)
+            target = f.where(f.binary("equal", target, rounded), self.exact, target)
+        return f.reshape(x, f.cast(target))
 
 
 @dataclass(frozen=True)
@@ -147,3 +163,18 @@ class BatchToSpace(Derived):
         parts = f.transpose(f.reshape(x, block, -1, coarse), batch, *order)
         crops = f.sub(0, f.listed(f.cast(before), f.cast(after)))
         return f(Pad(), f.reshape(parts, 0, f.mul(coarse, block)), crops)
+
+
+@dataclass(frozen=True)
+class Eye(Derived):
+    """Operands: rows, columns, how far the diagonal is above the main one, and leading sizes."""
+
+    dtype: Any
+
+    def result_types(self, *facts: Any) -> tuple[Any, ...]:
+        return (self.dtype,)
+
+    def formula(self, f: Formula, rows: Any, columns: Any, shift: Any, batch: Any = None) -> Any:
+        ones = f.unsqueeze(f.add(f.positions(f.cast(rows)), f.cast(shift)), 1)
+        y = f.cast(f.binary("equal", ones, f.positions(f.cast(columns))), self.dtype)
+        return y if batch is None else f(Expand(), y, f.listed(f.cast(batch), 1, 1))

@@ -139,6 +139,7 @@ class AlongAxis(Op):
     """`op`, with its field `axis` given by the last operand."""
 
     op: Op
+    outputs: int = 1
 
     widens: ClassVar[bool] = False
     symbolic: ClassVar[bool] = True
@@ -147,7 +148,7 @@ class AlongAxis(Op):
         return replace(self.op, axis=int(single(axes, "the axis", 2)))  # type: ignore[call-arg]
 
     def infer(self, *facts: Fact) -> Any:
-        return infer_op(self.along(facts[-1].numbers()), facts[:-1], 1)
+        return infer_op(self.along(facts[-1].numbers()), facts[:-1], self.outputs)
 
     def run(self, ctx: Context, *values: Array) -> Any:
         return run_op(self.along(integers(values[-1])), ctx, values[:-1])

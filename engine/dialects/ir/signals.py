@@ -1,0 +1,21 @@
+"""Fourier transforms."""
+
+from __future__ import annotations
+
+from opscope.engine.dialects.ir.table import modern
+from opscope.engine.dialects.vocabulary import Layer, flag
+from opscope.engine.ops.base import Op
+from opscope.engine.ops.layers.spectra import Fourier, FrameSpectra
+
+
+@modern("DFT IDFT", "data axes signal_size?", since=7)
+@modern("RDFT IRDFT", "data axes signal_size?", since=9)
+def fourier(layer: Layer) -> Op:
+    """The Fourier transform over the axes. I marks the inverse, and R a real signal."""
+    return Fourier(inverse=layer.type.startswith("I"), real="R" in layer.type)
+
+
+@modern("STFT", "signal window frame_size frame_step", since=15, transpose_frames=flag())
+def short_time_fourier(layer: Layer) -> Op:
+    """The spectrum of each frame of a real signal."""
+    return FrameSpectra(layer["transpose_frames"])
