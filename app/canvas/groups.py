@@ -127,7 +127,7 @@ class Group:
         elif self.owner:
             function = self.model.functions.get((self.owner.op.domain, self.owner.type))
             bodies = {self.owner.type: function.body} if function else self.owner.subgraphs
-            for title, body in bodies.items():
+            for title, body in sorted(bodies.items(), key=lambda item: item[0].startswith("else")):
                 self._children[title] = Group(self.model, body, title=title, parent=self)
         return self._nodes, self._children
 

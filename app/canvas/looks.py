@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PySide6.QtGui import QColor
 
-from opscope.app.canvas.cards import Kind
+from opscope.app.canvas.cards import Kind, fact_text
 from opscope.app.canvas.scene import Diagram, Members
 from opscope.app.canvas.symbols import Abbreviations
 from opscope.app.canvas.wave import Wave
@@ -41,6 +41,7 @@ STATE_COLOURS = {
 }
 WIRE_COLOURS = ("edge", "border", "changed", "invalid", "accent")
 _PLAIN, _FAINT, _CHANGED, _INVALID, LIT = range(5)
+_FAR_BRIGHTNESS = 1.25
 _CREST_SHARE = 0.04  # of a wave's steps, for which a card glows
 
 
@@ -116,7 +117,7 @@ class Looks:
         if (wave, step) == (self.wave, self.step):
             return
         self.wave, self.step, self.flags = wave, step, self._steady
-        for derived in ("fills", "wire_styles", "wire_fills"):
+        for derived in ("fills", "wire_styles", "wire_fills", "faint_wire_fills"):
             self.__dict__.pop(derived, None)
         if wave:
             timing = wave.timing(self.diagram)
@@ -177,6 +178,9 @@ class Looks:
     def fills(self) -> Array:
         """The one colour of each card when it is seen from afar."""
         fills, present = self.headers.copy(), int(np.bitwise_or.reduce(self.flags, initial=0))
+        if self.colours.dark and not self.marks.colouring:  # or small blocks fade into the canvas
+            channels = fills.view(np.uint8)
+            channels[:] = np.minimum(channels * _FAR_BRIGHTNESS, 255)
         for flag, name in STATE_COLOURS.items():
             if present & flag:
                 fills[self.flags & flag > 0] = argb([getattr(self.colours, name)])
@@ -203,6 +207,11 @@ class Looks:
         names = ("card_border", *WIRE_COLOURS[1:])
         return argb(getattr(self.colours, name) for name in names)[self.wire_styles]
 
+    @cached_property
+    def faint_wire_fills(self) -> Array:
+        plain = argb([self.colours.border])
+        return np.where(self.wire_styles == _PLAIN, plain, self.wire_fills)
+
     def piece_styles(self, wires: Array, edges: Array) -> Array:
         """The edges of a selected card are lit, and those into a dimmed one are faint."""
         diagram, styles = self.diagram, self.wire_styles[wires]
@@ -211,6 +220,17 @@ class Looks:
             styles[reader & DIMMED > 0] = _FAINT
             styles[(reader | self.flags[diagram.wire_card[wires]]) & SELECTED > 0] = LIT
         return styles
+
+    def sizes_on(self, wire: int) -> str:
+        """`= [batch, 12, 64]` for a few known integers, which is what shape arithmetic carries."""
+        card = self.diagram.wire_card[wire]
+        fact = self.findings.fact(card, self.diagram.wire_names[wire])
+        is_known = fact and fact.content is not None and fact.content.dtype.kind in "iuO"
+        is_settled = not self.flags[card] & INVALID and (
+            not self.wave or self.step >= self.wave.last
+        )
+        text = fact_text(fact) if is_known and is_settled else ""
+        return text if text.startswith("=") else ""
 
     def label(self, wire: int) -> tuple[Layout | None, Layout | None]:
         """The layout to show now, and the one that the wave has replaced by it, if any."""

@@ -147,7 +147,10 @@ class Navigator(QObject):
         first = np.lexsort((start, ~is_input))[0]
         top = start.min() if start[first] - start.min() < length / 2 else start[first]
         opening = (start >= top) & (start < top + length)
-        middle, own = (near[opening].min() + far[opening].max()) / 2, (near[first] + far[first]) / 2
+        own = (near[first] + far[first]) / 2
+        opening &= (far - near < breadth) & (np.abs((near + far) / 2 - own) < breadth - 140)
+        opening[first] = True
+        middle = (near[opening].min() + far[opening].max()) / 2
         slack = max(breadth / 2 - 140, 0)
         across = np.clip(middle, own - slack, own + slack)
         camera.look_at(scene.point(across, top + length / 2 - _MARGIN_PIXELS / 2), 1.0)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import sys
+from dataclasses import replace
 from typing import NamedTuple
 
 from opscope.app.canvas.cards import MOST_VALUES, fact_text
 from opscope.engine.analysis.infer import Analysis
 from opscope.engine.dialects.base import PortSpec
-from opscope.engine.dialects.registry import spec_of
+from opscope.engine.dialects.registry import Binder, spec_of
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.node import Node, OpKey
 from opscope.engine.graph.tensor import Tensor
@@ -43,13 +44,17 @@ class Operators:
             return known
         binding, spec = self._binder.try_bind(node), spec_of(node, self._model)
         ports = spec.inputs if spec else ()
+        is_sound = bool(binding or not spec)
+        if not is_sound:  # a node that is yet to be connected keeps its family's colour
+            inputs = tuple("" if port.optional and not port.variadic else "?" for port in ports)
+            binding = Binder(self._model).try_bind(replace(node, inputs=inputs))
         operator = Operator(
             getattr(binding and sys.modules[type(binding.op).__module__], "FAMILY", "other"),
             ports,
             max((slot + 1 for slot, port in enumerate(ports) if not port.optional), default=0),
             bool(binding and binding.op.reads_sizes_only),
         )
-        if binding or not spec:  # a malformed node says nothing about others of its kind
+        if is_sound:  # a malformed node says nothing about others of its kind
             self._known[node.op] = operator
         return operator
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from types import ModuleType
 
 import numpy as np
 from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QImage, QPainter, QPen, QTransform
+from PySide6.QtGui import QColor, QFont, QFontMetricsF, QImage, QPainter, QPen, QTransform
 
 from opscope.app import theme
 from opscope.app.canvas import looks as state
@@ -20,7 +21,8 @@ from opscope.app.placement.network import Array
 READABLE_ZOOM = 0.42
 MOST_BLOCKS = 600  # cards that Qt draws within a frame's time
 _MOST_CARDS = 260
-_TITLED_ZOOM, _TITLE_PIXELS = 0.2, 8
+_TITLED_ZOOM, _TITLE_PIXELS, _LEAST_PIXELS = 0.2, 8, 7
+_FAINT_WIRES_ZOOM = 0.07  # below this, neighbouring lanes merge and would outshine the cards
 _OVERHANG = 220.0  # of labels and badges, beyond their card
 _URGENT = state.ERROR | state.CURRENT | state.NONFINITE | state.SELECTED | state.FOUND
 _MOST_BEACONS, _MOST_REGIONS = 200, 60
@@ -92,6 +94,11 @@ def _on_device(boxes: Array, view: QTransform) -> Array:
     return np.stack((x[0], y[0], np.maximum(x[1] - x[0], 1), np.maximum(y[1] - y[0], 1)), axis=1)
 
 
+def _wire_fills(looks: Looks, view: QTransform) -> Array:
+    is_far = max(view.m11(), view.m22()) < _FAINT_WIRES_ZOOM
+    return looks.faint_wire_fills if is_far else looks.wire_fills
+
+
 def _paint_lines(
     painter: QPainter, scene: Scene, looks: Looks, view: QTransform, area: QRectF, pieces: Array
 ) -> None:
@@ -108,7 +115,7 @@ def _paint_lines(
     lines = lines[[1, 0, 3, 2]] if scene.horizontal else lines
     lines[0::2] = (lines[0::2] * view.m11() + view.dx()).clip(area.left() - 1, area.right() + 1)
     lines[1::2] = (lines[1::2] * view.m22() + view.dy()).clip(area.top() - 1, area.bottom() + 1)
-    fills = looks.wire_fills[scene.piece_wire[pieces]]
+    fills = _wire_fills(looks, view)[scene.piece_wire[pieces]]
     fills = np.concatenate((fills, fills[~straight], fills[~straight]))
     long_enough = np.abs(lines[:2] - lines[2:]).max(axis=0) > 0.5
     for fill in np.unique(fills).tolist():
@@ -127,21 +134,32 @@ def _paint_blocks(
         painter.drawRects([rects[i] for i in np.flatnonzero(fills == fill).tolist()])
     if zoom < _TITLED_ZOOM:
         return
-    font = theme.font(max(_TITLE_PIXELS, round(theme.TEXT_PIXELS * zoom)))
-    scale = font.pixelSize() / font_of(Style.ROW).pixelSize()
-    painter.setFont(font)
+    pixels = max(_TITLE_PIXELS, round(theme.TEXT_PIXELS * zoom))
     for card, rect, fill in zip(cards.tolist(), rects, fills.tolist(), strict=True):
         drawn = scene.diagram.cards[card]
         if picture := looks.marks.thumbnails.get(drawn.node):
             side = min(rect.height(), rect.width() / 2)
             rect.setRight(rect.right() - side)
             painter.drawImage(QRectF(rect.right(), rect.top(), side, rect.height()), picture)
-        if rect.height() >= font.pixelSize() - 1:
-            title = drawn.title[:40]
-            fitting = (rect.width() - 3) / max(text_width(title, Style.ROW) * scale, 1)
+        size = min(pixels, int(rect.height()) + 1)
+        if size >= _LEAST_PIXELS and (caption := _caption(drawn.title, size, int(rect.width()))):
+            title, font, offset = caption
+            painter.setFont(font)
             painter.setPen(text_on(QColor.fromRgba(fill)))
-            baseline = rect.center().y() + font.pixelSize() * 0.36
-            painter.drawText(QPointF(rect.left() + 2, baseline), title[: int(len(title) * fitting)])
+            painter.drawText(rect.center() + offset, title)
+
+
+@lru_cache(maxsize=1 << 12)
+def _caption(title: str, most_pixels: int, width: int) -> tuple[str, QFont, QPointF] | None:
+    """A block's title, and where it starts from the middle. A stump such as "Con" would mislead."""
+    title = elided(title, Style.ROW, 400)
+    choices = [(title, size) for size in range(most_pixels, _LEAST_PIXELS - 1, -1)]
+    choices += [(f"{title[:end]}…", _LEAST_PIXELS) for end in range(len(title) - 2, 4, -1)]
+    for text, size in choices:
+        font = theme.font(size)
+        if (length := QFontMetricsF(font).horizontalAdvance(text)) <= width:
+            return text, font, QPointF(-length / 2, size * 0.36)
+    return None
 
 
 def _paint_pixels(
@@ -159,7 +177,7 @@ def _paint_pixels(
     x, y = (view.m11(), view.dx() - area.left()), (view.m22(), view.dy() - area.top())
     flow = np.array((*y, *x) if scene.horizontal else (*x, *y)) * ratio
     raster.draw_pieces(
-        pixels, scene.pieces, scene.piece_wire, looks.wire_fills, flow, scene.horizontal
+        pixels, scene.pieces, scene.piece_wire, _wire_fills(looks, view), flow, scene.horizontal
     )
     raster.fill_boxes(pixels, scene.boxes, cards, looks.fills, np.array((*x, *y)) * ratio)
     painter.drawImage(area, QImage(pixels.data, width, height, QImage.Format.Format_RGB32))
@@ -185,10 +203,11 @@ def _paint_far_frames(
         painter.setPen(text_on(fill))
         title = elided(scene.diagram.cards[frame].title, Style.BADGE, 110)
         painter.drawText(header.bottomLeft() + QPointF(4, -3), title)
-        painter.setPen(QPen(fill, 0))
         for sheet in np.flatnonzero(scene.diagram.sheet_frame == frame).tolist():
             body = view.mapRect(scene.body_rect(sheet))
+            painter.setPen(QPen(fill, 0))
             painter.drawRect(body)
+            painter.setPen(colour(looks.colours.muted))
             title = elided(scene.diagram.groups[sheet].title, Style.BADGE, 110)
             painter.drawText(body.topLeft() + QPointF(4, 11), title)
 
@@ -217,7 +236,10 @@ def _paint_regions(
         if text_width(title, Style.LABEL) > length:
             title = title.rpartition("/")[2]
         title = elided(title, Style.LABEL, length // 8 * 8)
-        painter.drawText(QPointF((length - text_width(title, Style.LABEL)) / 2, -4), title)
+        extent = text_width(title, Style.LABEL)
+        backing = QRectF((length - extent) / 2 - 2, -13, extent + 4, 11.5)
+        painter.fillRect(backing, colour(looks.colours.canvas, 225))
+        painter.drawText(QPointF((length - extent) / 2, -4), title)
         painter.restore()
 
 

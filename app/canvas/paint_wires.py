@@ -87,7 +87,8 @@ def paint_labels(painter: QPainter, scene: Scene, looks: Looks, cards: Array) ->
             room = _SIDEWAYS_ROOM if scene.horizontal else high - low - 4
             # An input spells its symbols out, which tells what the short ones stand for.
             in_full = diagram.cards[card].kind is Kind.INPUT
-            text = _label_text(layout, replaced, room, looks.findings.abbreviate, in_full)
+            sizes = looks.sizes_on(wire)
+            text = _label_text(layout, replaced, sizes, room, looks.findings.abbreviate, in_full)
             width, point = text_width(text, Style.LABEL), scene.wire_point(wire)
             if scene.horizontal:
                 corner = point + QPointF(5, -14)
@@ -107,13 +108,18 @@ def paint_labels(painter: QPainter, scene: Scene, looks: Looks, cards: Array) ->
 
 @lru_cache(maxsize=1 << 12)
 def _label_text(
-    layout: Layout, replaced: Layout | None, room: float, abbreviate: Abbreviations, in_full: bool
+    layout: Layout,
+    replaced: Layout | None,
+    sizes: str,
+    room: float,
+    abbreviate: Abbreviations,
+    in_full: bool,
 ) -> str:
     """As much as fits. The old layout is the first thing to give way."""
     is_known = layout.shape is not None or layout.container
     now = str(layout) if is_known else f"? {layout.type_name or ''}".strip()
     short = abbreviate(now)
-    choices = [now] if in_full else []
+    choices = [now] if in_full else [f"{short} {abbreviate(sizes)}"] if sizes else []
     if replaced and replaced.shape is not None:
         choices = [f"{abbreviate(str(replaced))} → {short}"]
     choices += [short, short.replace(", ", ",")]
