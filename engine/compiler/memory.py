@@ -64,11 +64,11 @@ class MemoryPlan:
     @cached_property
     def live_bytes(self) -> list[int]:
         """For each step, the bytes of the buffers alive then. Inputs and outputs do not count."""
-        changes = np.zeros(len(self.order) + 1, np.int64)
+        changes = np.zeros(len(self.order) + 2, np.int64)  # with no steps, an input still has one
         for buffer in self.pooled or self.buffers:
             changes[buffer.first] += buffer.size
             changes[buffer.last + 1] -= buffer.size
-        return np.cumsum(changes)[:-1].tolist()
+        return np.cumsum(changes)[:-2].tolist()
 
     @property
     def peak(self) -> int:
