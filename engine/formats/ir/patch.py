@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from opscope.engine.dialects.attribute_text import attribute_text
 from opscope.engine.dialects.base import OpSpec
+from opscope.engine.dialects.ir.element_types import type_named
 from opscope.engine.dialects.ir.port_maps import BODY_OF_MAP
 from opscope.engine.errors import UnsupportedError
 from opscope.engine.formats.ir import layers as xml
@@ -128,9 +129,8 @@ def write_blobs(layer: Element, spec: OpSpec | None, spans: Mapping[int, Span]) 
         blob = present.pop(tag, None)
         blob = child(child(layer, "blobs"), tag) if blob is None else blob
         set_attributes(blob, {"offset": span.offset, "size": span.size})
-        if span.holder is None or span.holder.attrib != blob.attrib:
-            is_implied = not blob.get("precision") and xml.precision_of(blob) == span.type
-            set_attributes(blob, {"precision": None if is_implied else span.type.precision})
+        if (xml.precision_of(blob) or type_named("f32")) != span.type:
+            blob.set("precision", span.type.precision)
     for tag in present.keys() & _BLOBS:
         present[tag].getparent().remove(present[tag])
 

@@ -113,9 +113,11 @@ class _Reader:
                 widen = self._legacy or wiring.reader_kinds[gives[0]] != {"convert"}
                 constants[gives[0]], origin.constants[gives[0]] = self._const(layer, widen), layer
             elif kind == "result":
-                if len(reads) != 1 or not reads[0]:
-                    raise MalformedError(layer, "a Result needs one connected input")
-                origin.results.append((reads[0], layer))
+                if len(reads) != 1:
+                    raise MalformedError(layer, f"expected one input port, found {len(reads)}")
+                # Unconnected, it is an output that nothing produces, which an edit may leave.
+                own = [*xml.names_of(layer, "output_names"), layer.get("name") or "result"][0]
+                origin.results.append((reads[0] or unique(own, wiring.taken), layer))
             else:
                 node = self._node(layer, reads, gives, f"{scope}{{}}#{index}", depth)
                 node, blobs = self._with_blobs(node, layer, wiring.taken)

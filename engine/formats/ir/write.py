@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from opscope.engine.analysis.infer import Analysis
@@ -15,6 +16,7 @@ from opscope.engine.formats.atomic import Files
 from opscope.engine.formats.ir import layers as xml
 from opscope.engine.formats.ir import patch
 from opscope.engine.formats.ir.bodies import Boundary, write_entries
+from opscope.engine.formats.ir.captures import with_captures_mapped
 from opscope.engine.formats.ir.layers import Address, GraphOrigin, LayerOrigin
 from opscope.engine.formats.ir.preprocess import PRE_PROCESS, write_preprocessing
 from opscope.engine.formats.ir.read import IrSource, vocabulary_of
@@ -33,6 +35,8 @@ from opscope.engine.graph.node import Node
 
 
 def write_ir(analysis: Analysis, path: Path) -> Files:
+    if analysis.graph is not analysis.model.source.graph:
+        analysis = with_captures_mapped(analysis)
     graph, source = analysis.graph, analysis.model.source
     graphs = [graph, *(body for _, node in graph.walk() for body in node.subgraphs.values())]
     weights = EditedWeights(source.weights, (t for g in graphs for t in g.constants.values()))
@@ -56,7 +60,7 @@ class _File:
         self.document, self.weights = document, weights
         self.legacy = source.version < xml.FIRST_MODERN_VERSION
         self.vocabulary = vocabulary_of(source.version)
-        self.analyses = {scope.graph: scope for scope in analysis.settled()[0].nested()}
+        self.analyses = {scope.graph: scope for scope in analysis.nested()}
         self.resized = list(analysis.graph.inputs.values()) != list(source.graph.inputs.values())
 
 
@@ -192,7 +196,11 @@ class _GraphWriter:
     def _write_outputs(self, node: Node) -> Element:
         origin = node.origin if isinstance(node.origin, LayerOrigin) else None
         origin = origin if origin and origin.type == node.type else None
-        layer = self._layer(origin and origin.element, node.label, node.type, node.op.version)
+        if self._legacy and node.type == "Identity":  # as edits add it, whatever the format
+            node = replace(node, op=node.op._replace(type="Copy"))
+        spec = self._file.vocabulary.spec(node.op)
+        opset = max(node.op.version, spec.key.version if spec else 1)
+        layer = self._layer(origin and origin.element, node.label, node.type, opset)
         before = origin.outputs if origin else ()
         is_renamed = origin is None or layer.get("name", "") != node.name
         layer_name = node.name or node.label if is_renamed else node.name
@@ -200,7 +208,6 @@ class _GraphWriter:
             layer_name = self._legacy_name(node, layer_name, origin is not None and not is_renamed)
         if layer_name != layer.get("name", ""):
             layer.set("name", layer_name)
-        spec = self._file.vocabulary.spec(node.op)
         patch.write_attributes(layer, node, origin, spec, self._legacy)
         reads = patch.port_inputs(node, spec, self._is_blob) if self._legacy else node.inputs
         patch.resize_ports(layer, "input", len(patch.trimmed(reads)))
@@ -208,7 +215,8 @@ class _GraphWriter:
         for slot, (name, port) in enumerate(zip(node.outputs, ports, strict=True)):
             was = before[slot] if slot < len(before) else ""
             if name and not self._legacy and (is_renamed or name != was):
-                others = [x for x in xml.names_of(port) if x not in (name, was)]
+                is_copy = xml.id_of(layer) not in self._position
+                others = [x for x in xml.names_of(port) if x not in (name, was) and not is_copy]
                 port.set("names", xml.names_text([name, *others]))
             layout = self._analysis.layout(name) if self._analysis else None
             if layout is not None:
@@ -220,6 +228,8 @@ class _GraphWriter:
                 kind = type_named(str(wanted))
             elif dtype is not None and (not was or self._has_new_type(node, held, dtype)):
                 kind = stored_type(dtype, not self._halves.isdisjoint(node.inputs), name)
+            elif held is None and not was:  # OpenVINO wants one on every port
+                kind = type_named("f32")
             self._publish(name, port, kind)
         return layer
 
@@ -280,6 +290,8 @@ class _GraphWriter:
             if not matches:
                 layer = self._layer(None, f"{name}/sink_port_0", "Result")
                 self._connect(name, port := patch.resize_ports(layer, "input", 1)[0])
+            if name not in self._ports:
+                layer.set("output_names", xml.names_text([name]))
             ends.append(patch.address_of(port))
         return ends
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from opscope.engine.analysis.infer import Analysis
 from opscope.engine.errors import FileError, OpscopeError, UnsupportedError
+from opscope.engine.formats.ir.captures import with_captures_mapped
 from opscope.engine.formats.onnx_read import empty_model
 from opscope.engine.formats.standard import (  # noqa: F401  (they register their emitters)
     emit_arithmetic,
@@ -30,6 +31,7 @@ from opscope.engine.ops.primitives import ReadBuffer
 
 def convert(analysis: Analysis) -> Model:
     """Tensors keep their names. Raises `NotStandardError` for nodes that have no standard form."""
+    analysis = with_captures_mapped(analysis)
     graph, target = analysis.graph, empty_model()
     f = Builder(target, {*graph.inputs, *graph.constants, *graph.topology.producer})
     converter = _Converter(analysis, f)

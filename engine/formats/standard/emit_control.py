@@ -99,9 +99,9 @@ def _loop(op: Iterate, f: Builder, bodies: Bodies, operands: Sequence[Any]) -> l
         body.inputs.extend([step, going, *carried.values()])
         results = bodies.results(op.body, {names[i]: x for i, x in (given | carried).items()})
         if op.condition is not None:
-            going = f.reshape(results[op.condition])
+            going = f.reshape(f.cast(results[op.condition], bool))
         _close(f, body, [going, *(results[i] for i in (*sources, *(x.inner for x in stacked)))])
-    starts = f.reshape(operands[1]) if op.is_loop else Tensor.of(np.True_)
+    starts = f.reshape(f.cast(operands[1], bool)) if op.is_loop else Tensor.of(np.True_)
     count = len(sources) + len(stacked)
     found = _several(
         f, "Loop", _trip_count(op, f, operands), starts, *initial, outputs=count, body=body

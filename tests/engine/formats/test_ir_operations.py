@@ -452,6 +452,19 @@ def test_an_edit_inside_a_body_is_saved(name, tmp_path):
     np.testing.assert_allclose(ws.run(feeds)["y0"], after["y0"], atol=1e-5)
 
 
+def test_a_body_that_reads_a_tensor_around_it_gets_a_port(tmp_path):
+    model, feeds = openvino_model(*CASES["if False"][:2])
+    ov.save_model(model, path := tmp_path / "model.xml", compress_to_fp16=False)
+    (holder,) = (op for op in model.get_ops() if op.get_type_name() == "If")
+    (add,) = (op for op in holder.get_else_body().get_ops() if op.get_type_name() == "Add")
+    ws = Workspace.open(path)
+    ws.add_node("Abs", "x0", name="around")
+    ws.connect("around", add.friendly_name, 1)
+    ws.save()
+    np.testing.assert_allclose(run_openvino(path, feeds)["y0"], X + abs(X))
+    assert_runs_and_exports(path, feeds, {"y0": X + abs(X)})
+
+
 @pytest.mark.parametrize("kind", ["f16", "u8", "i8", "u4", "i4"])
 def test_compressed_weights(kind, tmp_path):
     def build(x):
