@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 from opscope.app.actions.base import Command
 from opscope.app.compiled.compiler import Compiler
 from opscope.app.compiled.memory_panel import MemoryPanel
 from opscope.app.compiled.passes_panel import PassesPanel
+from opscope.app.sight import follow_sight
 
 if TYPE_CHECKING:
     from opscope.app.window import Window
@@ -18,6 +20,8 @@ def install(window: Window) -> None:
     compiler, status = Compiler(document, window.runner), window.status_field(5)
     window.add_panel("Memory", MemoryPanel(document, compiler))
     window.add_panel("Passes", PassesPanel(compiler))
+    for title in ("Memory", "Passes"):
+        follow_sight(window.docks[title], partial(compiler.watch, title))
 
     def is_open() -> bool:
         return document.snapshot is not None

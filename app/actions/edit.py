@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QMenu
 from opscope.app.actions.base import Command
 from opscope.app.editing.palette import Palette
 from opscope.app.editing.prompt import Prompt
+from opscope.app.sight import follow_sight
 
 if TYPE_CHECKING:
     from opscope.app.editing.editor import Editor
@@ -116,7 +117,7 @@ def install(window: Window) -> None:
     window.centre_column.insertWidget(1, editing.prompt)
     palette = Palette(window.document, editing.run)
     window.add_panel("Palette", palette)
-    window.docks["Palette"].visibilityChanged.connect(palette.set_in_sight)
+    follow_sight(window.docks["Palette"], palette.set_in_sight)
 
     def search() -> None:
         window.show_panel("Palette")

@@ -31,6 +31,7 @@ class TensorPanel(Panel):
         self._culprits: list[str] = []  # the inputs of the node that the run stopped at
         self._offered: Any = None
         self._document.opened.connect(self._reset)
+        window.canvas.stage.replaced.connect(self._prepare)
         self._document.selection_changed.connect(self.refresh)
         self._runner.moved.connect(self.refresh)
         self._runner.halted.connect(self._follow_stop)
@@ -45,8 +46,11 @@ class TensorPanel(Panel):
         self.show_hint()
         if self.board:
             self.board.clear()
-        elif self._document.shown:
-            # pyqtgraph takes half a second to import, which the GUI thread cannot spare.
+
+    def _prepare(self) -> None:
+        if self.board is None and self._window.canvas.stage.scene:
+            # pyqtgraph takes half a second to import, which neither the GUI thread nor the first
+            # drawing of the graph can spare.
             self._document.run_worker.submit(
                 lambda _: importlib.import_module("opscope.app.viewer.board").Board,
                 self._build,
