@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PySide6.QtGui import QColor
@@ -111,12 +111,14 @@ class Looks:
         self.marks, self.selection = marks or Marks(), selection or Selection()
         self.wave: Wave | None = None
         self.step = 0
+        self.labels: dict[int, Any] = {}  # what the painter has worked out for each wire
         self.flags = self._steady = self._mark(findings.flags.copy(), found)
 
     def show_wave(self, wave: Wave | None, step: int) -> None:
         if (wave, step) == (self.wave, self.step):
             return
         self.wave, self.step, self.flags = wave, step, self._steady
+        self.labels = {}
         for derived in ("fills", "wire_styles", "wire_fills", "faint_wire_fills"):
             self.__dict__.pop(derived, None)
         if wave:

@@ -13,14 +13,14 @@ from opscope.app import theme
 from opscope.app.canvas import looks as state
 from opscope.app.canvas.cards import Kind, Style, elided, font_of, text_width
 from opscope.app.canvas.looks import Looks
-from opscope.app.canvas.paint_cards import CardPainter, colour, pen, text_on
+from opscope.app.canvas.paint_cards import CardPainter, colour, fill_and_ink, pen, text_on
 from opscope.app.canvas.paint_wires import paint_labels, paint_wires
 from opscope.app.canvas.scene import Scene
 from opscope.app.placement.network import Array
 
-READABLE_ZOOM = 0.42
+READABLE_ZOOM = 0.48
 MOST_BLOCKS = 600  # cards that Qt draws within a frame's time
-_MOST_CARDS = 260
+_MOST_CARDS = 200
 _TITLED_ZOOM, _TITLE_PIXELS, _LEAST_PIXELS = 0.2, 8, 7
 _FAINT_WIRES_ZOOM = 0.07  # below this, neighbouring lanes merge and would outshine the cards
 _OVERHANG = 220.0  # of labels and badges, beyond their card
@@ -84,6 +84,7 @@ def _paint_close(painter: QPainter, scene: Scene, looks: Looks, seen: QRectF) ->
     paint_labels(
         painter, scene, looks, scene.cards_in(seen.adjusted(-_OVERHANG, -20, _OVERHANG, 20))
     )
+    draw = CardPainter(painter, scene, looks, seen)  # the labels have changed the font
     for card in cards.tolist():
         draw.card(card)
 
@@ -145,7 +146,7 @@ def _paint_blocks(
         if size >= _LEAST_PIXELS and (caption := _caption(drawn.title, size, int(rect.width()))):
             title, font, offset = caption
             painter.setFont(font)
-            painter.setPen(text_on(QColor.fromRgba(fill)))
+            painter.setPen(fill_and_ink(fill)[1])
             painter.drawText(rect.center() + offset, title)
 
 

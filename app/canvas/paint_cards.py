@@ -16,9 +16,9 @@ from opscope.app.canvas.cards import (
     Style,
     elided,
     fact_text,
-    font_of,
     text_width,
 )
+from opscope.app.canvas.lettering import Lettering
 from opscope.app.canvas.looks import Looks
 from opscope.app.canvas.scene import Scene
 from opscope.app.theme import CARD_PADDING, CARD_RADIUS, HEADER_HEIGHT, ROW_HEIGHT, THUMBNAIL_SIZE
@@ -56,6 +56,11 @@ def text_on(fill: QColor) -> QColor:
     return colour(theme.LIGHT.text if fill.lightnessF() > 0.56 else theme.ON_FAMILY)
 
 
+@lru_cache(maxsize=1 << 10)
+def fill_and_ink(argb: int) -> tuple[QColor, QColor]:
+    return (fill := QColor.fromRgba(argb)), text_on(fill)
+
+
 @lru_cache(maxsize=512)
 def _header_shape(width: float, height: float, round_right: bool) -> QPainterPath:
     """The part of a rounded card that its header covers."""
@@ -69,6 +74,7 @@ class CardPainter:
     def __init__(self, painter: QPainter, scene: Scene, looks: Looks, seen: QRectF) -> None:
         self._painter, self._scene, self._looks = painter, scene, looks
         self._colours, self._seen = looks.colours, seen
+        self._write = Lettering(painter).write
 
     def _scrolled_past(self, rect: QRectF) -> float:
         """How far a frame's title must slide to stay in view."""
@@ -81,13 +87,14 @@ class CardPainter:
         painter.setPen(QPen(tint, 0))
         painter.setBrush(colour(tint.name(), 22))
         painter.drawRoundedRect(rect, CARD_RADIUS, CARD_RADIUS)
-        painter.setFont(font_of(Style.TITLE))
         for sheet in (scene.diagram.sheet_frame == index).nonzero()[0]:
             body = scene.body_rect(sheet)
             painter.fillRect(body, colour(colours.canvas))
             painter.setPen(colour(colours.muted))
             title = elided(scene.diagram.groups[sheet].title, Style.TITLE, body.width() - 20)
-            painter.drawText(body.topLeft() + QPointF(10 + self._scrolled_past(body), 19), title)
+            self._write(
+                body.left() + 10 + self._scrolled_past(body), body.top() + 19, title, Style.TITLE
+            )
 
     def card(self, index: int) -> None:
         painter, looks = self._painter, self._looks
@@ -120,14 +127,13 @@ class CardPainter:
         painter.setBrush(colour(colours.selected if card.kind is Kind.INPUT else colours.raised))
         painter.drawRoundedRect(QRectF(0, 0, width, height), HEADER_HEIGHT / 2, HEADER_HEIGHT / 2)
         title = elided(card.title, Style.TITLE, width - 2 * CARD_PADDING)
-        painter.setFont(font_of(Style.TITLE))
         painter.setPen(colour(colours.text))
         middle = HEADER_HEIGHT / 2 if card.rows else height / 2
-        painter.drawText(QPointF((width - text_width(title, Style.TITLE)) / 2, middle + 4), title)
+        self._write((width - text_width(title, Style.TITLE)) / 2, middle + 4, title, Style.TITLE)
 
     def _body(self, index: int, card: Card, flags: int, width: float, height: float) -> None:
         painter, colours = self._painter, self._colours
-        fill = QColor.fromRgba(int(self._looks.headers[index]))
+        fill, ink = fill_and_ink(int(self._looks.headers[index]))
         has_picture = card.kind is Kind.NODE and self._looks.diagram.arrangement.thumbnails
         picture = self._looks.marks.thumbnails.get(card.node) if has_picture else None
         if card.kind is not Kind.FRAME and height > HEADER_HEIGHT:
@@ -144,13 +150,12 @@ class CardPainter:
             area.moveCenter(QPointF(width + THUMBNAIL_SIZE / 2, height / 2))
             painter.drawImage(area, picture)
         painter.fillPath(_header_shape(width, min(height, 60), picture is None), fill)
-        painter.setFont(font_of(Style.TITLE))
-        painter.setPen(text_on(fill))
+        painter.setPen(ink)
         title = elided(card.title, Style.TITLE, width - 2 * CARD_PADDING - HEADER_MARK + 1)
         slide = self._scrolled_past(self._scene.rect(index)) if card.kind is Kind.FRAME else 0
-        painter.drawText(QPointF(CARD_PADDING + slide, 16.5), title)
+        self._write(CARD_PADDING + slide, 16.5, title, Style.TITLE)
         if flags & state.EXECUTED and not flags & state.STALE:
-            painter.setPen(QPen(text_on(fill), 1.5))
+            painter.setPen(QPen(ink, 1.5))
             x = width - CARD_PADDING - 8
             painter.drawPolyline([QPointF(x, 12), QPointF(x + 3, 15), QPointF(x + 8, 8.5)])
         if card.rows:
@@ -158,7 +163,6 @@ class CardPainter:
 
     def _rows(self, index: int, card: Card, width: float) -> None:
         painter, colours, looks = self._painter, self._colours, self._looks
-        painter.setFont(font_of(Style.ROW))
         top = HEADER_HEIGHT + 3
         for row in card.rows:
             if row.tensor and row.tensor == looks.selection.tensor:
@@ -171,10 +175,10 @@ class CardPainter:
             name = elided(row.name, Style.ROW, width / 2)
             left = CARD_PADDING + (text_width(name + " ", Style.ROW) if name else 0)
             painter.setPen(colour(colours.muted))
-            painter.drawText(QPointF(CARD_PADDING, top + 12), name)
+            self._write(CARD_PADDING, top + 12, name, Style.ROW)
             shade = colours.changed if row.text is None else colours.text if name else colours.muted
             painter.setPen(colour(colours.error if row.is_missing else shade))
-            painter.drawText(QPointF(left, top + 12), elided(text, Style.ROW, width - left - 4))
+            self._write(left, top + 12, elided(text, Style.ROW, width - left - 4), Style.ROW)
             if row.is_missing:
                 painter.setBrush(colour(colours.card))
                 painter.drawEllipse(QPointF(0, top + ROW_HEIGHT / 2), 3.5, 3.5)
@@ -200,7 +204,6 @@ class CardPainter:
             members = looks.diagram.members
             tags = map(looks.marks.tags.get, members.node[members.card == index].tolist())
             badges += [(t, _TAG_COLOURS.get(t, "changed")) for t in dict.fromkeys(tags) if t]
-        painter.setFont(font_of(Style.BADGE))
         right = width + 7
         for text, name in badges:
             extent = text_width(text, Style.BADGE)
@@ -209,7 +212,7 @@ class CardPainter:
             painter.setBrush(colour(getattr(colours, name)))
             painter.drawRoundedRect(QRectF(right - size, -9, size, _BADGE_HEIGHT), 7, 7)
             painter.setPen(colour(colours.on_accent))
-            painter.drawText(QPointF(right - (size + extent) / 2, 1.3), text)
+            self._write(right - (size + extent) / 2, 1.3, text, Style.BADGE)
             right -= size + 2
         painter.setPen(pen(colours.canvas))
         middle = HEADER_HEIGHT / 2

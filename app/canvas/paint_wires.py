@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from PySide6.QtCore import QPointF, QRectF, Qt
-from PySide6.QtGui import QPainter, QPainterPath, QPolygonF, QTransform
+from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QPainter, QPainterPath, QPolygonF, QTransform
 
 from opscope.app.canvas import looks as state
-from opscope.app.canvas.cards import Kind, Style, elided, font_of, text_width
+from opscope.app.canvas.cards import Kind, Style, elided, text_width
+from opscope.app.canvas.lettering import Lettering
 from opscope.app.canvas.looks import LIT, WIRE_COLOURS, Looks
 from opscope.app.canvas.paint_cards import colour, pen
 from opscope.app.canvas.scene import Scene
 from opscope.app.canvas.symbols import Abbreviations
-from opscope.app.placement.network import Array
+from opscope.app.placement.network import Array, starts_of
 from opscope.app.theme import LABEL_BAND
 
 if TYPE_CHECKING:
     from opscope.engine.graph.layout import Layout
 
 _CORNER = 7.0
+_STEP = 512.0  # wires are cut off at multiples of this, so that the next frame has the same ones
 _TRANSPOSED = QTransform(0, 1, 1, 0, 0, 0)
 _ARROW = QPolygonF([QPointF(-3.2, -6.5), QPointF(3.2, -6.5), QPointF(0, 0)])
 _SIDEWAYS_ROOM = LABEL_BAND[True] - 6
@@ -32,7 +34,9 @@ def paint_wires(painter: QPainter, scene: Scene, looks: Looks, pieces: Array, ar
     points = scene.pieces[:, pieces]
     # Lanes can be millions of pixels long, and Qt would follow them all the way.
     low, high = (area.left(), area.right()) if scene.horizontal else (area.top(), area.bottom())
-    points[[1, 2, 4]] = points[[1, 2, 4]].clip(low - 200, high + 200)
+    points[[1, 2, 4]] = points[[1, 2, 4]].clip(
+        low // _STEP * _STEP - _STEP, high // _STEP * _STEP + 2 * _STEP
+    )
     painter.save()
     if scene.horizontal:
         painter.setTransform(_TRANSPOSED, combine=True)
@@ -43,17 +47,23 @@ def paint_wires(painter: QPainter, scene: Scene, looks: Looks, pieces: Array, ar
             QPainterPath(),
         )
         for piece in points[:, chosen].T.tolist():
-            _trace(path, *piece)
+            path.addPath(_traced(*piece))
         painter.strokePath(path, pen(shade, 1.8 if style == LIT else 0.0))
         painter.setPen(Qt.PenStyle.NoPen)
         painter.setBrush(colour(shade))
         for tip in points[3:, chosen & (scene.piece_edge[pieces] >= 0)].T.tolist():
-            painter.drawConvexPolygon(_ARROW.translated(*tip))
+            painter.drawConvexPolygon(_arrow(*tip))
     painter.restore()
 
 
-def _trace(path: QPainterPath, a0: float, l0: float, track: float, a1: float, l1: float) -> None:
-    path.moveTo(a0, l0)
+@lru_cache(maxsize=1 << 11)
+def _arrow(across: float, along: float) -> QPolygonF:
+    return _ARROW.translated(across, along)
+
+
+@lru_cache(maxsize=1 << 12)
+def _traced(a0: float, l0: float, track: float, a1: float, l1: float) -> QPainterPath:
+    path = QPainterPath(QPointF(a0, l0))
     if l0 > track > l1:  # its reader has been dragged to before its source
         path.cubicTo(a0, l0 + 70, a1, l1 - 70, a1, l1 - 6)
     elif a0 != a1:
@@ -66,44 +76,62 @@ def _trace(path: QPainterPath, a0: float, l0: float, track: float, a1: float, l1
         path.lineTo(a1 - side * radius, track)
         path.quadTo(a1, track, a1, track + after)
     path.lineTo(a1, l1)
+    return path
+
+
+class _Label(NamedTuple):
+    text: str
+    backing: QRectF  # from where the wire leaves its card
+    shade: QColor
+    is_struck: bool
 
 
 def paint_labels(painter: QPainter, scene: Scene, looks: Looks, cards: Array) -> None:
     """A wire's layout is written once, where it leaves its card."""
-    diagram, colours = scene.diagram, looks.colours
-    first, last = (np.searchsorted(diagram.wire_card, cards, side) for side in ("left", "right"))
-    painter.setFont(font_of(Style.LABEL))
-    for card, start, stop in zip(cards.tolist(), first.tolist(), last.tolist(), strict=True):
-        flags = int(looks.flags[card])
-        if flags & state.DIMMED or (
-            flags & (state.ERROR | state.BLOCKED) and not flags & state.INVALID
-        ):
+    first, last = (scene.diagram.wire_card.searchsorted(cards, side) for side in ("left", "right"))
+    counts = last - first
+    wires = np.repeat(first - starts_of(counts)[:-1], counts) + np.arange(counts.sum())
+    near, _, _, end = scene.flow_boxes[:, np.repeat(cards, counts)]
+    points = np.stack((near + scene.wire_across[wires], end))[:: -1 if scene.horizontal else 1]
+    write, canvas, known = Lettering(painter).write, colour(looks.colours.canvas), looks.labels
+    shade, has_backing = None, not scene.horizontal
+    for wire, (x, y) in zip(wires.tolist(), points.T.tolist(), strict=True):
+        if wire not in known:
+            known[wire] = _label(scene, looks, wire)
+        if (label := known[wire]) is None:
             continue
-        for wire in range(start, stop):
-            layout, replaced = looks.label(wire)
-            if layout is None:
-                continue
-            low, high = scene.label_room[:, wire].tolist()
-            room = _SIDEWAYS_ROOM if scene.horizontal else high - low - 4
-            # An input spells its symbols out, which tells what the short ones stand for.
-            in_full = diagram.cards[card].kind is Kind.INPUT
-            sizes = looks.sizes_on(wire)
-            text = _label_text(layout, replaced, sizes, room, looks.findings.abbreviate, in_full)
-            width, point = text_width(text, Style.LABEL), scene.wire_point(wire)
-            if scene.horizontal:
-                corner = point + QPointF(5, -14)
-            else:
-                corner = point + QPointF(min(max(-width / 2, low + 2), high - 2 - width), 5)
-                painter.fillRect(QRectF(corner.x(), corner.y(), width, 13), colour(colours.canvas))
-            shade = colours.changed if replaced else colours.muted
-            if flags & state.INVALID:
-                shade = colours.warning
-            elif diagram.wire_names[wire] == looks.selection.tensor:
-                shade = colours.accent
-            painter.setPen(colour(shade))
-            painter.drawText(corner + QPointF(0, 10), text)
-            if flags & state.INVALID:
-                painter.drawLine(corner + QPointF(0, 6.5), corner + QPointF(width, 6.5))
+        rect = label.backing.translated(x, y)
+        if has_backing:
+            painter.fillRect(rect, canvas)
+        if label.shade is not shade:
+            painter.setPen(shade := label.shade)
+        write(rect.x(), rect.y() + 10, label.text, Style.LABEL)
+        if label.is_struck:
+            painter.drawLine(
+                QLineF(rect.left(), rect.center().y(), rect.right(), rect.center().y())
+            )
+
+
+def _label(scene: Scene, looks: Looks, wire: int) -> _Label | None:
+    diagram, colours = scene.diagram, looks.colours
+    flags = int(looks.flags[card := diagram.wire_card[wire]])
+    is_invalid, (layout, replaced) = bool(flags & state.INVALID), looks.label(wire)
+    has_failed = flags & (state.ERROR | state.BLOCKED) and not is_invalid
+    if layout is None or has_failed or flags & state.DIMMED:
+        return None
+    low, high = scene.label_room[:, wire].tolist()
+    room = _SIDEWAYS_ROOM if scene.horizontal else high - low - 4
+    # An input spells its symbols out, which tells what the short ones stand for.
+    in_full, sizes = diagram.cards[card].kind is Kind.INPUT, looks.sizes_on(wire)
+    text = _label_text(layout, replaced, sizes, room, looks.findings.abbreviate, in_full)
+    width = text_width(text, Style.LABEL)
+    corner = (5, -14) if scene.horizontal else (min(max(-width / 2, low + 2), high - 2 - width), 5)
+    shade = colours.changed if replaced else colours.muted
+    if is_invalid:
+        shade = colours.warning
+    elif diagram.wire_names[wire] == looks.selection.tensor:
+        shade = colours.accent
+    return _Label(text, QRectF(corner[0], corner[1], width, 13), colour(shade), is_invalid)
 
 
 @lru_cache(maxsize=1 << 12)

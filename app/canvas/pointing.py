@@ -62,7 +62,7 @@ def hit_at(scene: Scene, point: QPointF, zoom: float) -> Hit:
 def output_at(scene: Scene, point: QPointF, reach: float = _REACH_PIXELS) -> int | None:
     """The wire that leaves its card here."""
     card = scene.card_at(point, reach)
-    wires = np.flatnonzero(scene.diagram.wire_card == card).tolist()
+    wires = scene.diagram.wires_from(card)
     distances = {wire: QLineF(scene.wire_point(wire), point).length() for wire in wires}
     return min((w for w in wires if distances[w] <= reach), key=distances.__getitem__, default=None)
 
@@ -109,7 +109,7 @@ def port_at(scene: Scene, looks: Looks, point: QPointF) -> Port | None:
 def edge_under(scene: Scene, hit: Hit) -> tuple[str, int, int] | None:
     """The tensor, its reader and the slot."""
     diagram, outputs = scene.diagram, scene.diagram.tree.graph.outputs
-    readers = np.flatnonzero(diagram.edge_wire == hit.wire)
+    readers = np.flatnonzero(diagram.edge_wire == (-1 if hit.wire is None else hit.wire))
     if not len(readers):
         return None
     edge = readers[0] if hit.edge is None else hit.edge

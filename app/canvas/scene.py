@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from opscope.engine.graph.node import Node
 
 Offsets: TypeAlias = Mapping[str, tuple[float, float]]  # how far each card was dragged, by key
+_FEW_BOXES, _NEAR = 20_000, 16_000.0
 _ACROSS, _ALONG = [START_ACROSS, END_ACROSS], [START_ALONG, TRACK, END_ALONG]
 
 
@@ -82,6 +83,9 @@ class Diagram:
 
     def wire_of(self, tensor: str | None) -> int | None:
         return None if tensor is None else self._wire_by_name.get(tensor)
+
+    def wires_from(self, card: int | None) -> range:
+        return range(0) if card is None else range(*self.wire_card.searchsorted((card, card + 1)))
 
     def card_of(self, node_id: int) -> int | None:
         found = self.members.card[self.members.node == node_id]
@@ -177,10 +181,18 @@ class Scene:
         return self.point(near + self.edge_across[edge], start)
 
     def cards_in(self, area: QRectF) -> Array:
-        return _touching(self.boxes, area)
+        return self._card_finder.touching(area)
 
     def pieces_in(self, area: QRectF) -> Array:
-        return _touching(self.piece_boxes, area)
+        return self._piece_finder.touching(area)
+
+    @cached_property
+    def _card_finder(self) -> _Finder:
+        return _Finder(self.boxes)
+
+    @cached_property
+    def _piece_finder(self) -> _Finder:
+        return _Finder(self.piece_boxes)
 
     def card_at(self, point: QPointF, reach: float = 0.0) -> int | None:
         """A frame is hit only by its header and its rows."""
@@ -268,6 +280,24 @@ def bounds_of(boxes: Array) -> QRectF:
 
 def _around(point: QPointF, reach: float) -> QRectF:
     return QRectF(point.x() - reach, point.y() - reach, 2 * reach, 2 * reach)
+
+
+class _Finder:
+    """Remembers what lies around the last area, since the next frame looks at much the same."""
+
+    def __init__(self, boxes: Array) -> None:
+        self._boxes = boxes
+        self._near: tuple[QRectF, Array, Array] | None = None
+
+    def touching(self, area: QRectF) -> Array:
+        if self._boxes.shape[1] < _FEW_BOXES or max(area.width(), area.height()) > _NEAR:
+            return _touching(self._boxes, area)
+        near = self._near  # read once: an export may be asking too
+        if near is None or near[0].united(area) != near[0] or area.isEmpty():
+            around = area.adjusted(-_NEAR / 4, -_NEAR / 4, _NEAR / 4, _NEAR / 4)
+            found = _touching(self._boxes, around)
+            near = self._near = around, found, self._boxes[:, found]
+        return near[1][_touching(near[2], area)]
 
 
 def _touching(boxes: Array, area: QRectF) -> Array:

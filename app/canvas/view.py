@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from pathlib import Path
 
-import numpy as np
 from PySide6.QtCore import QEvent, QPoint, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import (
     QContextMenuEvent,
@@ -302,6 +301,5 @@ class GraphView(QWidget):
             painter.setPen(pen(looks.colours.accent, 2.0))
             painter.drawRoundedRect(camera.transform.mapRect(scene.rect(hover.card)), 12, 12)
         elif camera.zoom >= READABLE_ZOOM and self.document.is_editable:
-            wires = np.flatnonzero(diagram.wire_card == hover.card).tolist()
-            for wire in wires if hover.wire is None else [hover.wire]:
+            for wire in diagram.wires_from(hover.card) if hover.wire is None else [hover.wire]:
                 paint_port(painter, looks, camera.to_widget(scene.wire_point(wire)))

@@ -17,9 +17,10 @@ from typing import Any
 from PySide6.QtCore import QEventLoop, QPointF, QTimer
 
 from opscope.app import cli
+from opscope.app.canvas.paint import READABLE_ZOOM
 from opscope.app.canvas.view import GraphView
 
-ZOOMS = (2.0, 1.0, 0.5, 0.42, 0.3, 0.2, 0.1, 0.03, 0.01)
+ZOOMS = (2.0, 1.0, 0.5, READABLE_ZOOM, 0.3, 0.2, 0.15, 0.1, 0.03, 0.01)
 _FRAMES = 21
 
 
@@ -51,6 +52,7 @@ def _median_frame(view: GraphView, move: Callable[[int], object]) -> float:
 def _time_frames(view: GraphView) -> None:
     """With the panels hidden, so that the canvas is as large as it gets, unwrapped and wrapped."""
     camera, found = view.camera, {}
+    view.window().resize(1366, 768)
     for dock in view.window().docks.values():
         dock.hide()
     for shape in ("long", "wrapped"):
