@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from opscope.engine.session import Session
 
 
-def show_window(model: Path | None, read: Callable[[], Session] | None = None) -> int:
-    """`read` opens the model in some other way than the usual."""
+def make_window() -> Window:
+    """Sets up the process's one application, too."""
     # Workers hold the GIL between kernels; by default the GUI thread would wait 5 ms each time.
     sys.setswitchinterval(0.001)
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl+C in the terminal ends it
@@ -35,8 +35,14 @@ def show_window(model: Path | None, read: Callable[[], Session] | None = None) -
     # An exception in a slot must not end the program, or the user's edits would go with it.
     sys.excepthook = lambda _, error, __: window.document.report(error)
     window.show()
+    return window
+
+
+def show_window(model: Path | None, read: Callable[[], Session] | None = None) -> int:
+    """`read` opens the model in some other way than the usual."""
+    window = make_window()
     if model and read:
         window.document.load(read, f"Opening {model.name}")
     elif model:
         window.open_file(model)
-    return application.exec()
+    return QApplication.exec()

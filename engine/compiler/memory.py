@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from opscope.engine import limits
 from opscope.engine.compiler.rewriter import Rewriter
 from opscope.engine.compiler.views import view_offsets
 from opscope.engine.graph.layout import Layout
@@ -105,6 +106,8 @@ def why_unplanned(layout: Layout) -> str:
         return "it is not a tensor of numbers"
     if layout.shape is None or not all(isinstance(size, int) for size in layout.shape):
         return "its size is known only in a run"
+    if math.prod(layout.shape) > limits.TENSOR_BYTES.most:  # type: ignore[operator,arg-type]
+        return "it is too large"
     if 0 in layout.shape:
         return "it is empty"
     usual = layout.is_plain or layout_grid(layout._replace(dtype=FLOAT32))

@@ -190,7 +190,8 @@ class Program:
     def _on_machine(self, node: Node, states: States, options: RunOptions) -> tuple[Any, ...]:
         reads = dict.fromkeys(filter(None, node.reads))
         constants = {n: self._graph.constants[n] for n in reads if n in self._graph.constants}
-        feeds = {n: plain(self._ctx, self._values[n]) for n in reads if n not in constants}
+        known = [n for n in reads if n in self._values and n not in constants]
+        feeds = {n: plain(self._ctx, self._values[n]) for n in known}
         model = replace(self._analysis.model, graph=Graph({node.id: node}, constants=constants))
         machine = Machine(model, self._analysis.binder, self._store, states, feeds, options)
         machine.finish()

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from opscope.engine.errors import CancelledError, GraphError, OpscopeError, RunError
+from opscope.engine.errors import CancelledError, GraphError, LimitError, OpscopeError, RunError
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.stored import Stored
 from opscope.engine.ops.base import ControlOp
 from opscope.engine.ops.context import Context
 from opscope.engine.ops.evaluate import MALFORMED, infer_op, run_op
+from opscope.engine.runtime.buffers import check_fits
 from opscope.engine.runtime.result import Result
 
 FAILURES = (OpscopeError, MemoryError, *MALFORMED)
@@ -46,8 +47,11 @@ def explain(result: Result, operands: Sequence[Any], error: BaseException) -> Ru
     if not isinstance(error, OpscopeError) and not isinstance(binding.op, ControlOp):
         facts = [None if value is None else Fact.of_value(value) for value in operands]
         try:
-            infer_op(binding.op, facts, len(node.outputs))
-        except GraphError as clearer:
+            for fact in infer_op(binding.op, facts, len(node.outputs)):
+                shape: Any = fact.shape
+                if shape and all(isinstance(size, int) for size in shape):
+                    check_fits(shape, fact.dtype, "its result")
+        except (GraphError, LimitError) as clearer:
             error = clearer
         except FAILURES:
             pass
