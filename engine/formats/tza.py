@@ -20,7 +20,7 @@ from opscope.engine.graph.model import Model
 from opscope.engine.graph.tensor import Tensor
 
 _MAGIC, _ALIGNMENT = 0x41D7, 64
-_TYPES = {b"f": np.dtype("<f4"), b"h": np.dtype("<f2")}
+_TYPES: dict[bytes, np.dtype[Any]] = {b"f": np.dtype("<f4"), b"h": np.dtype("<f2")}
 _LAYOUTS = {1: b"x", 4: b"oihw"}
 _EXPORT = "a .tza file holds only weights; export the model as ONNX to keep this"
 

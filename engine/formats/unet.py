@@ -38,7 +38,9 @@ def guess_curve(file_name: str, is_2019: bool) -> tuple[str, tuple[str, ...]]:
         curve = "log"
     if named and not (is_2019 and curve == "log"):
         return curve, ()
-    return curve, (f"the file's name does not tell its curve, so it is '{curve}'; {_OVERRIDE}",)
+    return curve, (
+        f"the file's name does not tell its curve, so it opens as '{curve}'; {_OVERRIDE}",
+    )
 
 
 def build_unet(tensors: Mapping[str, Tensor], curve: str, name: str) -> Graph:

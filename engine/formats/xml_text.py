@@ -13,7 +13,7 @@ from xml.sax.saxutils import escape, quoteattr
 
 from lxml import etree
 
-from opscope.engine.errors import FileError
+from opscope.engine.errors import FileError, UnsupportedError
 
 Element: TypeAlias = Any
 
@@ -87,7 +87,10 @@ class EditableXml:
         self._codec = json.detect_encoding(data)
         if self._codec == "utf-8":
             self._codec = original.getroottree().docinfo.encoding
-        text = data.decode(self._codec)
+        try:
+            text = data.decode(self._codec)
+        except LookupError:
+            raise UnsupportedError(f"the encoding '{self._codec}' cannot be written") from None
         self._written: dict[Element, _Written] = {}
         self._trailer = text[self._split(text) :]
         first = self._written[self.root[0]].lead
@@ -104,7 +107,7 @@ class EditableXml:
         return text.encode(self._codec, "xmlcharrefreplace")
 
     def _split(self, text: str) -> int:
-        elements, unclosed, position = self.root.iter(), [], 0
+        elements, unclosed, position = self.root.iter(), list[_Written](), 0
         for match in _MARKUP.finditer(text):
             if not (tag := match["tag"]):
                 continue

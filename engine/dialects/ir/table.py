@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import pkgutil
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -17,8 +17,16 @@ from opscope.engine.errors import UnsupportedError
 from opscope.engine.ops.base import Op
 from opscope.engine.ops.layers.arithmetic import Casting
 
+
+class _Declare(Protocol):
+    """`Vocabulary.operator`, typed loosely enough to take tables of attributes as keywords."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Callable[[BindT], BindT]: ...
+
+
 MODERN, LEGACY = Vocabulary("openvino"), Vocabulary("legacy")
-modern, legacy = MODERN.operator, LEGACY.operator
+modern: _Declare = MODERN.operator
+legacy: _Declare = LEGACY.operator
 
 
 def both(*args: Any, **kwargs: Any) -> Callable[[BindT], BindT]:

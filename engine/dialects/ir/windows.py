@@ -88,7 +88,7 @@ def _window(layer: Layer, *names: str) -> dict[str, Any]:
     settings = {"auto_pad": "" if mode in ("explicit", "notset") else mode}
     if is_legacy(layer) and layer.version <= 2:
         begin = layer["pad-y"], layer["pad-x"]
-        end = (layer.get(side, pad) for side, pad in zip(("pad-b", "pad-r"), begin, strict=True))
+        end = layer.get("pad-b", begin[0]), layer.get("pad-r", begin[1])
         return settings | {
             "kernel": (layer["kernel-y"], layer["kernel-x"]),
             "strides": (layer["stride-y"] or 1, layer["stride-x"] or 1),

@@ -34,6 +34,8 @@ def implied_attributes(layer: Element, attributes: Mapping[str, Any]) -> dict[st
         axis = attributes.get("axis", 1)
         if isinstance(axis, int) and all(-len(shape) <= axis < len(shape) for shape in shapes):
             return {"out_sizes": tuple(shape[axis] for shape in shapes)}
+    if kind == "reshape" and not attributes.get("dim") and len(ports_of(layer, "input")) == 1:
+        return {"dim": shapes[0]}
     if kind == "reshape" and max(shapes[0], default=0) > _EXACT_IN_HALF:
         is_half = (precision := precision_of(ports[0])) and precision.name == "f16"
         if is_half and len(ports_of(layer, "input")) == 2:

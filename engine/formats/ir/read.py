@@ -220,7 +220,7 @@ class _Reader:
     ) -> tuple[Node, dict[str, Tensor]]:
         """Blobs become constants on the inputs that later versions have in their place."""
         spec, inputs, constants = self.vocabulary.spec(node.op), list(node.inputs), {}
-        slots = spec and [port.name for port in spec.inputs]
+        slots = None if spec is None else [port.name for port in spec.inputs]
         for tag, blob in xml.blobs_of(layer).items():
             if slots is not None and tag not in slots:
                 continue

@@ -42,8 +42,8 @@ def write_ir(analysis: Analysis, path: Path) -> Files:
     weights = EditedWeights(source.weights, (t for g in graphs for t in g.constants.values()))
     text = source.data
     if graph is not source.graph:
-        document = EditableXml(source.data, source.root)
         try:
+            document = EditableXml(source.data, source.root)
             _GraphWriter(_File(analysis, document, weights), graph, document.root).write()
         except (GraphError, UnsupportedError, ValueError) as error:  # lxml refuses control codes
             raise FileError(path, f"it cannot be saved as IR: {error}") from error

@@ -112,11 +112,8 @@ def _loop(op: Iterate, f: Builder, bodies: Bodies, operands: Sequence[Any]) -> l
             outputs.append(found[sources.index(link.inner)])
             continue
         part, wire = results[link.inner], found[len(sources) + stacked.index(link)].wire
-        shape = part.layout.shape
         stack = Traced(Fact.unknown("its length is known only in a run", part.dtype), wire)
-        outputs.append(
-            _joined(f, stack, len(shape or ()), link.cut) if link.cut else f.take(stack, -1)
-        )
+        outputs.append(_joined(f, stack, part.ndim, link.cut) if link.cut else f.take(stack, -1))
     return outputs
 
 

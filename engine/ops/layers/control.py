@@ -116,7 +116,8 @@ class Iterate(ControlOp):
         return given
 
     def infer(self, infer_graph: InferGraph, *facts: Fact) -> tuple[Fact, ...]:
-        given, count = self.first_facts(facts), self.steps(facts)
+        given = self.first_facts(facts)
+        count: Any = self.steps(facts)
         while True:
             results = infer_graph(self.body, _body_inputs(self.body, given))
             before = dict(given)

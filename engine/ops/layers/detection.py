@@ -113,7 +113,7 @@ class DetectionOutput(Op):
     def _decode(self, priors: Array, stages: Sequence[Array]) -> Array:
         count = len(stages[0])
         boxes = priors[0].reshape(count, 1, -1)[..., -4:] / np.tile(
-            np.float32(self.image or (1, 1)), 2
+            np.array(self.image or (1, 1), FLOAT32), 2
         )
         variances = priors[1, : 4 * count].reshape(count, 1, 4) if self.has_variances else 1
         for offsets in stages:
@@ -187,7 +187,7 @@ class Proposal(Op):
         info = image.reshape(-1, image.shape[-1])[0]
         extent = np.tile(info[:2] if self.tensorflow else info[1::-1], 2)
         least = self.least_size * info[[3 if len(info) == 4 else 2, 2]]
-        last = np.float32([0, 0, pixel, pixel])
+        last = np.array([0, 0, pixel, pixel], FLOAT32)
         anchors = self._anchors(*scores.shape[2:])
         anchors = anchors.clip(0, extent) if self.tensorflow else anchors
         for item, start in enumerate(range(0, len(out), max(self.most_kept, 1))):

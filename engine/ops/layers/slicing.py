@@ -46,7 +46,7 @@ class StridedSlice(Derived):
 
     def _plan(self, count: int, rank: int) -> tuple[dict[int, int], dict[int, int], list[int]]:
         """The axis of each entry that cuts, of each that drops one, and where new axes go."""
-        cut, dropped, added, axis = {}, {}, list[int](), 0
+        cut, dropped, added, axis = dict[int, int](), dict[int, int](), list[int](), 0
         for entry in range(count):
             if entry in self.ellipsis:
                 later = sum(other not in self.new_axis for other in range(entry + 1, count))
