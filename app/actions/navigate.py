@@ -14,6 +14,7 @@ from opscope.app.canvas.search_bar import SearchBar
 from opscope.app.document import Message
 from opscope.app.marks import Selection
 from opscope.app.panels.outline import Outline
+from opscope.app.sight import follow_sight
 from opscope.app.summary.panel import SummaryPanel
 
 if TYPE_CHECKING:
@@ -84,8 +85,11 @@ class _Finder:
 def install(window: Window) -> None:
     canvas, commands, finder = window.canvas, window.commands, _Finder(window)
     navigator, bar = canvas.navigator, SearchBar(canvas)
-    window.add_panel("Outline", Outline(canvas))
-    window.add_panel("Summary", SummaryPanel(canvas))
+    outline, summary = Outline(canvas), SummaryPanel(canvas)
+    window.add_panel("Outline", outline)
+    window.add_panel("Summary", summary)
+    follow_sight(window.docks["Outline"], outline.set_in_sight)
+    follow_sight(window.docks["Summary"], summary.set_in_sight)
     commands.add_tool(bar, 51)
     action = partial(Command, enabled=lambda: window.document.shown is not None)
     on_nodes = partial(Command, enabled=lambda: bool(window.document.selection.nodes))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QKeyEvent
-from PySide6.QtWidgets import QHBoxLayout, QLineEdit, QWidget
+from PySide6.QtWidgets import QHBoxLayout, QLineEdit, QSizePolicy, QWidget
 
 from opscope.app.canvas.search import HELP, search
 from opscope.app.canvas.view import GraphView
@@ -28,7 +28,10 @@ class SearchBar(QWidget):
         self.field = QLineEdit(placeholderText="Search (Ctrl+F)", clearButtonEnabled=True)
         self.field.setAccessibleName("Search")
         self.field.setToolTip(tooltip(HELP))
-        self.field.setFixedWidth(190)
+        self.field.setMaximumWidth(190)
+        # If the count made it need more room, a narrow toolbar would hide it in mid-word.
+        self.setMinimumWidth(120)
+        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
         self.count = label(role="muted")
         self._buttons = (
             icon_button("chevron-up", "Previous match (Shift+F3)", lambda: self.step(-1)),
@@ -38,8 +41,8 @@ class SearchBar(QWidget):
         row.setContentsMargins(0, 0, 0, 0)
         row.setSpacing(SPACING // 4)
         for widget in (self.field, *self._buttons, self.count):
-            row.addWidget(widget)
-        row.addStretch()
+            row.addWidget(widget, 1000 if widget is self.field else 0)
+        row.addStretch(1)
         self._soon = QTimer(self, singleShot=True, interval=_TYPING_MS)
         self._soon.timeout.connect(self._search)
         self.field.textChanged.connect(self._search_soon)

@@ -12,7 +12,7 @@ from opscope.app.canvas.arrangement import Arrangement
 from opscope.app.canvas.groups import Group
 from opscope.app.canvas.looks import Findings, Looks
 from opscope.app.canvas.replay import Replay
-from opscope.app.canvas.scene import Offsets, Scene
+from opscope.app.canvas.scene import Diagram, Offsets, Scene
 from opscope.app.canvas.wave import Wave
 from opscope.app.document import Document
 from opscope.app.jobs import Job
@@ -155,11 +155,25 @@ class Stage(QObject):
         title = "Placing cards" if len(shown.model.graph.nodes) > _MANY_NODES else ""
         self._job = self.document.view_worker.submit(build, self._adopt, title=title)
 
+    def _follow_renames(self, old: Diagram, new: Diagram) -> None:
+        """A dragged card goes by its node's name, and must not jump back when that changes."""
+        for horizontal, offsets in self.dragged.items():
+            kept = dict(offsets)
+            for key in offsets:
+                if key in old.by_key and key not in new.by_key:
+                    node_id = old.cards[old.by_key[key]].node
+                    card = new.card_of(node_id)
+                    if card is not None and new.cards[card].node == node_id:
+                        kept[new.cards[card].key] = kept.pop(key)
+            self.dragged[horizontal] = kept
+
     def _adopt(self, built: _Built) -> None:
         before, is_new = self.scene, built.scene is not self.placed
         self._job, self._trace, self._afresh = None, None, False
         self._findings, self._looks = built.findings, None
         if is_new:
+            if before:
+                self._follow_renames(before.diagram, built.scene.diagram)
             self.placed = built.scene
             self.scene = built.scene.moved(self.offsets)
             self.replaced.emit(before)

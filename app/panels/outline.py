@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, TypeAlias
 
 from PySide6.QtCore import QSignalBlocker, Qt
-from PySide6.QtGui import QColor, QContextMenuEvent, QIcon, QKeyEvent, QShowEvent
+from PySide6.QtGui import QColor, QContextMenuEvent, QIcon, QKeyEvent
 from PySide6.QtWidgets import QHeaderView, QMenu, QTreeWidget, QTreeWidgetItem
 
 from opscope.app.canvas.groups import Group, GroupKind
@@ -47,6 +47,7 @@ class Outline(QTreeWidget):
             canvas.document,
         )
         self._tree: Group | None = None
+        self._is_in_sight = False
         self._icons: dict[bool, QIcon] = {}
         self.setAccessibleName("Outline")
         self.setColumnCount(3)
@@ -74,7 +75,8 @@ class Outline(QTreeWidget):
             yield item
             yield from self.items_shown(item)
 
-    def showEvent(self, event: QShowEvent) -> None:
+    def set_in_sight(self, in_sight: bool) -> None:
+        self._is_in_sight = in_sight
         self._refresh()
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
@@ -99,7 +101,7 @@ class Outline(QTreeWidget):
 
     def _refresh(self) -> None:
         tree = self._stage.tree
-        if tree is not self._tree and (self.isVisible() or tree is None):
+        if tree is not self._tree and (self._is_in_sight or tree is None):
             expanded = {
                 g.path for i in self.items_shown() if (g := _group_of(i)) and i.isExpanded()
             }
@@ -170,7 +172,7 @@ class Outline(QTreeWidget):
     def _follow_selection(self) -> None:
         nodes = self._document.selection.nodes
         holder = self._tree.holder_of(nodes[0]) if self._tree and len(nodes) == 1 else None
-        if holder is None or not self.isVisible() or self.hasFocus():
+        if holder is None or not self._is_in_sight or self.hasFocus():
             return
         way = set(holder.lineage)
 

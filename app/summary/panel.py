@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from PySide6.QtGui import QShowEvent
-
 from opscope.app.canvas.groups import Group, GroupPath
 from opscope.app.canvas.symbols import Abbreviations
 from opscope.app.canvas.view import GraphView
@@ -98,11 +96,12 @@ class SummaryPanel(Panel):
         super().__init__("Open a model to see its size and its cost.")
         self._canvas, self._document = canvas, canvas.document
         self.summary: Summary | None = None
-        self._view = FormView()
+        self._view, self._is_in_sight = FormView(), False
         self._subject: tuple[Any, ...] = ()
         canvas.stage.changed.connect(self._refresh)
 
-    def showEvent(self, event: QShowEvent) -> None:
+    def set_in_sight(self, in_sight: bool) -> None:
+        self._is_in_sight = in_sight
         self._refresh()
 
     def _refresh(self) -> None:
@@ -116,7 +115,7 @@ class SummaryPanel(Panel):
             scene.diagram.groups[0].path,
             nodes if len(nodes) > 1 else (),
         )
-        if subject != self._subject and not self.visibleRegion().isEmpty():
+        if subject != self._subject and self._is_in_sight:
             self._subject = subject
             self._document.view_worker.submit(
                 lambda job: summarise(*subject, job), self._show, key="summary"
