@@ -87,13 +87,12 @@ def _window(layer: Layer, *names: str) -> dict[str, Any]:
     mode = layer["auto_pad"]
     settings = {"auto_pad": "" if mode in ("explicit", "notset") else mode}
     if is_legacy(layer) and layer.version <= 2:
-        begin = layer["pad-y"], layer["pad-x"]
-        end = layer.get("pad-b", begin[0]), layer.get("pad-r", begin[1])
+        top, left = layer["pad-y"], layer["pad-x"]
         return settings | {
             "kernel": (layer["kernel-y"], layer["kernel-x"]),
             "strides": (layer["stride-y"] or 1, layer["stride-x"] or 1),
             "dilations": (layer["dilation-y"] or 1, layer["dilation-x"] or 1),
-            "pads": (*begin, *end),
+            "pads": (top, left, layer.get("pad-b", top), layer.get("pad-r", left)),
         }
     begin, end = (layer.get(side, ()) for side in ("pads_begin", "pads_end"))
     end = end or (begin if is_legacy(layer) else (0,) * len(begin))

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from opscope.engine.dialects.onnx.constraints import type_fault
 from opscope.engine.dialects.registry import dialect
 from opscope.engine.errors import UnsupportedError
 from opscope.engine.formats.ir.wiring import unique
@@ -165,6 +166,8 @@ class Builder(Formula):
             return [Fact.unknown("it comes from a subgraph")] * outputs
         names = tuple("" if x is None else str(slot) for slot, x in enumerate(inputs))
         key = OpKey("onnx", "", op_type, self._opset)
+        if fault := type_fault(key, tuple(x and x.dtype for x in inputs), ()):
+            raise UnsupportedError(f"it would be a {op_type}, and {fault}")
         node = Node(key, "", "", names, ("y",) * outputs, attributes)
         binding = dialect("onnx").bind(node, self._target)
         facts = [

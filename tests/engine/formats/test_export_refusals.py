@@ -52,3 +52,10 @@ def test_prior_boxes_need_fixed_sizes(tmp_path):
     ws.set_input_shape("x0", X.shape)
     ws.save(out)
     np.testing.assert_array_equal(run_onnxruntime(out, feeds)["y0"], ws.run(feeds)["y0"])
+
+
+def test_a_type_that_the_standard_operator_lacks_is_named(tmp_path):
+    model, _ = openvino_model(o.tanh, [np.int32([1, 2])])
+    ov.save_model(model, path := tmp_path / "net.xml")
+    with pytest.raises(NotStandardError, match=r"Tanh.*cannot be int32"):
+        Workspace.open(path).save(tmp_path / "out.onnx")
