@@ -29,7 +29,7 @@ def install(window: Window) -> None:
         document.change(lambda session: session.export_script(path), written, "Writing the script")
 
     def export_script() -> None:
-        proposal = proposed_path(document.snapshot and document.snapshot.path, "_edits.py")
+        proposal = proposed_path(document.snapshot, "_edits.py")
         choose_file(window, "Export the edits as a script", proposal, "Python", write_script)
 
     window.add_panel("History", HistoryPanel(document, export_script))

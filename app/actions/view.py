@@ -84,7 +84,7 @@ def _place_freely(window: Window, method: str) -> None:
 
 
 def _choose_picture(window: Window, selection_only: bool) -> None:
-    proposal = proposed_path(window.document.snapshot and window.document.snapshot.path, "")
+    proposal = proposed_path(window.document.snapshot, "")
     proposal = proposal.with_name(
         proposal.name.replace(".", "_")
     )  # or it would seem to have a suffix

@@ -9,7 +9,7 @@ import numpy as np
 
 from opscope.app import theme
 from opscope.app.canvas.arrangement import Arrangement
-from opscope.app.canvas.cards import card_height, card_size
+from opscope.app.canvas.cards import Card, card_height, card_size
 from opscope.app.canvas.groups import Group, GroupPath
 from opscope.app.canvas.operators import Operators
 from opscope.app.canvas.regions import find_regions
@@ -177,7 +177,9 @@ def _body_boxes(bodies: list[_Placed], top: float, horizontal: bool) -> Array:
 def _join(tree: Group, arrangement: Arrangement, root: _Placed) -> Scene:
     horizontal = arrangement.horizontal
     parts: list[dict[str, Array]] = []
-    cards, names, groups = [], [], []
+    cards: list[Card] = []
+    names: list[str] = []
+    groups: list[Group] = []
     edges = 0
     # Each sheet, where its origin is, its frame and its box within that.
     queue = [(root, np.zeros(2), -1, np.zeros(4))]

@@ -77,6 +77,7 @@ class Move(Gesture):
         super().__init__(view, scene, looks, event)
         self._before = view.stage.offsets
         selected = np.flatnonzero(looks.flags & state.SELECTED).tolist()
+        assert self.hit.card is not None
         cards = selected if self.hit.card in selected else [self.hit.card]
         frames = scene.diagram.sheet_frame[scene.diagram.card_sheet]
         carried = set(cards)  # a frame takes its cards along

@@ -332,10 +332,11 @@ class Navigator(QObject):
             camera.follow(-QPointF(*offset))
             if not len(scene.cards_in(camera.seen)):
                 self._look_at(scene, int(np.flatnonzero(old == anchor)[0]), animate=False)
-            shape = {"thumbnails": False, "aspect": 0.0}
-            if scene.diagram.arrangement._replace(**shape) != before.diagram.arrangement._replace(
-                **shape
-            ):
+            was, now = (
+                one.diagram.arrangement._replace(thumbnails=False, aspect=0.0)
+                for one in (before, scene)
+            )
+            if was != now:
                 camera.fill()
         if len(old) <= _MOST_GLIDING and self._shift.any():
             self.glide.start()

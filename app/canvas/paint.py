@@ -194,7 +194,7 @@ def _paint_far_frames(
         fill = QColor.fromRgba(int(looks.fills[frame]))
         painter.setPen(QPen(fill, 0))
         painter.drawRect(QRectF(*rect))
-        header = QRectF(*rect[:3], max(theme.HEADER_HEIGHT * view.m22(), 2))
+        header = QRectF(rect[0], rect[1], rect[2], max(theme.HEADER_HEIGHT * view.m22(), 2))
         if view.m11() != view.m22() or min(rect[2:]) < 120:
             painter.fillRect(header, fill)
             continue

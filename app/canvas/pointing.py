@@ -54,8 +54,8 @@ def hit_at(scene: Scene, point: QPointF, zoom: float) -> Hit:
         if edge < 0:  # a lane, which leads to the last reader
             edge = int(readers[scene.flow_boxes[1, scene.diagram.edge_card[readers]].argmax()])
         return Hit(wire=wire, edge=edge)
-    if (wire := output_at(scene, point, 18.0)) is not None:  # its label
-        return Hit(wire=wire)
+    if (labelled := output_at(scene, point, 18.0)) is not None:
+        return Hit(wire=labelled)
     return Hit(scene.card_at(point, _REACH_PIXELS / 2 / zoom))
 
 
@@ -82,7 +82,7 @@ def ports_of(scene: Scene, looks: Looks, card: int) -> list[Port]:
     operator = Operators(looks.findings.analysis).of(node)
     points = {
         int(diagram.edge_slot[edge]): scene.edge_point(edge)
-        for edge in np.flatnonzero(diagram.edge_card == card)
+        for edge in np.flatnonzero(diagram.edge_card == card).tolist()
     }
     points |= {row.slot: scene.row_port(card, i) for i, row in enumerate(diagram.cards[card].rows)}
     inputs = node.inputs + ("",) * (len(points) + 1)

@@ -93,9 +93,9 @@ class SearchBar(QWidget):
 
     def _search(self) -> None:
         shown, marks, query = self._document.shown, self._document.marks, self.field.text()
-        wave = self._canvas.stage.replay.wave
+        trace = wave.trace if (wave := self._canvas.stage.replay.wave) else None
         self._document.view_worker.submit(
-            lambda _: search(query, shown.analysis, marks, wave and wave.trace) if shown else [],
+            lambda _: search(query, shown.analysis, marks, trace) if shown else [],
             self._found,
             self._refused,
             key="search",

@@ -79,7 +79,7 @@ class Stage(QObject):
     def tree(self) -> Group | None:
         return self.scene.diagram.tree if self.scene else None
 
-    def arrange(self, arrangement: Arrangement | None = None, **changes: Any) -> None:
+    def arrange(self, arrangement: Arrangement | None = None, /, **changes: Any) -> None:
         arrangement = (arrangement or self.arrangement)._replace(**changes)
         if arrangement != self.arrangement:
             self.arrangement, self._afresh = arrangement, True
@@ -119,7 +119,7 @@ class Stage(QObject):
         elif shown and self._model and shown.model is not self._model:
             self._afresh, self._trace = True, None  # another graph, such as the compiled one
             self.replay.show(None)
-        self._model = shown and shown.model
+        self._model = shown.model if shown else None
         self._rebuild()
 
     def _mark(self) -> None:

@@ -15,7 +15,7 @@ from opscope.engine.errors import FileError, OpscopeError
 
 if TYPE_CHECKING:
     from opscope.app.window import Window
-    from opscope.engine.session import Session
+    from opscope.engine.session import Session, Snapshot
 
 _Button = QMessageBox.StandardButton
 _Then = Callable[[], object] | None
@@ -38,7 +38,8 @@ def choose_file(
     dialog.open()
 
 
-def proposed_path(model: Path | None, suffix: str) -> Path:
+def proposed_path(snapshot: Snapshot | None, suffix: str) -> Path:
+    model = snapshot.path if snapshot else None
     if model is None or _is_sample(model):
         return Path.home() / f"{model.stem if model else 'model'}{suffix}"
     return model.absolute().with_name(f"{model.stem}{suffix}")
@@ -63,7 +64,7 @@ class Saver(QObject):
         window.confirm_leaving = self.confirm_leaving
 
     def save(self, then: _Then = None) -> None:
-        path = self._document.snapshot and self._document.snapshot.path
+        path = self._document.snapshot.path if self._document.snapshot else None
         if path is None or _is_sample(path):
             self.save_as(then)
         else:
@@ -73,7 +74,7 @@ class Saver(QObject):
         from opscope.engine.formats.saving import own_suffix
 
         if snapshot := self._document.snapshot:
-            proposal = proposed_path(snapshot.path, own_suffix(snapshot.model))
+            proposal = proposed_path(snapshot, own_suffix(snapshot.model))
             choose_file(
                 self._window, "Save as", proposal, "Models", lambda p: self._write(p, then=then)
             )
@@ -81,7 +82,7 @@ class Saver(QObject):
     def export(self) -> None:
         if snapshot := self._document.snapshot:
             is_onnx = snapshot.model.dialect == "onnx"
-            proposal = proposed_path(snapshot.path, ".standard.onnx" if is_onnx else ".onnx")
+            proposal = proposed_path(snapshot, ".standard.onnx" if is_onnx else ".onnx")
             title = "Export as standard ONNX"
             choose_file(self._window, title, proposal, "ONNX", lambda p: self._write(p, True))
 

@@ -63,8 +63,8 @@ class Outline(QTreeWidget):
         self.header().resizeSection(_SWITCH, 22)
         self.itemExpanded.connect(self._fill)
         self.currentItemChanged.connect(self._choose)
-        self.itemClicked.connect(lambda item, column: column == _SWITCH and self._toggle(item))
-        self.itemActivated.connect(lambda item, column: column != _SWITCH and self._enter(item))
+        self.itemClicked.connect(lambda item, at: self._toggle(item if at == _SWITCH else None))
+        self.itemActivated.connect(lambda item, at: self._enter(None if at == _SWITCH else item))
         self._stage.replaced.connect(self._refresh)
         self._document.selection_changed.connect(self._follow_selection)
         theme.changed.connect(self._recolour)
@@ -211,6 +211,7 @@ def _entries(group: Group) -> list[_Entry]:
             return rank[entry.id]
         if entry.owner:
             return rank[entry.owner.id]
-        return min(map(start, [*entry.nodes[:1], *list(entry.children.values())[:1]]))
+        firsts: list[_Entry] = [*entry.nodes[:1], *list(entry.children.values())[:1]]
+        return min(map(start, firsts))
 
     return sorted([*group.children.values(), *group.nodes], key=start)

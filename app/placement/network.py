@@ -6,6 +6,7 @@ leaving a card, and an *edge* one reading of it.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -29,7 +30,8 @@ class Network(NamedTuple):
     label_band: float  # free space after each layer
 
     def same_as(self, other: Network) -> bool:
-        return all(np.array_equal(a, b) for a, b in zip(self, other, strict=True))
+        pairs: Iterable[tuple[Any, Any]] = zip(self, other, strict=True)
+        return all(np.array_equal(a, b) for a, b in pairs)
 
 
 class Layering(NamedTuple):

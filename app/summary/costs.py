@@ -86,7 +86,7 @@ class Accountant:
     def _constant(self, name: str) -> Tensor | None:
         graph = next((graph for graph in reversed(self._around) if graph.defines(name)), None)
         if graph is None or (node := graph.producer(name)) is None:
-            return graph and graph.constants.get(name)
+            return graph.constants.get(name) if graph else None
         binding = None if node.inputs else self._whole.binder.try_bind(node)
         return binding.op.tensor if binding and isinstance(binding.op, Constant) else None
 

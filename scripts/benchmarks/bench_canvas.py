@@ -28,7 +28,6 @@ _FLOORS = {
     "deep 10,000": 3,
     "deep 100,000": 10,
 }
-_FRAMED = ("minilm", "piper", "deep 100,000")
 _ROUNDS = 3
 
 
@@ -52,11 +51,15 @@ def _start_up(name: str, model: Path, folder: Path) -> Iterator[Figure]:
         floor = end - start
         start, _, printed = _run(folder, _PROBE, model)
         found = json.loads(printed)
-        drawn = found["drawn"] - start
+        drawn, shown = found["drawn"] - start, found["shown"] - start
         start, end, _ = _run(folder, "-m", "opscope.app", "render", model, folder / "graph.png")
-        rounds.append((floor, drawn, end - start, found["kilobytes"]))
-    floor, drawn, render, kilobytes = map(statistics.median, zip(*rounds[1:], strict=True))
-    most, detail = _FLOORS[name], f"{drawn:.2f} s; the floor is {floor:.2f} s"
+        rounds.append((floor, drawn, end - start, found["kilobytes"], shown, found["stall"]))
+    medians = map(statistics.median, zip(*rounds[1:], strict=True))
+    floor, drawn, render, kilobytes, shown, stall = medians
+    most = _FLOORS[name]
+    detail = (
+        f"{drawn:.2f} s; floor {floor:.2f} s, window {shown:.2f} s, longest stall {stall:.2f} s"
+    )
     yield Figure(f"{name}: first drawn graph", drawn / floor, "floors", most, detail=detail)
     yield Figure(
         f"{name}: render to PNG", render / floor, "floors", most + 1, detail=f"{render:.2f} s"
@@ -89,7 +92,6 @@ def measure() -> Iterator[Figure]:
                     skipped.append(str(reason))
                     continue
             yield from _start_up(name, model, folder)
-            if name in _FRAMED:
-                yield from _frames(name, model, folder)
+            yield from _frames(name, model, folder)
     if skipped:
         raise Skipped("; ".join(skipped))

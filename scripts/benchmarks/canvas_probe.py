@@ -5,6 +5,7 @@ Times are those of `time.time()`, so that the parent can count from before this 
 
 from __future__ import annotations
 
+import itertools
 import json
 import os
 import resource
@@ -19,6 +20,7 @@ from PySide6.QtCore import QEventLoop, QPointF, QTimer
 from opscope.app import cli
 from opscope.app.canvas.paint import READABLE_ZOOM
 from opscope.app.canvas.view import GraphView
+from opscope.app.window import Window
 
 ZOOMS = (2.0, 1.0, 0.5, READABLE_ZOOM, 0.3, 0.2, 0.15, 0.1, 0.03, 0.01)
 _FRAMES = 21
@@ -71,6 +73,15 @@ def _time_frames(view: GraphView) -> None:
 
 def main() -> None:
     paint, with_frames = GraphView.paintEvent, len(sys.argv) > 2
+    show, beats = Window.show, []
+
+    def show_and_listen(window: Window) -> None:
+        """The gaps between a timer's beats are the times for which the window does not answer."""
+        show(window)
+        timer = QTimer(window, interval=20)
+        timer.timeout.connect(lambda: beats.append(time.time()))
+        timer.start()
+        beats.append(time.time())
 
     def watch(view: GraphView, event: Any) -> None:
         paint(view, event)
@@ -81,9 +92,11 @@ def main() -> None:
             QTimer.singleShot(0, lambda: _time_frames(view))
             return
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        _finish({"drawn": time.time(), "cpu": time.process_time(), "kilobytes": peak})
+        beats.append(time.time())
+        stall = max(b - a for a, b in itertools.pairwise(beats))
+        _finish({"shown": beats[0], "drawn": beats[-1], "stall": stall, "kilobytes": peak})
 
-    GraphView.paintEvent = watch
+    GraphView.paintEvent, Window.show = watch, show_and_listen
     del sys.argv[2:]
     cli.main()
 

@@ -80,6 +80,7 @@ def test_subgraphs_are_drawn_inside_their_node_and_functions_start_closed(ui, tm
 def test_the_outline_selects_and_closes(ui, blocks):
     ui.window.show_panel("Outline")
     outline = ui.window.panels["Outline"]
+    ui.wait()
     items = list(outline.items_shown())
     assert [item.text(0) for item in items[:3]] == ["a", "b", "measure"]
     ui.click(outline.viewport(), outline.visualItemRect(items[1]).center())
