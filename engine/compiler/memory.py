@@ -106,7 +106,7 @@ def why_unplanned(layout: Layout) -> str:
         return "it is not a tensor of numbers"
     if layout.shape is None or not all(isinstance(size, int) for size in layout.shape):
         return "its size is known only in a run"
-    if math.prod(layout.shape) > limits.TENSOR_BYTES.most:  # type: ignore[operator,arg-type]
+    if math.prod(layout.shape) > limits.TENSOR_BYTES.most:  # type: ignore[operator]
         return "it is too large"
     if 0 in layout.shape:
         return "it is empty"

@@ -62,7 +62,9 @@ class _Emitter:
                 value = b.select(b.fcmp_ordered("<", value, self.low), self.low, value)
                 value = b.select(b.fcmp_ordered("<", self.high, value), self.high, value)
                 target = b.gep(self.out, [b.mul(b.add(first, index(pixel)), self.out_step)])
-                b.store(b.select(self.mask, value, FLOATS(None)), vector_pointer(b, target), align=4)
+                b.store(
+                    b.select(self.mask, value, FLOATS(None)), vector_pointer(b, target), align=4
+                )
 
     def _weigh(self, row: Any, weights: Any, sums: list[Any], width: int, stride: int) -> None:
         """Adds one row of the window. A stride of 0 stands for one known only at run time."""

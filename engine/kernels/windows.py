@@ -52,7 +52,9 @@ def _slide(
         channel, lanes = planes[plane, 2], planes[plane, 3]
         factor = per_channel(scale, channel, lanes, 1.0)
         finish = (factor, per_channel(bias, channel, lanes, 0.0), low, high)
-        for line in range(max(begin - plane * len(lines), 0), min(end - plane * len(lines), len(lines))):
+        for line in range(
+            max(begin - plane * len(lines), 0), min(end - plane * len(lines), len(lines))
+        ):
             x_at, out_at = planes[plane, 0] + lines[line, 0], planes[plane, 1] + lines[line, 1]
             count = lines[line, 2]
             if mode != WEIGHTED:

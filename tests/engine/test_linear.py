@@ -86,7 +86,10 @@ def test_convolutions(op_type, seed):
 @pytest.mark.parametrize(("kernel", "stride"), [(3, 1), (3, 2), (5, 1), (5, 2), (7, 1)])
 def test_depthwise_convolutions_of_every_tile(kernel, stride, width):
     rng = np.random.default_rng(0)
-    x, constants = normal(rng, 2, 19, 4, width), [normal(rng, 19, 1, kernel, kernel), normal(rng, 19)]
+    x, constants = (
+        normal(rng, 2, 19, 4, width),
+        [normal(rng, 19, 1, kernel, kernel), normal(rng, 19)],
+    )
     settings = {"group": 19, "strides": [stride] * 2, "pads": [kernel // 2] * 4}
     assert_like_onnxruntime(single("Conv", x, constants, **settings), x)
 

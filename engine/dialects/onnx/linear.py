@@ -55,7 +55,8 @@ def matmul(node: Node) -> MatMul:
 def gemm(node: Node) -> Gemm:
     get = node.attributes.get
     transposed = bool(get("transA")), bool(get("transB"))
-    return Gemm(get("alpha", 1.0), get("beta", 1.0), *transposed, matrices_only=True)
+    scales = get("alpha", 1.0), get("beta", 1.0)
+    return Gemm(*scales, *transposed, matrices_only=node.op.version < 29)
 
 
 @binds("MaxPool")
