@@ -5,8 +5,7 @@ from __future__ import annotations
 from functools import lru_cache
 
 from PySide6.QtCore import QPointF, Qt
-from PySide6.QtGui import QFontMetricsF, QPainter, QStaticText
-from PySide6.QtWidgets import QWidget
+from PySide6.QtGui import QFontMetricsF, QPainter, QPixmap, QStaticText
 
 from opscope.app.canvas.cards import Style, font_of
 
@@ -15,8 +14,8 @@ class Lettering:
     def __init__(self, painter: QPainter) -> None:
         self._painter = painter
         self._style: Style | None = None
-        # Laid-out text belongs to one thread's fonts, and only the GUI thread paints widgets.
-        self._may_keep = isinstance(painter.device(), QWidget)
+        # Laid-out text belongs to one thread's fonts, and only the GUI thread paints pixmaps.
+        self._may_keep = isinstance(painter.device(), QPixmap)
 
     def write(self, x: float, baseline: float, text: str, style: Style) -> None:
         """In the painter's pen. Nothing else may set its font between two calls."""

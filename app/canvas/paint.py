@@ -20,7 +20,7 @@ from opscope.app.placement.network import Array
 
 READABLE_ZOOM = 0.48
 MOST_BLOCKS = 600  # cards that Qt draws within a frame's time
-_MOST_CARDS = 200
+_MOST_CARDS, _MOST_PIECES = 200, 300
 _TITLED_ZOOM, _TITLE_PIXELS, _LEAST_PIXELS = 0.2, 8, 7
 _FAINT_WIRES_ZOOM = 0.07  # below this, neighbouring lanes merge and would outshine the cards
 _OVERHANG = 220.0  # of labels and badges, beyond their card
@@ -51,40 +51,74 @@ def paint_scene(
     With `exact`, detail is dropped only where it would be too small, however long that takes.
     """
     seen = view.inverted()[0].mapRect(area)
-    zoom = min(view.m11(), view.m22())
-    cards = scene.cards_in(seen)
     painter.save()
     painter.fillRect(area, colour(looks.colours.canvas))
-    if zoom >= READABLE_ZOOM and (exact or len(cards) <= _MOST_CARDS):
+    if shows_cards(scene, view, area, exact):
         painter.setTransform(view, combine=True)
-        _paint_close(painter, scene, looks, seen)
+        _paint_close(painter, scene, looks, seen, seen.left())
     else:
-        is_frame = scene.diagram.kinds[cards] == Kind.FRAME
-        frames, cards = cards[is_frame], cards[~is_frame]
-        if len(cards) > MOST_BLOCKS and _raster and not (exact and zoom >= _TITLED_ZOOM):
-            _paint_pixels(painter, scene, looks, view, area, cards, _raster)
-        else:
-            stride = 1 if exact else len(cards) // (4 * MOST_BLOCKS) + 1
-            _paint_lines(painter, scene, looks, view, area, scene.pieces_in(seen)[::stride])
-            _paint_blocks(painter, scene, looks, view, cards[::stride])
-        _paint_far_frames(painter, scene, looks, view, frames)
+        cards = _paint_far(painter, scene, looks, view, area, exact)
         if view.m11() == view.m22():
             _paint_regions(painter, scene, looks, view, area)
         _paint_beacons(painter, scene, looks, view, cards)
     painter.restore()
 
 
-def _paint_close(painter: QPainter, scene: Scene, looks: Looks, seen: QRectF) -> None:
+def paint_strip(
+    painter: QPainter, scene: Scene, looks: Looks, view: QTransform, strip: QRectF, is_close: bool
+) -> None:
+    """Continues a drawing, without the titles that slide along to stay in view."""
+    painter.save()
+    painter.setClipRect(strip)
+    painter.fillRect(strip, colour(looks.colours.canvas))
+    if is_close:
+        painter.setTransform(view, combine=True)
+        _paint_close(painter, scene, looks, view.inverted()[0].mapRect(strip), -np.inf)
+    else:
+        cards = _paint_far(painter, scene, looks, view, strip, exact=False)
+        _paint_beacons(painter, scene, looks, view, cards)
+    painter.restore()
+
+
+def shows_cards(scene: Scene, view: QTransform, area: QRectF, exact: bool = False) -> bool:
+    return min(view.m11(), view.m22()) >= READABLE_ZOOM and (
+        exact or len(scene.cards_in(view.inverted()[0].mapRect(area))) <= _MOST_CARDS
+    )
+
+
+def _paint_far(
+    painter: QPainter, scene: Scene, looks: Looks, view: QTransform, area: QRectF, exact: bool
+) -> Array:
+    """Returns the cards in view, but for frames."""
+    seen, zoom = view.inverted()[0].mapRect(area), min(view.m11(), view.m22())
+    cards = scene.cards_in(seen)
+    is_frame = scene.diagram.kinds[cards] == Kind.FRAME
+    frames, cards = cards[is_frame], cards[~is_frame]
+    if len(cards) > MOST_BLOCKS and _raster and not (exact and zoom >= _TITLED_ZOOM):
+        _paint_pixels(painter, scene, looks, view, area, cards, _raster)
+    else:
+        stride = 1 if exact else len(cards) // (4 * MOST_BLOCKS) + 1
+        pieces = scene.pieces_in(seen)
+        if len(pieces) > _MOST_PIECES and _raster and not exact:
+            _paint_pixels(painter, scene, looks, view, area, cards[:0], _raster)
+        else:
+            _paint_lines(painter, scene, looks, view, area, pieces[::stride])
+        _paint_blocks(painter, scene, looks, view, cards[::stride])
+    _paint_far_frames(painter, scene, looks, view, frames)
+    return cards
+
+
+def _paint_close(painter: QPainter, scene: Scene, looks: Looks, seen: QRectF, left: float) -> None:
     painter.setRenderHint(QPainter.RenderHint.Antialiasing)
     cards = scene.cards_in(seen.adjusted(-20, -20, 20, 20))
-    draw = CardPainter(painter, scene, looks, seen)
+    draw = CardPainter(painter, scene, looks, left)
     for frame in cards[scene.diagram.kinds[cards] == Kind.FRAME].tolist():
         draw.frame(frame)
     paint_wires(painter, scene, looks, scene.pieces_in(seen.adjusted(-8, -8, 8, 8)), seen)
     paint_labels(
         painter, scene, looks, scene.cards_in(seen.adjusted(-_OVERHANG, -20, _OVERHANG, 20))
     )
-    draw = CardPainter(painter, scene, looks, seen)  # the labels have changed the font
+    draw = CardPainter(painter, scene, looks, left)  # the labels have changed the font
     for card in cards.tolist():
         draw.card(card)
 

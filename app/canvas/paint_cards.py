@@ -71,14 +71,15 @@ def _header_shape(width: float, height: float, round_right: bool) -> QPainterPat
 
 
 class CardPainter:
-    def __init__(self, painter: QPainter, scene: Scene, looks: Looks, seen: QRectF) -> None:
+    def __init__(self, painter: QPainter, scene: Scene, looks: Looks, left: float) -> None:
+        """`left` is the edge of the view, in the scene."""
         self._painter, self._scene, self._looks = painter, scene, looks
-        self._colours, self._seen = looks.colours, seen
+        self._colours, self._left = looks.colours, left
         self._write = Lettering(painter).write
 
     def _scrolled_past(self, rect: QRectF) -> float:
         """How far a frame's title must slide to stay in view."""
-        return max(min(self._seen.left() - rect.left(), rect.width() - theme.CARD_WIDTHS[1]), 0)
+        return max(min(self._left - rect.left(), rect.width() - theme.CARD_WIDTHS[1]), 0)
 
     def frame(self, index: int) -> None:
         """What lies behind the cards of an open node's bodies."""

@@ -31,7 +31,16 @@ def draw_pieces(
     flat, (height, width) = image.ravel(), image.shape
     length, breadth = (width, height) if horizontal else (height, width)
     along_step, across_step = (1, width) if horizontal else (width, 1)
+    least, most = -(view[1] + 1) / view[0], (breadth - view[1]) / view[0]
+    first, last = -(view[3] + 1) / view[2], (length - view[3]) / view[2]
     for piece in range(len(wires)):
+        if max(pieces[0, piece], pieces[3, piece]) < least:
+            continue
+        if min(pieces[0, piece], pieces[3, piece]) > most:
+            continue
+        stops = pieces[1, piece], pieces[2, piece], pieces[4, piece]
+        if max(stops) < first or min(stops) > last:
+            continue
         # Clamped to just outside the image, which also makes them fit an integer.
         a0 = int(min(max(pieces[0, piece] * view[0] + view[1] + 1, 0.0), breadth + 1)) - 1
         a1 = int(min(max(pieces[3, piece] * view[0] + view[1] + 1, 0.0), breadth + 1)) - 1
@@ -54,4 +63,4 @@ def load() -> None:
     """Compile the kernels, or read them from the cache."""
     image, none = np.zeros((1, 1), np.uint32), np.zeros(0, np.int64)
     fill_boxes(image, np.zeros((4, 2)), none, image[0], np.zeros(4))
-    draw_pieces(image, np.zeros((5, 2)), none, image[0], np.zeros(4), False)
+    draw_pieces(image, np.zeros((5, 2)), none, image[0], np.ones(4), False)

@@ -290,11 +290,12 @@ class _Finder:
         self._near: tuple[QRectF, Array, Array] | None = None
 
     def touching(self, area: QRectF) -> Array:
-        if self._boxes.shape[1] < _FEW_BOXES or max(area.width(), area.height()) > _NEAR:
+        reach = 1.5 * max(area.width(), area.height(), _NEAR / 16)
+        if self._boxes.shape[1] < _FEW_BOXES or reach > 2 * _NEAR:
             return _touching(self._boxes, area)
         near = self._near  # read once: an export may be asking too
-        if near is None or near[0].united(area) != near[0] or area.isEmpty():
-            around = area.adjusted(-_NEAR / 4, -_NEAR / 4, _NEAR / 4, _NEAR / 4)
+        if near is None or not near[0].contains(area.adjusted(-1, -1, 1, 1)):
+            around = _around(area.center(), reach)
             found = _touching(self._boxes, around)
             near = self._near = around, found, self._boxes[:, found]
         return near[1][_touching(near[2], area)]
@@ -302,8 +303,15 @@ class _Finder:
 
 def _touching(boxes: Array, area: QRectF) -> Array:
     left, top, right, bottom = boxes
-    across = (left <= area.right()) & (right >= area.left())
-    return np.flatnonzero(across & (top <= area.bottom()) & (bottom >= area.top()))
+    tests = [(left, right, area.left(), area.right()), (top, bottom, area.top(), area.bottom())]
+    # The area's shorter side rules out more.
+    (start, end, low, high), second = tests if area.width() < area.height() else tests[::-1]
+    inside = (start <= high) & (end >= low)
+    start, end, low, high = second
+    if np.count_nonzero(inside) > len(inside) // 8:
+        return np.flatnonzero(inside & (start <= high) & (end >= low))
+    found = np.flatnonzero(inside)
+    return found[(start[found] <= high) & (end[found] >= low)]
 
 
 def _beyond(value: float, a: Array, b: Array) -> Array:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from PySide6.QtCore import QEvent, QPoint, QPointF, QRectF, Qt, Signal
+from PySide6.QtCore import QEvent, QPoint, QPointF, Qt, Signal
 from PySide6.QtGui import (
     QContextMenuEvent,
     QDragLeaveEvent,
@@ -21,13 +21,14 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QApplication, QMenu, QToolTip, QWidget
 
+from opscope.app.canvas.backdrop import Backdrop
 from opscope.app.canvas.camera import Camera
 from opscope.app.canvas.cards import Kind
 from opscope.app.canvas.gestures import Gesture, gesture_for, paint_port
 from opscope.app.canvas.looks import Looks
 from opscope.app.canvas.navigator import Navigator
 from opscope.app.canvas.overlays import Breadcrumb, Legend, Minimap
-from opscope.app.canvas.paint import READABLE_ZOOM, paint_scene
+from opscope.app.canvas.paint import READABLE_ZOOM
 from opscope.app.canvas.paint_cards import colour, pen
 from opscope.app.canvas.pointing import (
     OUTPUT_OF_GRAPH,
@@ -64,6 +65,7 @@ class GraphView(QWidget):
         self.minimap, self.legend = Minimap(self.stage, self.camera, self), Legend(self.stage, self)
         self.breadcrumb = Breadcrumb(self.stage, self)
         self.replay_bar = ReplayBar(self.stage.replay, self)
+        self.backdrop = Backdrop(self)
         self.shows_minimap = True
         self._gesture: Gesture | None = None
         self._hover = Hit()
@@ -76,6 +78,7 @@ class GraphView(QWidget):
         self.setMinimumSize(240, 160)
         for signal in (self.stage.changed, self.camera.moved, self.navigator.glided):
             signal.connect(self.refresh)
+        self.stage.changed.connect(self.backdrop.discard)
         self.stage.replaced.connect(self._drop_pointer_state)
         self.breadcrumb.chosen.connect(self.navigator.enter)
 
@@ -137,7 +140,7 @@ class GraphView(QWidget):
         scene, looks = self.navigator.scene_now(), self.stage.looks
         with QPainter(self) as painter:
             if scene and looks and scene.diagram.cards:
-                paint_scene(painter, scene, looks, self.camera.transform, QRectF(self.rect()))
+                self.backdrop.paint(painter, scene, looks, self.camera.transform)
                 painter.setRenderHint(QPainter.RenderHint.Antialiasing)
                 self._paint_pointer(painter, scene, looks)
             else:

@@ -27,6 +27,7 @@ RANGES = {
 }
 _SAMPLE = 200_003  # elements that a percentile is taken from
 _LOG_DECADES = 4
+_SHORT_RUN = 16  # numpy reduces shorter runs more slowly than it merges their columns
 
 
 @dataclass(frozen=True)
@@ -102,9 +103,14 @@ def merged(merge: np.ufunc, plane: Array, down: int, across: int) -> Array:
         if whole < len(plane):
             parts.append(merge.reduce(plane[whole:], axis=0, keepdims=True))
         plane = np.concatenate(parts)
-    if across > 1:
-        plane = merge.reduceat(plane, np.arange(0, plane.shape[1], across), axis=1)
-    return plane
+    if across > _SHORT_RUN:
+        return merge.reduceat(plane, np.arange(0, plane.shape[1], across), axis=1)
+    result = plane[:, ::across].copy()
+    for offset in range(1, across):
+        columns = plane[:, offset::across]
+        some = result[:, : columns.shape[1]]
+        merge(some, columns, out=some)
+    return result
 
 
 def packed(colour: str) -> np.uint32:

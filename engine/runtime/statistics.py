@@ -13,7 +13,7 @@ from opscope.engine.graph.dims import format_shape
 from opscope.engine.graph.layout import type_name
 from opscope.engine.graph.stored import Array, Stored
 
-_CHUNK = 1 << 16  # elements that stay in the cache from one pass to the next
+_CHUNK = 1 << 17  # elements that stay in the cache from one pass to the next
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.deep_graph import write_deep_graph
-from benchmarks.timing import Figure, Skipped, model_path
+from benchmarks.timing import OFF_SCREEN, Figure, Skipped, model_path
 
 _FLOOR = "import sys, numba, networkx, onnx, PySide6.QtCore; onnx.load(sys.argv[1])"
 _PROBE = str(Path(__file__).with_name("canvas_probe.py"))
@@ -38,7 +38,7 @@ def _run(folder: Path, *arguments: object) -> tuple[float, float, str]:
     environment.pop("PYTHONDONTWRITEBYTECODE", None)
     environment["PYTHONPYCACHEPREFIX"] = str(folder / "bytecode")
     if sys.platform == "linux" and "DISPLAY" not in environment:
-        environment["QT_QPA_PLATFORM"] = "offscreen"
+        environment |= OFF_SCREEN
     command, start = [sys.executable, *map(str, arguments)], time.time()
     done = subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE, timeout=600)
     return start, time.time(), done.stdout.decode()
@@ -70,10 +70,10 @@ def _start_up(name: str, model: Path, folder: Path) -> Iterator[Figure]:
 
 def _frames(name: str, model: Path, folder: Path) -> Iterator[Figure]:
     medians = json.loads(_run(folder, _PROBE, model, "frames")[2])
-    for motion in ("pan", "zoom"):
+    for motion, most in (("pan", 16), ("zoom", 16), ("still", None)):
         value, where = max((ms, key) for key, ms in medians.items() if key.startswith(motion))
         yield Figure(
-            f"{name}: median {motion} frame, at its worst zoom", value, "ms", 16, detail=where
+            f"{name}: median {motion} frame, at its worst zoom", value, "ms", most, detail=where
         )
 
 

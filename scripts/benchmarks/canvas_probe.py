@@ -62,10 +62,12 @@ def _time_frames(view: GraphView) -> None:
         middle = view.stage.scene.rect(len(view.stage.scene.diagram.cards) // 2).center()
         for zoom in (*ZOOMS, None):
             for motion, move in (
-                ("pan", lambda _: camera.pan(QPointF(1, -9))),
-                ("zoom", lambda _: camera.zoom_by(1.003)),
+                ("pan", lambda _: camera.pan(QPointF(3, -18))),
+                ("zoom", lambda frame: camera.zoom_by(1.03 if frame < 10 else 1 / 1.04)),
+                ("still", lambda _: view.backdrop.discard()),
             ):
                 camera.look_at(middle, zoom) if zoom else camera.fit(camera.bounds)
+                view.backdrop.discard()
                 found[f"{motion} at {zoom or 'fit'}, {shape}"] = _median_frame(view, move)
         view.navigator.fit()
     _finish(found)

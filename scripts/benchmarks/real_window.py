@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from benchmarks.timing import OFF_SCREEN
 from PySide6.QtCore import QEventLoop, QTimer
 
 from opscope.app.cli import COLLECTOR_THRESHOLDS
@@ -20,7 +21,7 @@ from opscope.app.window import Window
 def real_window() -> Iterator[Window]:
     """It has settings of its own, and with no display it is drawn off screen."""
     if sys.platform == "linux" and "DISPLAY" not in os.environ:
-        os.environ["QT_QPA_PLATFORM"] = "offscreen"
+        os.environ.update(OFF_SCREEN)
     gc.set_threshold(*COLLECTOR_THRESHOLDS)
     with tempfile.TemporaryDirectory() as state:
         os.environ["OPSCOPE_STATE"] = state
