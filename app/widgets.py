@@ -102,13 +102,14 @@ class Link(QAbstractButton):
         return QSize(SPACING, self.sizeHint().height())
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        painter, style = QPainter(self), self.font()
+        style = self.font()
         style.setUnderline(self.underMouse() or self.hasFocus())
-        painter.setFont(style)
-        painter.setPen(QColor(theme.colours.accent))
         text = self.fontMetrics().elidedText(self.shown, Qt.TextElideMode.ElideMiddle, self.width())
         flags = Qt.AlignmentFlag.AlignVCenter | Qt.TextFlag.TextSingleLine
-        painter.drawText(self.rect(), flags, text)
+        with QPainter(self) as painter:
+            painter.setFont(style)
+            painter.setPen(QColor(theme.colours.accent))
+            painter.drawText(self.rect(), flags, text)
 
 
 def icon_button(icon: str, tip: str, clicked: Callable[[], object]) -> QToolButton:

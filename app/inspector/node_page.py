@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog
 
+from opscope.app.form import paragraph
 from opscope.app.inspector.fields import attribute_editor
 from opscope.app.inspector.page import Page
 from opscope.app.inspector.subject import Subject
@@ -55,8 +56,13 @@ class NodePage(Page):
         if layout := next(iter(self.scope.layouts_of(node)), None):
             self.layout_rows(layout)
         self.row("Flags", ", ".join(f for f in _FLAGS if subject.description[f]) or "none")
-        self.row("Kernel", subject.description["implementation"])
+        self._kernel = paragraph("")
+        self.row("Kernel", self._kernel)
         self.add_description()
+
+    def show_description(self, description: dict[str, Any]) -> None:
+        super().show_description(description)
+        self._kernel.setText(description["implementation"])
 
     def _add_state(self) -> None:
         state = self.scope.states.get(self._node.id)

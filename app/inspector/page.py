@@ -116,17 +116,21 @@ class Page(Form):
     def add_description(self) -> None:
         if self.subject.description is None:
             return
-        text = json.dumps(self.subject.description, indent=1, ensure_ascii=False)
-        view = QPlainTextEdit(text, readOnly=True, tabChangesFocus=True)
+        view = self._description = QPlainTextEdit(readOnly=True, tabChangesFocus=True)
+        self.show_description(self.subject.description)
         view.setObjectName("description")
         view.setFont(font(SMALL_TEXT_PIXELS, fixed=True))
         view.setFixedHeight(220)
         view.setMinimumWidth(1)
-        copy = button("Copy as JSON", lambda: QApplication.clipboard().setText(text))
+        copy = button("Copy as JSON", lambda: QApplication.clipboard().setText(self._json))
         copy.setObjectName("copy")
         self.section("Description")
         self.wide(view)
         self.wide(copy)
+
+    def show_description(self, description: dict[str, Any]) -> None:
+        self._json = json.dumps(description, indent=1, ensure_ascii=False)
+        self._description.setPlainText(self._json)
 
 
 class ModelPage(Page):

@@ -23,12 +23,17 @@ class Inspector(Panel):
         self._view = FormView()
         self._selection: Selection | None = None  # that of the page on show
         self._kernel = ""
+        self._only_kernel_changed = False
         # An edit signals several times, and one page is enough.
         self._soon = QTimer(self, singleShot=True, interval=0)
         self._soon.timeout.connect(self._look_up)
-        self._document.shown_changed.connect(lambda: self._soon.start())
-        self._document.selection_changed.connect(self._soon.start)
+        self._document.shown_changed.connect(lambda: self._start_afresh())
+        self._document.selection_changed.connect(self._start_afresh)
         window.runner.changed.connect(self._follow_kernel)
+
+    def _start_afresh(self) -> None:
+        self._only_kernel_changed = False
+        self._soon.start()
 
     def _selected_kernel(self) -> str:
         nodes = self._document.selection.nodes
@@ -61,7 +66,12 @@ class Inspector(Panel):
         from opscope.app.inspector.node_page import NodePage
         from opscope.app.inspector.page import ModelPage, TensorPage
 
+        # A step must not rebuild the page, which is slow and would lose what is being typed.
+        on_show = self._view.widget()
+        if self._only_kernel_changed and isinstance(on_show, NodePage) and subject.description:
+            on_show.show_description(subject.description)
+            return
         page = NodePage if subject.node else ModelPage if subject.tensor is None else TensorPage
         self._view.show_form(page(self._window, subject), selection == self._selection)
-        self._selection = selection
+        self._selection, self._only_kernel_changed = selection, not self._soon.isActive()
         self.show_content(self._view)

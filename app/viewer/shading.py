@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -27,6 +28,7 @@ RANGES = {
 }
 _SAMPLE = 200_003  # elements that a percentile is taken from
 _LOG_DECADES = 4
+_LARGE = 1 << 22  # elements that are worth a second thread
 _SHORT_RUN = 16  # numpy reduces shorter runs more slowly than it merges their columns
 
 
@@ -91,7 +93,9 @@ def shrunk(plane: Array, down: int, across: int, centre: float) -> Array:
     """For each block of that size: its NaN if it has one, or else its furthest from `centre`."""
     if down == across == 1:
         return plane
-    low, high = (merged(merge, plane, down, across) for merge in (np.minimum, np.maximum))
+    extreme = partial(merged, plane=plane, down=down, across=across)
+    with ThreadPoolExecutor(2) as pool:
+        low, high = (pool.map if plane.size > _LARGE else map)(extreme, (np.minimum, np.maximum))
     with np.errstate(all="ignore"):
         return np.where(centre - low > high - centre, low, high)
 

@@ -29,6 +29,20 @@ def invalid(ui):
     return {analysis.graph.nodes[i].label for i in analysis.invalid}
 
 
+def test_a_run_names_the_kernel_and_keeps_what_is_being_typed(sample):
+    sample.click_node("features")
+    field, before = sample.find("attribute:strides"), sample.find("description").toPlainText()
+    sample.click(field)
+    field.selectAll()
+    QTest.keyClicks(field, "[1,")
+    sample.press("F5")
+    sample.wait(lambda: sample.find("description").toPlainText() != before)
+    described = json.loads(sample.find("description").toPlainText())
+    (node,) = sample.document.selection.nodes
+    assert described["implementation"] == sample.window.runner.kernel_of(node)
+    assert sample.find("attribute:strides").text() == "[1,"
+
+
 def test_an_attribute_edit_shows_before_and_after(sample):
     sample.click_node("features")
     sample.type_into(sample.find("attribute:strides"), "[1, 1]")
