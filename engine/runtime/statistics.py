@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,7 @@ from opscope.engine.graph.layout import type_name
 from opscope.engine.graph.stored import Array, Stored
 
 _CHUNK = 1 << 17  # elements that stay in the cache from one pass to the next
+_LARGE = 1 << 22  # elements that are worth a second thread
 
 
 @dataclass(frozen=True)
@@ -83,13 +85,12 @@ class Statistics:
 def statistics_of(value: Any) -> Statistics:
     """Of an array, a `Stored` tensor, a sequence, a map or an empty optional."""
     arrays = list(_arrays_in(value))
+    flats = [array.ravel("K") for array in arrays if is_numeric(array)]
+    chunks = [flat[at : at + _CHUNK] for flat in flats for at in range(0, flat.size, _CHUNK)]
     tally = _Tally()
-    with np.errstate(all="ignore"):
-        for array in arrays:
-            if is_numeric(array):
-                flat = array.ravel("K")
-                for start in range(0, flat.size, _CHUNK):
-                    tally.add(real_numbers(flat[start : start + _CHUNK]))
+    with ThreadPoolExecutor(2) as pool:
+        for part in (pool.map if sum(map(len, flats)) > _LARGE else map)(_tally_of, chunks):
+            tally.add(part)
     if isinstance(value, np.ndarray | Stored):
         dtype, shape = type_name(value.dtype), value.shape
     else:
@@ -135,33 +136,51 @@ def _arrays_in(value: Any) -> Iterator[Array]:
         yield np.asarray(list(value.values()) if isinstance(value, dict) else value)
 
 
+@dataclass
 class _Tally:
-    def __init__(self) -> None:
-        self.zeros = self.nan = self.positive_inf = self.negative_inf = self._finite = 0
-        self._low, self._high = math.inf, -math.inf
-        self._mean = self._squares = 0.0
+    """`squares` are about the mean, so that a large offset does not swamp the spread."""
 
-    def add(self, chunk: Array) -> None:
-        low, high = chunk.min().item(), chunk.max().item()
-        if not (math.isfinite(low) and math.isfinite(high)):
-            self.nan += int(np.count_nonzero(np.isnan(chunk)))
-            self.positive_inf += int(np.count_nonzero(chunk == np.inf))
-            self.negative_inf += int(np.count_nonzero(chunk == -np.inf))
-            if (finite := chunk[np.isfinite(chunk)]).size:
-                self.add(finite)
-            return
-        self._low, self._high = min(self._low, low), max(self._high, high)
-        self.zeros += int(np.count_nonzero(chunk == 0))
-        wide = chunk.astype(np.float64)
-        mean = float(wide.sum()) / chunk.size
-        wide -= mean
-        # Squares about each chunk's own mean, so that a large offset does not swamp the spread.
-        total, shift = self._finite + chunk.size, mean - self._mean
-        self._squares += float(wide @ wide) + self._finite * shift * shift * chunk.size / total
-        self._mean += shift * (chunk.size / total)
-        self._finite = total
+    finite: int = 0
+    low: float = math.inf
+    high: float = -math.inf
+    mean: float = 0.0
+    squares: float = 0.0
+    zeros: int = 0
+    nan: int = 0
+    positive_inf: int = 0
+    negative_inf: int = 0
+
+    def add(self, other: _Tally) -> None:
+        self.zeros += other.zeros
+        self.nan += other.nan
+        self.positive_inf += other.positive_inf
+        self.negative_inf += other.negative_inf
+        if other.finite:
+            total, shift = self.finite + other.finite, other.mean - self.mean
+            self.low, self.high = min(self.low, other.low), max(self.high, other.high)
+            self.squares += other.squares + self.finite * shift * shift * other.finite / total
+            self.mean += shift * (other.finite / total)
+            self.finite = total
 
     def figures(self) -> tuple[float | None, float | None, float | None, float | None]:
-        if not self._finite:
+        if not self.finite:
             return None, None, None, None
-        return self._low, self._high, self._mean, math.sqrt(self._squares / self._finite)
+        return self.low, self.high, self.mean, math.sqrt(self.squares / self.finite)
+
+
+@np.errstate(all="ignore")
+def _tally_of(chunk: Array) -> _Tally:
+    chunk = real_numbers(chunk)
+    low, high = chunk.min().item(), chunk.max().item()
+    if not (math.isfinite(low) and math.isfinite(high)):
+        finite = chunk[np.isfinite(chunk)]
+        tally = _tally_of(finite) if finite.size else _Tally()
+        tally.nan = int(np.count_nonzero(np.isnan(chunk)))
+        tally.positive_inf = int(np.count_nonzero(chunk == np.inf))
+        tally.negative_inf = int(np.count_nonzero(chunk == -np.inf))
+        return tally
+    wide = chunk.astype(np.float64)
+    mean = float(wide.sum()) / chunk.size
+    wide -= mean
+    squares = float(np.einsum("i,i", wide, wide))  # BLAS would leave its threads spinning
+    return _Tally(chunk.size, low, high, mean, squares, int(np.count_nonzero(chunk == 0)))
