@@ -25,13 +25,13 @@ from opscope.engine.kernels.simd import (
     vector_function,
     vmax,
 )
-from opscope.engine.kernels.vector_math import verf, vexp, vexp_negative, vtanh
+from opscope.engine.kernels.vector_math import verf, vexp, vexp_negative, vgelu, vtanh
 
 RELU, CLAMP, LEAKY_RELU, HARD_SIGMOID, HARD_SWISH = range(5)
 SIGMOID, SWISH, TANH, GELU_TANH, ERF, GELU, ELU, SELU, EXP, CUBE = range(5, 15)
 ADD, SUB, MUL, DIV, MAX, MIN, PRELU = range(7)
 
-_ROOT_HALF, _ROOT_2_BY_PI = math.sqrt(0.5), math.sqrt(2 / math.pi)
+_ROOT_2_BY_PI = math.sqrt(2 / math.pi)
 
 
 @vector_function
@@ -71,7 +71,7 @@ def activate(code: int, x: Any, alpha: Any, beta: Any) -> Any:
     if code == ERF:
         return verf(x)
     if code == GELU:
-        return x * fma(verf(x * _ROOT_HALF), 0.5, 0.5)
+        return vgelu(x)
     if code in (ELU, SELU):
         t = vtanh(x * 0.5)  # exp(x) - 1 is 2t / (1 - t), which does not cancel near 0
         y = if_less(x, 0.0, alpha * (t + t) / (1.0 - t), x)

@@ -172,7 +172,8 @@ class ConvPlan:
                 part = out[:, :, *(as_slice(walk.outputs) for walk in stencil)]
                 for tap, met in shifted_views(padded, self.around, stencil):
                     columns = met.reshape(len(x), len(weights), weights.shape[2], -1)
-                    part += (weights[:, :, :, *tap] @ columns).reshape(part.shape)
+                    of_tap: Any = (..., *tap)
+                    part += (weights[of_tap] @ columns).reshape(part.shape)
         if bias is not None:
             out += bias.reshape(-1, *[1] * len(self.around))
         return out

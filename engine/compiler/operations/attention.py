@@ -68,10 +68,19 @@ class FusedAttention(Op):
             return out
         scores: Any = ctx.empty(scores_shape)
         scale = readable(np.full(k.shape[-1], self.scale, FLOAT32))
-        multiply_packed(ctx, q, pack_matrices(ctx, k), k.shape, scores, Finish(scale))
+        finish = Finish(scale)
+        if mask is not None and masked == scores_shape and _is_one_row(mask, k.shape[-1]):
+            finish, mask = Finish(scale, readable(mask)), None
+        multiply_packed(ctx, q, pack_matrices(ctx, k), k.shape, scores, finish)
         if mask is not None:
             scores = Binary("add").run(ctx, scores, mask)
         shares, packed = Softmax().run(ctx, scores), pack_matrices(ctx, v)
         multiply_packed(ctx, shares, packed, v.shape, out, Finish(), None, self.output_order)
         ctx.kernel = "fused attention"
         return out
+
+
+def _is_one_row(mask: Array, keys: int) -> bool:
+    """Such a mask is the product's bias. A replay must find its new values in the same place."""
+    in_place = mask.flags.c_contiguous and mask.flags.aligned and mask.dtype == FLOAT32
+    return in_place and mask.shape[-1:] == (keys,) and mask.size == keys

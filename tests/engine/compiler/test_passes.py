@@ -68,6 +68,19 @@ def test_a_transformer_block_becomes_a_few_nodes():
     ]  # fmt: skip
 
 
+@pytest.mark.parametrize("mask_shape", [(1, 1, 1, 20), (2, 1, 1, 20), (20, 20), (20, 1), (1,)])
+def test_fused_attention_follows_a_mask_that_changes_between_runs(mask_shape):
+    b = Builder()
+    model = b.model({"x": (2, 20, 32), "mask": mask_shape}, [b.attention("x", "mask", 2, 16)])
+    session = session_of(model)
+    for hidden in range(4):
+        feeds = {"x": b.normal(2, 20, 32), "mask": b.normal(*mask_shape)}
+        feeds["mask"][..., 1 : 1 + hidden] = -np.inf
+        got = Workspace(session).run(feeds, optimize=True)
+        assert_same_values(got, run_onnxruntime(model, feeds))
+    assert "Attention" in types_in(compiled(session, feeds).last)
+
+
 def test_a_residual_block_fuses_and_remembers_its_sources():
     b = Builder()
     first = b("Relu", b.conv("x", 16, 16))
