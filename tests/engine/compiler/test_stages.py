@@ -97,6 +97,8 @@ def _comparable(outputs):
 def test_corpus(path):
     session = Session.open(path)
     workspace, feeds = Workspace(session), arrays_beside(path, "inputs")
+    if sum(x.size for x in feeds.values()) > 250_000 and "OPSCOPE_LARGE_MODELS" not in os.environ:
+        pytest.skip("its inputs are large, and OPSCOPE_LARGE_MODELS is not set")
     want = _comparable(workspace.run(feeds))
     tolerance = 5e-2 if "int8" in path.stem or "qdq" in path.stem else 1e-3
     for optimize in (False, True):
