@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -37,9 +38,9 @@ class Case(NamedTuple):
 
 
 CASES = (
-    Case("resnet50", (1, 3, 224, 224), 1.2, 0.9, 25, scales=True),
-    Case("minilm", (1, 128), 1.25, 1.0, 40),
-    Case("vit", (1, 3, 224, 224), 1.25, 1.0, 11, scales=True),
+    Case("resnet50", (1, 3, 224, 224), 1.2, 0.9, 41, scales=True),
+    Case("minilm", (1, 128), 1.25, 1.0, 101),
+    Case("vit", (1, 3, 224, 224), 1.25, 1.0, 15, scales=True),
     Case("ocr_det", (1, 3, 640, 640), None, 1.2, 15),
     Case("mobilenetv2_keras_tf2onnx", (1, 3, 128, 128), None, 1.2, 300),
 )
@@ -80,14 +81,18 @@ def _with_every_output(path: Path) -> bytes:
     return model.SerializeToString()
 
 
-def _times(case: Case, session: Session, threads: int) -> dict[str, float]:
-    set_thread_count(threads)
+def _contestants(case: Case, session: Session, threads: int) -> dict[str, Callable[[int], Any]]:
     path, workspace, feeds = model_path(case.model), Workspace(session), _feeds(session, case.shape)
     ort, openvino = onnxruntime_session(path, threads), _openvino(path, feeds(0), threads)
+
+    def ours(index: int, optimize: bool) -> Any:
+        set_thread_count(threads)
+        return workspace.run(feeds(index), optimize=optimize)
+
     contestants: dict[str, Callable[[int], Any]] = {
-        "kept": lambda i: workspace.run(feeds(i)),
+        "kept": partial(ours, optimize=False),
         "ONNX Runtime": lambda i: ort.run(None, feeds(i)),
-        "optimized": lambda i: workspace.run(feeds(i), optimize=True),
+        "optimized": partial(ours, optimize=True),
         "OpenVINO": lambda i: openvino.infer(feeds(i)),
     }
     want = contestants["ONNX Runtime"](0)[0]
@@ -97,20 +102,27 @@ def _times(case: Case, session: Session, threads: int) -> dict[str, float]:
     if case.kept is None:
         everything = onnxruntime_session(_with_every_output(path), threads)
         contestants["all outputs"] = lambda i: everything.run(None, feeds(i))
-    return race(contestants, case.rounds, _SPIN_SECONDS if threads > 1 else 0.0)
+    return contestants
+
+
+def _two_threads(name: str, case: Case, alone: dict[str, Any]) -> Iterator[Figure]:
+    """One thread runs in the same rounds, since a shared machine's speed drifts."""
+    paired = _contestants(case, Session.open(model_path(case.model)), 2)
+    one = {f"one {mode}": alone[mode] for mode in ("kept", "ONNX Runtime", "optimized")}
+    times = race(paired | one, case.rounds, _SPIN_SECONDS)
+    yield from _ratios(f"{name}, 2 threads", times, None, None)
+    detail = f"ONNX Runtime's is {times['one ONNX Runtime'] / times['ONNX Runtime']:.2f}"
+    for mode in ("kept", "optimized"):
+        speed_up = times[f"one {mode}"] / times[mode]
+        yield Figure(f"{name}: {mode}, speed-up of 2 threads", speed_up, "x", None, 1.6, detail)
 
 
 def _figures(case: Case) -> Iterator[Figure]:
     session, name = Session.open(model_path(case.model)), case.model.partition("_keras")[0]
-    one = _times(case, session, 1)
-    yield from _ratios(name, one, case.kept, case.optimized)
+    alone = _contestants(case, session, 1)
+    yield from _ratios(name, race(alone, case.rounds), case.kept, case.optimized)
     if case.scales and MOST_THREADS > 1:
-        two = _times(case, session, 2)
-        yield from _ratios(f"{name}, 2 threads", two, None, None)
-        for mode in ("kept", "optimized"):
-            yield Figure(
-                f"{name}: {mode}, speed-up of 2 threads", one[mode] / two[mode], "x", None, 1.6
-            )
+        yield from _two_threads(name, case, alone)
     plan = _program(session, _feeds(session, case.shape)(0)).compilation.plan
     target, detail = 1.2 if case.model == "resnet50" else None, f"{plan.size / 2**20:.1f} MiB"
     yield Figure(f"{name}: pool", plan.size / plan.peak, "x the live peak", target, None, detail)
@@ -147,7 +159,8 @@ def _program(session: Session, feeds: Feeds) -> Program:
 
 
 def print_profile(case: Case, count: int = 25) -> None:
-    """The best of several optimised runs, for each node."""
+    """The best of several optimised runs, for each node, on one thread."""
+    set_thread_count(1)
     session = Session.open(model_path(case.model))
     feeds = _feeds(session, case.shape)
     program, runs = _program(session, feeds(0)), [dict[str, float]() for _ in range(case.rounds)]
