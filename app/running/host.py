@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -39,7 +40,9 @@ class Host:
     @property
     def debugger(self) -> Debugger:
         if self._debugger is None:
-            self._debugger = Debugger(self._machine(), self._latest)
+            # A cycle would keep a closed model's tensors until the next full collection.
+            host = weakref.proxy(self)
+            self._debugger = Debugger(self._machine(), lambda machine: host._latest(machine))
         return self._debugger
 
     def follow(self, request: Request) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import resource
 import subprocess
 import sys
 import tempfile
@@ -37,11 +36,16 @@ def _costs(path: Path) -> dict[str, float]:
     return dict(zip(list(marks)[1:], np.diff(list(marks.values())).tolist(), strict=True))
 
 
+def _kilobytes(field: str) -> int:
+    """From Linux's /proc, since `getrusage` starts from the parent's peak."""
+    return int(Path("/proc/self/status").read_text().partition(f"{field}:")[2].split()[0])
+
+
 def _probe(warm_up: Path, path: Path) -> None:
     _costs(warm_up)
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    before = _kilobytes("VmRSS")
     costs = _costs(path)
-    costs["memory"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
+    costs["memory"] = _kilobytes("VmHWM") - before
     print(json.dumps(costs))
 
 

@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import numpy as np
 import onnx
 from onnx.helper import make_node
@@ -21,6 +24,19 @@ def test_the_steps_sort_and_the_graph_takes_their_colours(ui):
     pick(ui, ui.window.colours, "Colour: Time")
     values = ui.document.marks.colouring.values
     assert max(values, key=values.get) == max(table.rows, key=lambda step: step.seconds).node.id
+
+
+def test_closing_frees_the_tensors_without_the_collector(ui):
+    ui.open(sample_path("digits"))
+    gc.disable()
+    try:
+        ui.press("F5")
+        store = weakref.ref(ui.document.session.store)
+        assert store().nbytes
+        ui.press("Ctrl+W")
+        assert ui.document.session is None and store() is None
+    finally:
+        gc.enable()
 
 
 def test_an_endless_loop_can_be_paused(ui, tmp_path):
