@@ -1,5 +1,6 @@
 """Damaged models open or are refused. `scripts/fuzz` tries many more."""
 
+import numpy as np
 import onnx
 import pytest
 from onnx import helper
@@ -50,3 +51,10 @@ def test_a_vast_tensor_is_refused_with_its_node(side, optimize):
     workspace = workspace_of(make_model(nodes, {"x": [1]}, ["y"], {"shape": [side, side]}))
     with pytest.raises(OpscopeError, match="'grow'.*(memory|limit)"):
         workspace.run({"x": [1]}, optimize=optimize)
+
+
+def test_a_sequence_in_place_of_a_tensor_is_named():
+    split = helper.make_node("SplitToSequence", ["x"], ["parts"])
+    model = make_model([split, helper.make_node("Add", ["parts", "x"], ["y"])], {"x": [2]}, ["y"])
+    with pytest.raises(OpscopeError, match="'parts' is a sequence"):
+        workspace_of(model).run({"x": np.ones(2, np.float32)})

@@ -39,7 +39,7 @@ def run_op(op: Op, ctx: Context, values: Sequence[Any]) -> tuple[Any, ...]:
     ]
     if narrow is not None:
         return tuple(
-            convert_float(ctx, x, narrow) if x is not None and x.dtype == _FLOAT32 else x
+            convert_float(ctx, x, narrow) if getattr(x, "dtype", None) == _FLOAT32 else x
             for x in outputs
         )
     return tuple(outputs)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from opscope.engine.errors import CancelledError, GraphError, LimitError, OpscopeError, RunError
-from opscope.engine.graph.fact import Fact
+from opscope.engine.graph.fact import Fact, Undecidable
 from opscope.engine.graph.stored import Stored
 from opscope.engine.ops.base import ControlOp
 from opscope.engine.ops.context import Context
@@ -53,6 +53,11 @@ def explain(result: Result, operands: Sequence[Any], error: BaseException) -> Ru
                     check_fits(shape, fact.dtype, "its result")
         except (GraphError, LimitError) as clearer:
             error = clearer
-        except FAILURES:
+        except (Undecidable, *FAILURES):
             pass
+    if isinstance(error, AttributeError):
+        for name, value in zip(binding.operands, operands, strict=False):
+            if isinstance(value, list | dict):
+                kind = "sequence" if isinstance(value, list) else "map"
+                return RunError(node.label, f"expected a tensor, but '{name}' is a {kind}")
     return RunError(node.label, str(error).strip().partition("\n")[0] or type(error).__name__)
