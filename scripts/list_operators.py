@@ -49,8 +49,9 @@ RE2's `\\p{{...}}` and `[[:alpha:]]` classes. StringNormalizer ignores `locale`.
 ## Conformance
 
 `tests/conformance` runs ONNX's node tests without the fallback, at their own tolerances, both node
-by node and compiled. It checks each inferred layout against the real output. `test_node_cases.py`
-lists each failure with its reason. To try some of them:
+by node and compiled. It checks each inferred layout against the real output. Of the 1,575 that are not
+`_expanded`, 1,571 pass. `test_node_cases.py` lists each failure with its reason.
+To try some of them:
 
 ```sh
 .venv/bin/python -m tests.conformance.node_cases 'resize|gridsample'
