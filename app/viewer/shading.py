@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
@@ -11,6 +10,7 @@ import numpy as np
 
 from opscope.app import theme
 from opscope.engine.graph.stored import Array
+from opscope.engine.runtime.paired import map_paired
 
 if TYPE_CHECKING:
     from opscope.engine.runtime.statistics import Statistics
@@ -28,7 +28,6 @@ RANGES = {
 }
 _SAMPLE = 200_003  # elements that a percentile is taken from
 _LOG_DECADES = 4
-_LARGE = 1 << 22  # elements that are worth a second thread
 _SHORT_RUN = 16  # numpy reduces shorter runs more slowly than it merges their columns
 
 
@@ -94,8 +93,7 @@ def shrunk(plane: Array, down: int, across: int, centre: float) -> Array:
     if down == across == 1:
         return plane
     extreme = partial(merged, plane=plane, down=down, across=across)
-    with ThreadPoolExecutor(2) as pool:
-        low, high = (pool.map if plane.size > _LARGE else map)(extreme, (np.minimum, np.maximum))
+    low, high = map_paired(extreme, (np.minimum, np.maximum), plane.size)
     with np.errstate(all="ignore"):
         return np.where(centre - low > high - centre, low, high)
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,9 +12,9 @@ import numpy as np
 from opscope.engine.graph.dims import format_shape
 from opscope.engine.graph.layout import type_name
 from opscope.engine.graph.stored import Array, Stored
+from opscope.engine.runtime.paired import map_paired
 
 _CHUNK = 1 << 17  # elements that stay in the cache from one pass to the next
-_LARGE = 1 << 22  # elements that are worth a second thread
 
 
 @dataclass(frozen=True)
@@ -88,9 +87,8 @@ def statistics_of(value: Any) -> Statistics:
     flats = [array.ravel("K") for array in arrays if is_numeric(array)]
     chunks = [flat[at : at + _CHUNK] for flat in flats for at in range(0, flat.size, _CHUNK)]
     tally = _Tally()
-    with ThreadPoolExecutor(2) as pool:
-        for part in (pool.map if sum(map(len, flats)) > _LARGE else map)(_tally_of, chunks):
-            tally.add(part)
+    for part in map_paired(_tally_of, chunks, sum(map(len, flats))):
+        tally.add(part)
     if isinstance(value, np.ndarray | Stored):
         dtype, shape = type_name(value.dtype), value.shape
     else:
