@@ -1,4 +1,4 @@
-"""exp, erf, tanh and GELU on vectors, to about one unit in the last place. NaN and Inf stay."""
+"""exp, erf and tanh on vectors, to about one unit in the last place, and GELU. NaN and Inf stay."""
 
 from __future__ import annotations
 
