@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import platform
 import traceback
-from importlib.metadata import version
 
 from PySide6.QtWidgets import (
     QApplication,
@@ -22,6 +21,8 @@ _PACKAGES = ("opscope", "numpy", "numba", "onnx", "PySide6-Essentials")
 
 
 def versions() -> str:
+    from importlib.metadata import version  # slow to import, and rarely needed
+
     packages = ", ".join(f"{name} {version(name)}" for name in _PACKAGES)
     return f"{packages}, Python {platform.python_version()}, {platform.platform()}"
 

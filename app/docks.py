@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from PySide6.QtCore import QByteArray, QObject, Qt, QTimer
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QTabWidget, QWidget
@@ -37,7 +37,6 @@ class DockArrangement(QObject):
         self._retitle_soon.timeout.connect(self._retitle)
         self._group()
         for dock in docks.values():
-            dock.hide()
             dock.topLevelChanged.connect(lambda: self._retitle_soon.start())
             dock.visibilityChanged.connect(lambda: self._retitle_soon.start())
 
@@ -54,11 +53,11 @@ class DockArrangement(QObject):
 
     def reset(self) -> None:
         window = self._window
-        for dock in self._docks.values():
-            dock.setFloating(False)
-            dock.show()
         self._group()
-        self._retitle()
+        for _, docks in self._groups():
+            for dock in docks:
+                dock.show()
+            docks[0].raise_()
         for shares, length, direction in (
             (_WIDTHS, window.width(), Qt.Orientation.Horizontal),
             (_HEIGHTS, window.height(), Qt.Orientation.Vertical),
@@ -71,22 +70,32 @@ class DockArrangement(QObject):
         if state := self._window.saveState(_STATE_VERSION) if self._are_shown else self._state:
             settings().setValue("window/docks", state)
 
-    def _group(self) -> None:
+    def _groups(self) -> Iterator[tuple[Qt.DockWidgetArea, list[QDockWidget]]]:
         for area, titles in _GROUPS:
-            docks = [self._docks[title] for title in titles if title in self._docks]
+            if docks := [self._docks[title] for title in titles if title in self._docks]:
+                yield area, docks
+
+    def _group(self) -> None:
+        """It leaves the docks hidden: Qt lays the window out for each visible one that moves."""
+        for area, docks in self._groups():
             for dock in docks:
+                dock.hide()
+                dock.setFloating(False)
+                _show_title(dock, len(docks) == 1)
                 self._window.addDockWidget(area, dock)
                 if dock is not docks[0]:
                     self._window.tabifyDockWidget(docks[0], dock)
-            if docks:
-                docks[0].raise_()
 
     def _retitle(self) -> None:
         """A tab names its dock and drags it, so a title bar under it would only take room."""
         for dock in self._docks.values():
             has_tab = any(other.isVisible() for other in self._window.tabifiedDockWidgets(dock))
-            if has_tab and dock.titleBarWidget() is None:
-                dock.setTitleBarWidget(QWidget(dock))
-            elif not has_tab and (blank := dock.titleBarWidget()):
-                dock.setTitleBarWidget(None)  # type: ignore[arg-type]
-                blank.deleteLater()
+            _show_title(dock, not has_tab)
+
+
+def _show_title(dock: QDockWidget, shown: bool) -> None:
+    if not shown and dock.titleBarWidget() is None:
+        dock.setTitleBarWidget(QWidget(dock))
+    elif shown and (blank := dock.titleBarWidget()):
+        dock.setTitleBarWidget(None)  # type: ignore[arg-type]
+        blank.deleteLater()

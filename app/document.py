@@ -166,6 +166,11 @@ class Document(QObject):
 
     def adopt(self, session: Session | None) -> None:
         self.leaving.emit()
+        # The graph is drawn first, with the interpreter to itself; layouts and previews fill in.
+        self._drawn.set()
+        drawn = self._drawn = threading.Event()
+        for worker in (self.model_worker, self.run_worker):
+            worker.submit(lambda _: drawn.wait())
         self.session, self.selection, self.marks = session, Selection(), Marks()
         self.snapshot = self.shown = session.snapshot if session else None
         self.message.emit(None)
@@ -173,13 +178,9 @@ class Document(QObject):
         self._publish(self.snapshot, None)
         self.selection_changed.emit()
         self.marks_changed.emit()
-        # The graph is drawn first, with the interpreter to itself; its layouts fill in.
-        self._drawn.set()
-        drawn = self._drawn = threading.Event()
         self.view_worker.submit(lambda _: None, lambda _: QTimer.singleShot(0, drawn.set))
 
         def settle_quietly(session: Session) -> None:
-            drawn.wait()
             session.settle()
 
         self.change(settle_quietly, title="Inferring layouts")

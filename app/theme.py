@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import qtawesome
 from PySide6.QtCore import QObject, Qt, Signal
 from PySide6.QtGui import QColor, QFont, QFontDatabase, QIcon, QPalette
 from PySide6.QtWidgets import QApplication
+
+from opscope.app.icons import glyph_icon
 
 TEXT_PIXELS = 12
 SMALL_TEXT_PIXELS = 11
@@ -184,7 +185,7 @@ class Theme(QObject):
     def icon(self, name: str, colour: str = "text") -> QIcon:
         """A Material Design icon, in the colour of that field of `Colours`."""
         shade, disabled = getattr(self.colours, colour), self.colours.card_border
-        return qtawesome.icon(f"mdi6.{name}", color=shade, color_disabled=disabled)
+        return glyph_icon(name, shade, disabled)
 
 
 theme = Theme()

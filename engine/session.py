@@ -6,14 +6,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from opscope.engine.analysis.diagnostics import find_problems
 from opscope.engine.analysis.infer import Analysis
 from opscope.engine.analysis.invalidate import invalidate, store_layout
 from opscope.engine.analysis.problem import Problem
 from opscope.engine.analysis.trace import Trace
-from opscope.engine.compiler.optimized import Optimizer
 from opscope.engine.editing.base import Edit
 from opscope.engine.editing.history import History
 from opscope.engine.editing.script import script_files
@@ -29,6 +28,9 @@ from opscope.engine.runtime.machine import Machine, RunOptions
 from opscope.engine.runtime.rerun import Rerun
 from opscope.engine.runtime.states import States
 from opscope.engine.runtime.store import Store
+
+if TYPE_CHECKING:
+    from opscope.engine.compiler.optimized import Optimizer
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +67,6 @@ class Session:
         self.opened_from = path and path.absolute()
         self.automatic = True
         self.store, self.states = Store(), States()
-        self.optimizer = Optimizer(self.store.context)
         self._rerun: Rerun | None = None
         self.on_disk = OnDisk(model, path)
         self.saved = model if is_saved else None  # the revision that the file at `path` holds
@@ -78,6 +79,13 @@ class Session:
     @property
     def model(self) -> Model:
         return self.snapshot.model
+
+    @cached_property
+    def optimizer(self) -> Optimizer:
+        # Importing the compiler would delay every model's first drawing.
+        from opscope.engine.compiler.optimized import Optimizer
+
+        return Optimizer(self.store.context)
 
     def apply(self, edit: Edit) -> Trace:
         model = edit.apply(self.history.model)

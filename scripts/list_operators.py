@@ -10,7 +10,7 @@ import onnx
 
 from opscope.engine.dialects.onnx.bodies import has_body
 from opscope.engine.dialects.onnx.specs import schema_of, standard_spec
-from opscope.engine.dialects.onnx.table import BINDINGS, find
+from opscope.engine.dialects.onnx.table import BINDINGS, find, load_every_family
 from opscope.engine.graph.node import OpKey
 
 _OLDEST_OPSET = 7
@@ -80,6 +80,7 @@ def _rows(domain: str, name: str, versions: range) -> list[str]:
 def page() -> str:
     names: dict[str, set[str]] = defaultdict(set)
     newest: dict[str, int] = defaultdict(lambda: 1)
+    load_every_family()
     for domain, name in BINDINGS:
         names[domain].add(name)
     for schema in onnx.defs.get_all_schemas():

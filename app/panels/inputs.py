@@ -112,7 +112,7 @@ class InputsPanel(Panel):
         if self._previewed != (feeding := (snapshot.path, inputs, runner.sources)):
             self._previewed = feeding
             work = partial(_previews, snapshot.model, snapshot.path, runner.sources)
-            self._document.view_worker.submit(lambda _: work(), self._adopt, key="previews")
+            self._document.model_worker.submit(lambda _: work(), self._adopt, key="previews")
         report = runner.report
         listed = inputs, id(self._previews), runner.breakpoints, runner.batch_limit, report.patches
         if self._listed != (listed, report.budget):

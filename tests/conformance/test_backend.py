@@ -5,7 +5,7 @@ import pytest
 from onnx.helper import make_node as node
 
 from opscope.engine import OpscopeError, backend
-from opscope.engine.dialects.onnx.table import BINDINGS
+from opscope.engine.dialects.onnx.table import BINDINGS, load_every_family
 from opscope.engine.errors import RunError
 from tests.conformance.peer import assert_agrees, noise, one_node
 from tests.support.models import make_model, session_of, workspace_of
@@ -20,6 +20,7 @@ def around(middle, shape=X.shape):
 
 @pytest.fixture
 def without_det(monkeypatch):
+    load_every_family()
     monkeypatch.delitem(BINDINGS, ("", "Det"))
     return around(node("Det", ["a"], ["b"], "det"), ["batch", 3, 3])
 
@@ -42,6 +43,7 @@ def test_the_fallback_can_be_forbidden(without_det):
 
 
 def test_an_operator_without_an_operation_runs_through_its_body(monkeypatch):
+    load_every_family()
     monkeypatch.delitem(BINDINGS, ("", "LayerNormalization"))
     assert_agrees(*one_node("LayerNormalization", [X, noise(3, 3)], outputs=3, axis=1))
 

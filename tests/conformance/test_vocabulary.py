@@ -10,7 +10,7 @@ from onnx import helper
 from opscope.engine.dialects.onnx import DIALECT
 from opscope.engine.dialects.onnx.bodies import has_body
 from opscope.engine.dialects.onnx.specs import schema_of, standard_spec
-from opscope.engine.dialects.onnx.table import find
+from opscope.engine.dialects.onnx.table import BINDINGS, COMMON_FAMILIES, find, load_every_family
 from opscope.engine.graph.node import OpKey
 from tests.conformance.node_cases import node_cases
 from tests.conformance.peer import assert_agrees, noise, one_node
@@ -82,3 +82,12 @@ def test_the_palette_offers_what_the_models_opset_has():
 )
 def test_withdrawn_operators(op_type, operands, attributes):
     assert_agrees(*one_node(op_type, [noise(2, 3, 5, 6), *operands], opset=8, **attributes))
+
+
+def test_a_family_that_is_imported_late_overrides_no_common_one():
+    load_every_family()
+    assert len(BINDINGS) > 200
+    for key, versions in BINDINGS.items():
+        families = [versions[since].__module__.rpartition(".")[2] for since in sorted(versions)]
+        is_common = [family in COMMON_FAMILIES for family in families]
+        assert is_common == sorted(is_common), key

@@ -1,12 +1,8 @@
-"""ONNX operators. Each other module of this package registers one family of them."""
-
-import importlib
-import pkgutil
+"""ONNX operators. Most other modules of this package register one family of them."""
 
 from opscope.engine.dialects.onnx.dialect import OnnxDialect
+from opscope.engine.dialects.onnx.table import COMMON_FAMILIES, load_families
 
-for _module in pkgutil.iter_modules(__path__):
-    if not _module.ispkg:
-        importlib.import_module(f"{__name__}.{_module.name}")
+load_families(COMMON_FAMILIES)
 
 DIALECT = OnnxDialect()

@@ -13,7 +13,7 @@ from opscope.engine.dialects.onnx.constraints import port_fault, required_attrib
 from opscope.engine.dialects.onnx.fallback import bind_fallback
 from opscope.engine.dialects.onnx.functions import bind_call, function_spec
 from opscope.engine.dialects.onnx.specs import schema_of, standard_spec
-from opscope.engine.dialects.onnx.table import BINDINGS, find
+from opscope.engine.dialects.onnx.table import BINDINGS, find, load_every_family
 from opscope.engine.errors import GraphError, UnsupportedError
 from opscope.engine.graph.model import Model
 from opscope.engine.graph.node import Node, OpKey
@@ -38,6 +38,7 @@ class OnnxDialect(Dialect):
         return standard_spec(key)
 
     def operators(self, model: Model) -> list[OpKey]:
+        load_every_family()
         known = {(s.domain, s.name) for s in onnx.defs.get_all_schemas()} | BINDINGS.keys()
         keys = (
             OpKey("onnx", domain, name, model.opsets.get(domain, 1))

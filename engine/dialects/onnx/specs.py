@@ -10,7 +10,7 @@ import onnx
 
 from opscope.engine.dialects.base import AttributeSpec, OpSpec, PortSpec
 from opscope.engine.dialects.onnx.protos import attribute_value
-from opscope.engine.dialects.onnx.table import EXTRA_SPECS
+from opscope.engine.dialects.onnx.table import EXTRA_SPECS, load_every_family
 from opscope.engine.dialects.onnx.types import DTYPES
 from opscope.engine.errors import GraphError
 from opscope.engine.graph.node import Node, OpKey
@@ -75,6 +75,7 @@ def schema_of(key: OpKey) -> onnx.defs.OpSchema | None:
 def standard_spec(key: OpKey) -> OpSpec | None:
     schema = schema_of(key)
     if schema is None:
+        load_every_family()
         return EXTRA_SPECS.get((key.domain, key.type))
     attributes = []
     attribute: Any  # the stubs leave out that its type is an enumeration

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import importlib
+import pkgutil
+from collections.abc import Callable, Iterable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -19,6 +23,22 @@ BindT = TypeVar("BindT", bound=Bind)
 
 BINDINGS: dict[tuple[str, str], dict[int, Bind]] = {}
 EXTRA_SPECS: dict[tuple[str, str], OpSpec] = {}  # for operators that `onnx.defs` does not know
+# The other families take as long again to import, and wait until an operator is not among these.
+COMMON_FAMILIES = (
+    "constant", "control", "elementwise", "indexing", "linear", "normalize", "reductions",
+    "resize", "shaping",
+)  # fmt: skip
+
+
+def load_families(names: Iterable[str]) -> None:
+    for name in names:
+        importlib.import_module(f"{__package__}.{name}")
+
+
+@cache
+def load_every_family() -> None:
+    """Call it before going through `BINDINGS` or `EXTRA_SPECS`."""
+    load_families(module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)]))
 
 
 def binds(*types: str, since: int = 1, domain: str = "") -> Callable[[BindT], BindT]:
@@ -31,6 +51,12 @@ def binds(*types: str, since: int = 1, domain: str = "") -> Callable[[BindT], Bi
 
 
 def find(key: OpKey) -> Bind | None:
+    if _loaded(key) is None:
+        load_every_family()
+    return _loaded(key)
+
+
+def _loaded(key: OpKey) -> Bind | None:
     versions = BINDINGS.get((key.domain, key.type), {})
     since = max((version for version in versions if version <= key.version), default=None)
     return None if since is None else versions[since]
