@@ -78,7 +78,7 @@ _DEBUGGER = """
 _FLAGS = {
     "inspect": "--shape --json",
     "run": "--shape --inputs --input --save --all --stop-on --ignore --optimize --no-fallback "
-    "--resize --channels --normalise --json",
+    "--resize --channels --normalise --json --time-limit",
     "compare": "--shape --inputs --input --against --other-inputs --other-input --pair --rtol "
     "--atol --json",
     "convert": "--shape --standard --output",

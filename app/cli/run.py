@@ -69,8 +69,12 @@ def command(
         str, _option("--normalise", "For images.", "0..1|-1..1|0..255|imagenet")
     ] = "0..1",
     as_json: JsonOption = False,
+    seconds: Annotated[
+        float | None, _option("--time-limit", "Give up on a longer run.", "SECONDS")
+    ] = None,
 ) -> None:
     """Run a model and summarise its outputs."""
+    from opscope.engine.runtime.deadline import time_limit
     from opscope.engine.runtime.export import save_arrays
     from opscope.engine.runtime.image_options import ImageOptions
 
@@ -83,7 +87,7 @@ def command(
     notes = [feeding.note] if feeding.note else []
     if optimize and (everything or conditions):
         notes.append("not optimising: --all and --stop-on need every tensor of the file")
-    with _showing_progress() as show:
+    with _showing_progress() as show, time_limit(seconds):
         if optimize and not (everything or conditions):
             outcome = _run_optimized(session, feeding, not no_fallback)
         else:

@@ -22,6 +22,7 @@ from opscope.engine.ops.base import ControlOp
 from opscope.engine.ops.images import value_in
 from opscope.engine.ops.values import plain
 from opscope.engine.runtime.buffers import check_fits
+from opscope.engine.runtime.deadline import check_deadline
 from opscope.engine.runtime.execute import FAILURES, explain
 from opscope.engine.runtime.machine import Machine, RunOptions
 from opscope.engine.runtime.replay import Calls, Recorder, memory_of
@@ -159,6 +160,7 @@ class Program:
 
     def _execute(self, step: _Step, states: States, options: RunOptions) -> None:
         node, binding, operands = step.node, step.binding, []
+        check_deadline(node)
         op = binding and binding.op
         ordinary = op and op.pure and not (binding.fallback or isinstance(op, ControlOp))
         ordinary = ordinary and not (op.limits_batch and options.batch_limit)

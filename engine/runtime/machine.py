@@ -20,6 +20,7 @@ from opscope.engine.graph.stored import Stored
 from opscope.engine.graph.tensor import Tensor, new_token
 from opscope.engine.ops.base import Call, ControlOp, Op
 from opscope.engine.ops.values import plain
+from opscope.engine.runtime.deadline import check_deadline
 from opscope.engine.runtime.execute import FAILURES, compute, explain, mark_constants
 from opscope.engine.runtime.frame import Frame, Pending, scopes_within
 from opscope.engine.runtime.result import Result, Slot
@@ -166,6 +167,7 @@ class Machine:
     def _step(self, enter: bool = False) -> None:
         frame, store = self.frame, self.store
         node = frame.nodes[frame.position]
+        check_deadline(node)
         if frame.pending is not None:
             if (returned := self._resume(frame, frame.pending.empty_call)) is not None:
                 self._complete(node, returned)

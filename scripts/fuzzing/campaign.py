@@ -17,6 +17,7 @@ from pathlib import Path
 from tests.support.mutants import use, write_mutant
 
 _BYTES, _SECONDS = 4 * 2**30, 10
+_RUN_SECONDS = 8  # a valid model may ask for endless work, which the time limit must then end
 
 
 def _serve(pipe: Connection) -> None:
@@ -29,7 +30,9 @@ def _serve(pipe: Connection) -> None:
             path, seed = pipe.recv()
             faulthandler.dump_traceback_later(_SECONDS - 0.2, file=sys.__stderr__ or 2)
             try:
-                pipe.send(("refused", "opened")[use(path, seed) != [2]])
+                pipe.send(("refused", "opened")[use(path, seed, _RUN_SECONDS) != [2]])
+            except TimeoutError as error:
+                pipe.send(f"ended by the time limit\n{error}")
             except Exception:
                 pipe.send("traceback\n" + traceback.format_exc(limit=-3))
             faulthandler.cancel_dump_traceback_later()
@@ -77,7 +80,7 @@ def main() -> int:
                 shutil.copytree(folder, options.keep / str(seed), dirs_exist_ok=True)
                 print(f"seed {seed}, {source.name}: {outcome}", flush=True)
     print(dict(counts))
-    return int(bool(counts.keys() - {"opened", "refused"}))
+    return int(bool(counts.keys() & {"crash", "hang", "traceback"}))
 
 
 if __name__ == "__main__":

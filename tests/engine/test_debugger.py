@@ -2,18 +2,19 @@
 
 import numpy as np
 import pytest
-from onnx import TensorProto, helper
-from onnx.helper import make_node
 
 from opscope.engine import OpscopeError, Workspace
 from opscope.engine.session import Session
 from opscope.resources import sample_path
 from tests.support.corpus import corpus_file
-from tests.support.models import make_model, run_onnxruntime, session_of, workspace_of
-
-
-def named(op, name, *inputs, **attributes):
-    return make_node(op, inputs, [name], name=name, **attributes)
+from tests.support.models import (
+    doubling_loop,
+    make_model,
+    named,
+    run_onnxruntime,
+    session_of,
+    workspace_of,
+)
 
 
 def branches():
@@ -144,18 +145,6 @@ def test_a_kernel_error_keeps_the_run_and_a_patch_gets_past_it():
     debugger.patch("at", [1])
     debugger.resume()
     assert debugger.tensor("y").tolist() == [2]
-
-
-def doubling_loop(trips):
-    declare = helper.make_tensor_value_info
-    body = helper.make_graph(
-        [named("Identity", "again", "go"), named("Add", "twice", "total", "total")],
-        "body",
-        [declare("i", 7, []), declare("go", TensorProto.BOOL, []), declare("total", 1, [1])],
-        [declare("again", TensorProto.BOOL, []), declare("twice", 1, [1])],
-    )
-    nodes = [named("Loop", "loop", "trips", "yes", "x", body=body), named("Neg", "y", "loop")]
-    return make_model(nodes, {"x": [1]}, ["y"], {"trips": np.int64(trips), "yes": np.array(True)})
 
 
 def test_stepping_into_a_loop_shows_the_iteration():

@@ -1,7 +1,7 @@
 """Small ONNX models for tests, and ONNX Runtime as their reference."""
 
 import numpy as np
-from onnx import helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
 from opscope.engine import Workspace
 from opscope.engine.formats.onnx_read import model_from_proto
@@ -51,3 +51,19 @@ def run_onnxruntime(model, feeds):
     session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
     return dict(zip(names, session.run(None, feeds), strict=True))
+
+
+def named(op, name, *inputs, **attributes):
+    return helper.make_node(op, inputs, [name], name=name, **attributes)
+
+
+def doubling_loop(trips):
+    declare = helper.make_tensor_value_info
+    body = helper.make_graph(
+        [named("Identity", "again", "go"), named("Add", "twice", "total", "total")],
+        "body",
+        [declare("i", 7, []), declare("go", TensorProto.BOOL, []), declare("total", 1, [1])],
+        [declare("again", TensorProto.BOOL, []), declare("twice", 1, [1])],
+    )
+    nodes = [named("Loop", "loop", "trips", "yes", "x", body=body), named("Neg", "y", "loop")]
+    return make_model(nodes, {"x": [1]}, ["y"], {"trips": np.int64(trips), "yes": np.array(True)})

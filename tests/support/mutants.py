@@ -1,8 +1,10 @@
 """Seeded damage to model files, and what a user would then do with them."""
 
+import math
 import random
 import re
 import shutil
+import time
 from functools import cache
 
 import numpy as np
@@ -32,8 +34,9 @@ def write_mutant(source, folder, seed):
     return folder / source.name
 
 
-def use(path, seed):
-    """Returns the exit statuses. Anything that would be a traceback is raised."""
+def use(path, seed, seconds=math.inf):
+    """Returns the exit statuses. Raises what would be a traceback, or `TimeoutError`."""
+    deadline = time.monotonic() + seconds
     extra = [
         ("run", path, "--optimize"),
         ("run", path, "--stop-on", "nonfinite", "--json"),
@@ -41,8 +44,12 @@ def use(path, seed):
         ("convert", path, path.with_name("standard.onnx"), "--standard"),
     ][seed % 4]
     statuses = [opscope("inspect", path, "--json").status]
-    if statuses != [2]:
-        statuses += [opscope(*command).status for command in (("run", path), extra)]
+    for command in (("run", path), extra) if statuses != [2] else ():
+        limit = ("--time-limit", max(deadline - time.monotonic(), 0.01))
+        outcome = opscope(*command, *(limit if command[0] == "run" else ()))
+        if "the time limit of" in outcome.err:
+            raise TimeoutError(outcome.err.strip())
+        statuses.append(outcome.status)
     return statuses
 
 

@@ -7,7 +7,7 @@ from onnx.helper import make_node
 
 from opscope.resources import SAMPLES, sample_path
 from tests.support.cli import opscope
-from tests.support.models import make_model, run_onnxruntime
+from tests.support.models import doubling_loop, make_model, run_onnxruntime
 
 DIGITS = sample_path("digits")
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 12\n"
@@ -96,3 +96,15 @@ def test_names_cannot_drive_the_terminal(command, tmp_path):
 def test_version_and_help():
     assert opscope("--version").out.startswith("opscope 0.")
     assert "opscope run model.onnx" in opscope("--help").out
+
+
+@pytest.mark.parametrize("flags", [(), ("--optimize",)])
+def test_the_time_limit_ends_an_endless_loop(flags, tmp_path):
+    onnx.save(doubling_loop(2**62), path := tmp_path / "endless.onnx")
+    outcome = opscope("run", path, "--time-limit", 0.2, *flags)
+    assert outcome.status == 2 and "the time limit of 0.2 s ran out at '" in outcome.err
+
+
+def test_the_time_limit_leaves_a_quicker_run_alone():
+    assert opscope("run", DIGITS, "--time-limit", 600).out == opscope("run", DIGITS).out != ""
+    assert "more than 0 seconds" in opscope("run", DIGITS, "--time-limit", 0).err
