@@ -48,6 +48,10 @@ def multiply(
     store(finish, HIGH, splat(settings[1]))
     columns, out_step, residual_step, blocked = sizes[0], sizes[1], sizes[2], sizes[3] != 0
     arrays, count, depth = (a, w, residual, out, rows, runs), len(rows), passes[-1, 1]
+    top = 0
+    if sizes[4]:
+        top = count * part // parts
+        count, part, parts = count * (part + 1) // parts - top, 0, 1
     rows_outermost = count > columns  # the larger operand is then read once
     blocks = -(-count // (_BLOCK_ROWS if rows_outermost else _MOST_ROWS))
     if len(items) % parts and (rows_outermost or len(panels) < 8 * parts and len(panels) % parts):
@@ -60,7 +64,8 @@ def multiply(
             block, panel = within // len(panels), within % len(panels)
         else:
             block, panel = within % blocks, within // blocks
-        first, last = tiles * block // blocks * MR, min(tiles * (block + 1) // blocks * MR, count)
+        first = top + tiles * block // blocks * MR
+        last = top + min(tiles * (block + 1) // blocks * MR, count)
         column, vectors = panels[panel, 0], panels[panel, 1]
         width, channel = vectors * W, items[item, 4] + column
         for c in range(0, width, W):
@@ -81,7 +86,7 @@ def multiply(
         for p in range(len(passes) - 1):
             w_at = items[item, 1] + column * depth + passes[p, 1] * width
             steps = passes[p + 1, 1] - passes[p, 1]
-            where = (first, last, vectors, items[item, 0], count - 1)
+            where = (first, last, vectors, items[item, 0], top + count - 1)
             reach = (passes[p, 0], passes[p + 1, 0], w_at, steps, ahead_step)
             flags = (p == 0, p + 2 == len(passes), residual.size > 0, ragged)
             multiply_rows(arrays, sums, finish, where, reach, ending, flags)
@@ -154,6 +159,7 @@ class Product:
     `rows` holds each row's offset in a, out and the residual. `items` repeats the whole product at
     further offsets in a, w, out and the residual, and from another channel on. `steps` lead from
     one vector of columns to the next in out and in the residual. `blocked` has spare lanes.
+    With `own_rows`, a thread takes the same rows of every item, where it would take whole items.
     """
 
     def __init__(
@@ -164,9 +170,10 @@ class Product:
         items: Offsets,
         steps: tuple[int, int] = (W, W),
         blocked: bool = False,
+        own_rows: bool = False,
     ) -> None:
         spans, passes = _runs_and_passes(*runs)
-        sizes = np.array([columns, *steps, blocked], np.int64)
+        sizes = np.array([columns, *steps, blocked, own_rows], np.int64)
         self.tables = rows, spans, passes, _panels(columns), items, sizes
         depth, vectors = int(passes[-1, 1]), (columns - 1) // W
         tail = W if blocked else columns - vectors * W

@@ -27,6 +27,7 @@ from opscope.engine.kernels.simd import (
 
 MR = 6
 _HEIGHTS = (MR, 4, 2)
+_LINE = 16  # floats in a cache line
 _ROWS_AHEAD = 2 * MR  # how far ahead the left operand is prefetched
 # The stack memory that tells a tile how to finish: vectors of scales, of biases, and the bounds.
 SCALES, BIASES, LOW, HIGH = 0, NR_MAX * W, 2 * NR_MAX * W, (2 * NR_MAX + 1) * W
@@ -134,6 +135,8 @@ class _Emitter:
             with cgutils.for_range_slice(b, begin, end, index(1)) as (k, _):
                 here, later = b.load(weights), b.load(ahead)
                 self._prefetch(later)
+                if width * W > 2 * _LINE:  # with few rows, a line in each step would skip some
+                    self._prefetch(b.gep(later, [INT32(_LINE)]))
                 columns = [b.load(vector_pointer(b, here, c * W), align=4) for c in range(width)]
                 for row, totals in zip(rows, sums, strict=True):
                     x = broadcast(b, b.load(b.gep(row, [k])))

@@ -20,6 +20,12 @@ from opscope.engine.ops.vectorised import suits_kernel
 FAMILY = "activation"
 
 
+def launch_softmax(ctx: Context, x: Array, out: Array, n: int, inner: int = 1) -> None:
+    """Along n of (outer, n, inner). `out` is contiguous, and may be `x` itself."""
+    arguments = readable(x), out.reshape(-1), n, inner
+    ctx.launch(Launch(normalize.softmax, normalize.softmax_parallel, 16 * x.size, arguments))
+
+
 @dataclass(frozen=True)
 class Softmax(Op):
     """`kind` is softmax, log_softmax or hardmax. With `flatten` it spans the later axes too."""
@@ -47,10 +53,7 @@ class Softmax(Op):
             n, inner = n * inner, 1
         out = ctx.empty(x.shape, x.dtype)
         if self.kind == "softmax" and suits_kernel(x):
-            arguments = readable(x), out.reshape(-1), n, inner
-            ctx.launch(
-                Launch(normalize.softmax, normalize.softmax_parallel, 16 * x.size, arguments)
-            )
+            launch_softmax(ctx, x, out, n, inner)
             ctx.kernel = "simd softmax"
             return out
         lines, results = x.reshape(-1, n, inner), out.reshape(-1, n, inner)

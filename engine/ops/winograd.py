@@ -17,7 +17,7 @@ from opscope.engine.kernels.finish import NOTHING, Finish
 from opscope.engine.kernels.grid import Grid, Offsets, outer_sum, table
 from opscope.engine.kernels.product import Product, padded_columns
 from opscope.engine.kernels.simd import W
-from opscope.engine.kernels.threads import MOST_THREADS, Launch
+from opscope.engine.kernels.threads import MOST_THREADS, Launch, thread_count
 from opscope.engine.kernels.tile import MR
 from opscope.engine.ops.context import Context
 from opscope.engine.ops.images import Image, arranged, new_value
@@ -67,7 +67,7 @@ def convolve(
     check_reach(source.flat, (0, math.prod(source.grid.extents)))
     inputs, outputs, positions = x.shape[1], result.shape[1], (tile + 2) ** 2
     finish.check(outputs)
-    chunks = _chunks(tile, corner, source.grid, target.grid, added.grid)
+    bands, chunks = _chunks(tile, corner, source.grid, target.grid, added.grid, thread_count())
     most = max(len(tiles) for tiles, _ in chunks)
     spread, sums = (ctx.empty((most * positions * padded_columns(n),)) for n in (inputs, outputs))
     probes = np.zeros(MOST_THREADS, np.float32)
@@ -78,7 +78,7 @@ def convolve(
         work = 8 * len(in_tiles) * positions
         before = (source.flat, spread, in_tiles, in_sizes)
         after = (sums, added.flat, target.flat, *finish, out_tiles, _PIXELS, out_sizes, probes)
-        product = _product(len(in_tiles), positions, inputs, outputs)
+        product = _product(len(in_tiles), positions, inputs, outputs, bands > 1)
         calls += [
             Launch(
                 kernels.transform_input, kernels.transform_input_parallel, work * inputs, before
@@ -103,9 +103,13 @@ def convolve(
 
 @lru_cache(maxsize=128)
 def _chunks(
-    tile: int, corner: tuple[int, int], source: Grid, target: Grid, added: Grid
-) -> list[tuple[Offsets, Offsets]]:
-    """The tiles as the two transforms see them, a chunk at a time."""
+    tile: int, corner: tuple[int, int], source: Grid, target: Grid, added: Grid, threads: int
+) -> tuple[int, list[tuple[Offsets, Offsets]]]:
+    """The number of bands, and the tiles as the two transforms see them, a chunk at a time.
+
+    If there are tiles enough, each thread has a band of the image and each chunk a part of every
+    band. A tile then stays in one core's cache from the first transform to the last.
+    """
     firsts = [np.arange(0, size, tile) for size in target.shape[2:]]
     y, x = (np.tile(a.ravel(), target.shape[0]) for a in np.meshgrid(*firsts, indexing="ij"))
     reads = source.places(along - pad for along, pad in zip(firsts, corner, strict=True))
@@ -113,18 +117,23 @@ def _chunks(
     offsets += [outer_sum([grid.items(), grid.places(firsts)]) for grid in (target, added)]
     inputs, outputs = source.shape[1], target.shape[1]
     # Each chunk reads all the weights, so it should not be much smaller than they are.
-    fitting = _CHUNK_FLOATS // ((tile + 2) ** 2 * (inputs + outputs))
-    count = -(-len(y) // max(fitting, inputs * outputs // (inputs + outputs), MR))
-    size = -(-len(y) // (count * MR)) * MR
-    cuts = range(size, len(y), size)
-    tables = table(*offsets, y - corner[0], x - corner[1]), table(*offsets, y, x)
-    return list(zip(*(np.split(tiles, cuts) for tiles in tables), strict=True))
+    fewest = max(inputs * outputs // (inputs + outputs), MR)
+    most = max(_CHUNK_FLOATS // ((tile + 2) ** 2 * (inputs + outputs)), fewest)
+    bands = threads if len(y) >= threads * fewest else 1
+    members = np.split(np.arange(len(y)), len(y) * np.arange(1, bands) // bands)
+    longest = len(members[-1])
+    step = MR if bands == 1 else 1  # even chunks leave each thread the same part of the scratch
+    size = -(-longest // (-(-longest // most) * step)) * step
+    chosen = [np.concatenate([m[i : i + size] for m in members]) for i in range(0, longest, size)]
+    before, after = table(*offsets, y - corner[0], x - corner[1]), table(*offsets, y, x)
+    return bands, [(before[numbers], after[numbers]) for numbers in chosen]
 
 
 @lru_cache(maxsize=256)
-def _product(tiles: int, positions: int, inputs: int, outputs: int) -> Product:
+def _product(tiles: int, positions: int, inputs: int, outputs: int, own_rows: bool) -> Product:
     a_pitch, out_pitch = padded_columns(inputs), padded_columns(outputs)
     tile, position = np.arange(tiles) * positions, np.arange(positions)
     items = table(position * a_pitch, position * inputs * out_pitch, position * out_pitch, 0, 0)
     runs = np.array([0]), np.array([inputs])
-    return Product(table(tile * a_pitch, tile * out_pitch, 0), runs, outputs, items, blocked=True)
+    rows = table(tile * a_pitch, tile * out_pitch, 0)
+    return Product(rows, runs, outputs, items, blocked=True, own_rows=own_rows)

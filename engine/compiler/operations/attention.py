@@ -17,7 +17,7 @@ from opscope.engine.ops.context import Context
 from opscope.engine.ops.images import FLOAT32
 from opscope.engine.ops.matmul import checked_shape, multiply_packed, pack_matrices, product_shape
 from opscope.engine.ops.rules import broadcast
-from opscope.engine.ops.softmax import Softmax
+from opscope.engine.ops.softmax import launch_softmax
 
 FAMILY = "attention"
 
@@ -74,8 +74,9 @@ class FusedAttention(Op):
         multiply_packed(ctx, q, pack_matrices(ctx, k), k.shape, scores, finish)
         if mask is not None:
             scores = Binary("add").run(ctx, scores, mask)
-        shares, packed = Softmax().run(ctx, scores), pack_matrices(ctx, v)
-        multiply_packed(ctx, shares, packed, v.shape, out, Finish(), None, self.output_order)
+        launch_softmax(ctx, scores, scores, scores.shape[-1])  # in place, to stay in the cache
+        packed = pack_matrices(ctx, v)
+        multiply_packed(ctx, scores, packed, v.shape, out, Finish(), None, self.output_order)
         ctx.kernel = "fused attention"
         return out
 

@@ -9,7 +9,9 @@ from opscope.engine import OpscopeError, Workspace
 from opscope.engine.compiler import pipeline
 from opscope.engine.compiler.cost import flops
 from opscope.engine.compiler.stages import CompileError, Pass
+from opscope.engine.kernels import threads
 from opscope.engine.kernels.simd import W
+from opscope.engine.ops import winograd
 from opscope.engine.ops.shaping import Flatten
 from tests.support.compiled import assert_same_values, compiled, finished_machine, types_in
 from tests.support.models import run_onnxruntime, session_of
@@ -152,6 +154,16 @@ def test_winograd_is_redone_when_a_value_is_not_finite(size, channels, tile):
         x = b.normal(*shape)
         x[0, 1, 3, 4] = bad
         assert_same_values(workspace.run({"x": x}, optimize=True), workspace.run({"x": x}))
+
+
+@pytest.mark.parametrize("count", [1, 2, 3])
+@pytest.mark.parametrize("shape", [(1, 64, 57, 50), (3, 32, 33, 19)])
+def test_winograd_gives_each_thread_a_band(shape, count, monkeypatch):
+    monkeypatch.setattr(threads, "_count", min(count, threads.MOST_THREADS))
+    monkeypatch.setattr(winograd, "thread_count", lambda: count)  # as planned for another count
+    b = Builder()
+    y = b("Relu", b("Add", b.conv("x", shape[1], shape[1]), "x"))
+    assert "F(4,3)" in reasons(check(b, shape, y)["winograd"], declined=False)
 
 
 def test_the_verifier_names_a_pass_that_breaks_the_graph(monkeypatch):
