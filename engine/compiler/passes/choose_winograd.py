@@ -17,7 +17,8 @@ from opscope.engine.ops.images import BLOCKED
 from opscope.engine.ops.winograd import TILES
 
 # Costs in multiply-adds: of transforming one value, and of fetching one weight from memory.
-_TRANSFORM, _FETCH = 16, 14
+# The second is a server core's, which has the least bandwidth for its arithmetic.
+_TRANSFORM, _FETCH = 16, 30
 _LEAST_GAIN = 1.15
 
 

@@ -144,7 +144,7 @@ def test_a_concatenation_of_partial_blocks_is_declined():
     assert "5 channels" in reasons(check(b, (1, 16, 7, 7), b("Relu", joined))["concat"], True)
 
 
-@pytest.mark.parametrize(("size", "channels", "tile"), [(30, 40, 4), (7, 128, 2)])
+@pytest.mark.parametrize(("size", "channels", "tile"), [(30, 40, 4), (13, 128, 2)])
 def test_winograd_is_redone_when_a_value_is_not_finite(size, channels, tile):
     b, shape = Builder(), (1, channels, size, size)
     y = b("Relu", b("Add", b.conv("x", channels, channels), "x"))
