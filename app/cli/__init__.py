@@ -21,4 +21,6 @@ def main() -> None:
         sys.exit(show_window(Path(arguments[0]) if arguments else None))
     from opscope.app.cli.parser import run_command_line
 
-    sys.exit(run_command_line(arguments))
+    status = run_command_line(arguments)
+    gc.freeze()  # or Python takes every graph apart as it exits, for up to several seconds
+    sys.exit(status)
