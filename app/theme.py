@@ -120,6 +120,8 @@ QPushButton:focus, QLineEdit:focus {{ border-color: {c.accent}; }}
 QPushButton[primary="true"] {{ background: {c.accent}; color: {c.on_accent}; border: none; }}
 QLineEdit {{ background: {c.panel}; border: 1px solid {c.border}; border-radius: 4px;
     padding: 2px 4px; }}
+QCheckBox::indicator:unchecked, QAbstractItemView::indicator:unchecked {{ width: 12px; height: 12px;
+    background: {c.panel}; border: 1px solid {c.muted}; border-radius: 2px; }}
 QDockWidget {{ color: {c.muted}; font-weight: 600; }}
 QDockWidget::title {{ background: {c.window}; padding: 4px 8px; }}
 QTabBar::tab {{ background: transparent; color: {c.muted}; padding: 5px 9px; border: none;
