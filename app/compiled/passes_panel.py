@@ -45,8 +45,9 @@ class PassesPanel(Panel):
         header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
         self.stages.currentItemChanged.connect(self._go_to_stage)
         self.stages.itemChanged.connect(self._switch_pass)
-        self.summary = label(role="muted")
+        self.summary = label(role="muted", wrap=True)
         self.summary.setMinimumWidth(1)
+        self.summary.setFixedHeight(2 * self.summary.fontMetrics().lineSpacing())
         self.rewrites = Table(
             (
                 Column("", lambda r: "", 26, None, _colour, _icon),

@@ -6,8 +6,13 @@ from opscope.engine.dialects.base import Binding, Dialect, OpSpec, PortSpec
 from opscope.engine.graph.model import Model
 from opscope.engine.graph.node import Node, OpKey
 
-_LAYER = ("X", "W", "B", "scale", "residual", "after")
-_PORTS = {"Conv": _LAYER, "Gemm": _LAYER, "MatMul": _LAYER, "PackWeights": ("W",)}
+_FUSED = tuple(PortSpec(name, optional=True) for name in ("B", "scale", "residual", "after"))
+_LAYER = (PortSpec("X"), PortSpec("W"), *_FUSED)
+_PORTS = {
+    **dict.fromkeys(("Conv", "Gemm", "MatMul"), _LAYER),
+    "LayerNorm": (PortSpec("X"), PortSpec("scale", optional=True), PortSpec("B", optional=True)),
+    "PackWeights": (PortSpec("W"),),
+}
 
 
 class CompiledDialect(Dialect):
@@ -15,7 +20,7 @@ class CompiledDialect(Dialect):
         return Binding(node.origin, node.inputs)
 
     def spec(self, key: OpKey, model: Model) -> OpSpec | None:
-        ports = tuple(map(PortSpec, _PORTS.get(key.type.partition("+")[0], ())))
+        ports = _PORTS.get(key.type.partition("+")[0])
         return OpSpec(key, ports, ()) if ports else None
 
     def operators(self, model: Model) -> list[OpKey]:
