@@ -28,7 +28,7 @@ _FLOORS = {
     "deep 10,000": 3,
     "deep 100,000": 10,
 }
-_ROUNDS = 3
+_ROUNDS = 7
 
 
 def _run(folder: Path, *arguments: object) -> tuple[float, float, str]:
