@@ -19,6 +19,7 @@ from opscope.engine.kernels.simd import (
     if_less,
     load,
     load_n,
+    prefetch_near,
     splat,
     store,
     store_n,
@@ -32,6 +33,7 @@ SIGMOID, SWISH, TANH, GELU_TANH, ERF, GELU, ELU, SELU, EXP, CUBE = range(5, 15)
 ADD, SUB, MUL, DIV, MAX, MIN, PRELU = range(7)
 
 _ROOT_2_BY_PI = math.sqrt(2 / math.pi)
+_AHEAD = 512  # floats; the processor's own prefetching stops at each page
 
 
 @vector_function
@@ -87,6 +89,8 @@ def unary(part: int, parts: int, code: int, x: Any, out: Any, alpha: float, beta
     first, last = vectors * part // parts * W, min(vectors * (part + 1) // parts * W, out.size)
     a, b = splat(alpha), splat(beta)
     for i in range(first, last, W):
+        prefetch_near(x, i + _AHEAD)
+        prefetch_near(out, i + _AHEAD)
         v = load(x, i) if i + W <= last else load_n(x, i, last - i, 0.0)
         store_n(out, i, min(last - i, W), activate(code, v, a, b))
 
@@ -122,6 +126,9 @@ def _binary_run(
     whole = n // W * W
     if a_step and b_step:
         for k in range(0, whole, W):
+            prefetch_near(a, i + k + _AHEAD)
+            prefetch_near(b, j + k + _AHEAD)
+            prefetch_near(out, o + k + _AHEAD)
             store(out, o + k, _binary(code, load(a, i + k), load(b, j + k)))
     elif a_step:
         same = splat(b[j])

@@ -228,15 +228,20 @@ def store_n(_: Any, buf: Any, i: Any, n: Any, x: Any) -> Any:
     return types.void(buf, types.intp, types.intp, vec), codegen
 
 
-@intrinsic
-def prefetch(_: Any, buf: Any, i: Any) -> Any:
-    """Ask for buf.flat[i] to be cached; harmless past the end of buf."""
+def _prefetcher(locality: int) -> Any:
+    @intrinsic
+    def fetch(_: Any, buf: Any, i: Any) -> Any:
+        def codegen(ctx: Any, b: ir.IRBuilder, sig: Any, v: Any) -> None:
+            p = address(ctx, b, buf, v[0], v[1])
+            call_llvm(b, "llvm.prefetch.p0", ir.VoidType(), p, INT32(0), INT32(locality), INT32(1))
 
-    def codegen(ctx: Any, b: ir.IRBuilder, sig: Any, v: Any) -> None:
-        p = address(ctx, b, buf, v[0], v[1])
-        call_llvm(b, "llvm.prefetch.p0", ir.VoidType(), p, INT32(0), INT32(2), INT32(1))
+        return types.void(buf, types.intp), codegen
 
-    return types.void(buf, types.intp), codegen
+    return fetch
+
+
+# They ask for buf.flat[i] in the second cache, and in the first. Past the end of buf is harmless.
+prefetch, prefetch_near = _prefetcher(2), _prefetcher(3)
 
 
 @intrinsic
