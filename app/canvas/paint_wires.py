@@ -40,7 +40,7 @@ def paint_wires(painter: QPainter, scene: Scene, looks: Looks, pieces: Array, ar
     painter.save()
     if scene.horizontal:
         painter.setTransform(_TRANSPOSED, combine=True)
-    for style in np.unique(styles).tolist():
+    for style in sorted(set(styles.tolist())):
         shade, chosen, path = (
             getattr(looks.colours, WIRE_COLOURS[style]),
             styles == style,

@@ -8,7 +8,7 @@ from opscope.app.placement.network import Array
 from opscope.engine.kernels.jit import kernel
 
 
-@kernel
+@kernel(bare=True)
 def fill_boxes(image: Array, boxes: Array, chosen: Array, fills: Array, view: Array) -> None:
     """`view` is the scale and the offset of x, then of y. Each box gets at least one pixel."""
     height, width = image.shape
@@ -23,12 +23,12 @@ def fill_boxes(image: Array, boxes: Array, chosen: Array, fills: Array, view: Ar
                     image[y, x] = fills[box]
 
 
-@kernel
+@kernel(bare=True)
 def draw_pieces(
     image: Array, pieces: Array, wires: Array, fills: Array, view: Array, horizontal: bool
 ) -> None:
     """`view` is the scale and the offset across, then along."""
-    flat, (height, width) = image.ravel(), image.shape
+    flat, (height, width) = image.flat, image.shape
     length, breadth = (width, height) if horizontal else (height, width)
     along_step, across_step = (1, width) if horizontal else (width, 1)
     least, most = -(view[1] + 1) / view[0], (breadth - view[1]) / view[0]

@@ -26,8 +26,8 @@ def find_regions(root: Group, card_of: dict[int, int], boxes: Array, column: Arr
     """A scope has one region in each column that it reaches. Those in a column do not overlap."""
     found = []
     for scope, title in _main_scopes(root, len(card_of)):
-        cards = np.unique([card_of[n.id] for n in scope.members() if n.id in card_of]).astype(int)
-        for index in np.unique(column[cards]).tolist():
+        cards = np.fromiter({card_of[n.id] for n in scope.members() if n.id in card_of}, int)
+        for index in set(column[cards].tolist()):
             part = boxes[:, cards[column[cards] == index]]
             if part.shape[1] >= _FEWEST_CARDS:
                 (near, start), (far, end) = part[:2].min(axis=1), part[2:].max(axis=1)

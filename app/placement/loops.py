@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-# Interpreting this many vertices takes about as long as numba takes to start.
+# Interpreting this many vertices takes about as long as loading the compiled loops.
 _MOST_INTERPRETED = 3000
 
 
@@ -24,7 +24,7 @@ def loop(function: Callable[..., Any]) -> Callable[..., Any]:
         if compiled is None:
             from opscope.engine.kernels.jit import kernel
 
-            compiled = kernel(function)
+            compiled = kernel(function, bare=True)
         return compiled(*arguments)
 
     return run

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import event
+from numba.core import caching, event
 from platformdirs import user_cache_path
 
 _FOLDER = Path(__file__).parent
@@ -31,19 +31,35 @@ def _cache_folder(source: Path) -> str:
     return str(user_cache_path("opscope") / "kernels" / f"{source.stem}-{digest.hexdigest()[:16]}")
 
 
-def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+class _BareCache(caching.FunctionCache):
+    """Loads without first importing numba's whole library, which takes a third of a second."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+
+def kernel(
+    function: Callable[..., Any] | None = None, /, bare: bool = False, **options: Any
+) -> Any:
     """Use as `@kernel` or `@kernel(parallel=True)`.
+
+    A `bare` kernel allocates nothing and calls no other, and so loads sooner.
 
     Import what a kernel calls as `from opscope.engine.kernels.MODULE import NAME`: that is how
     the cache learns of it.
     """
     if function is None:
-        return lambda later: kernel(later, **options)
+        return lambda later: kernel(later, bare, **options)
     # The setting is global and read only here, so other users of numba keep their own.
     previous = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = _cache_folder(Path(inspect.getfile(function)))
     try:
-        return numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
+        options |= {"_nrt": False} if bare else {"cache": True}
+        compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+        if bare:
+            compiled._cache = _BareCache(function)
+        return compiled
     finally:
         numba.config.CACHE_DIR = previous
 

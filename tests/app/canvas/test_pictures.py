@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from itertools import pairwise
 from xml.etree import ElementTree
 
 import numpy as np
@@ -53,6 +54,22 @@ def test_render_needs_no_display(tmp_path):
     assert {theme.DARK.canvas, theme.FAMILY_COLOURS["convolution"]} <= colours_in(
         tmp_path / "a.png"
     )
+
+
+def test_a_large_graph_is_drawn_from_the_cache_without_numbas_library(tmp_path):
+    names = ["x", *(f"t{i}" for i in range(7000)), "y"]
+    nodes = [make_node("Relu", [a], [b]) for a, b in pairwise(names)]
+    onnx.save(make_model(nodes, {"x": [1]}, ["y"]), tmp_path / "chain.onnx")
+    script = (
+        "import sys; from opscope.app.cli.parser import run_command_line as run;"
+        "print(run(sys.argv[1:]), 'numba.np.linalg' in sys.modules)"
+    )
+    for name in ("compiled.png", "loaded.png"):
+        command = [sys.executable, "-c", script, "render", "chain.onnx", name, "--size", "800"]
+        printed = subprocess.check_output(command, cwd=tmp_path, text=True)
+    assert printed.split() == ["0", "False"]
+    assert QImage(str(tmp_path / "loaded.png")) == QImage(str(tmp_path / "compiled.png"))
+    assert len(colours_in(tmp_path / "loaded.png")) > 1
 
 
 @pytest.mark.usefixtures("qapp")
