@@ -89,6 +89,14 @@ class Document(QObject):
     def load(self, create: Callable[[], Session], title: str) -> None:
         self.model_worker.submit(lambda _: create(), self.adopt, title=title, key="open")
 
+    def after_drawing(self, then: Callable[[], object]) -> None:
+        """Once the model that is being opened, if any, has been drawn or refused."""
+
+        def wait_for_drawing(_: object) -> None:  # `adopt` has held this worker up by now
+            self.model_worker.submit(lambda _: None, lambda _: then())
+
+        self.model_worker.submit(lambda _: None, wait_for_drawing)
+
     def close(self) -> None:
         self.adopt(None)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import signal
 import sys
 from collections.abc import Callable
@@ -40,9 +41,17 @@ def make_window() -> Window:
 
 def show_window(model: Path | None, read: Callable[[], Session] | None = None) -> int:
     """`read` opens the model in some other way than the usual."""
+    gc.disable()  # nearly all that a start creates is kept
     window = make_window()
     if model and read:
         window.document.load(read, f"Opening {model.name}")
     elif model:
         window.open_file(model)
+    window.document.after_drawing(_resume_collecting)
     return QApplication.exec()
+
+
+def _resume_collecting() -> None:
+    gc.freeze()
+    gc.unfreeze()  # everything is now in the oldest generation, without having been gone over
+    gc.enable()

@@ -13,6 +13,7 @@ from opscope.engine.analysis.infer import Analysis
 from opscope.engine.analysis.invalidate import invalidate, store_layout
 from opscope.engine.analysis.problem import Problem
 from opscope.engine.analysis.trace import Trace
+from opscope.engine.collector import collecting_rarely
 from opscope.engine.editing.base import Edit
 from opscope.engine.editing.history import History
 from opscope.engine.editing.script import script_files
@@ -48,6 +49,7 @@ class Snapshot:
         return self.analysis.model
 
     @cached_property
+    @collecting_rarely()
     def problems(self) -> list[Problem]:
         return find_problems(self.analysis)
 
@@ -73,6 +75,7 @@ class Session:
         self._publish(Analysis(model))
 
     @classmethod
+    @collecting_rarely()
     def open(cls, path: Path) -> Session:
         return cls(read_model(path), model_file(path))
 
@@ -87,6 +90,7 @@ class Session:
 
         return Optimizer(self.store.context)
 
+    @collecting_rarely()
     def apply(self, edit: Edit) -> Trace:
         model = edit.apply(self.history.model)
         analysis, trace = invalidate(self.snapshot.analysis, model, self.automatic)
@@ -101,6 +105,7 @@ class Session:
         self._publish(analysis)
         return trace
 
+    @collecting_rarely()
     def settle(self, ids: Iterable[int] | None = None) -> Trace:
         """Recalculate these nodes and their invalid ancestors; by default, every invalid node."""
         if not self.snapshot.analysis.invalid:
@@ -115,6 +120,7 @@ class Session:
         self._publish(analysis)
         return trace
 
+    @collecting_rarely()
     def save(self, path: Path, standard: bool = False, overwrite: bool = False) -> None:
         """An export, unlike a save, leaves the session with the file that it had."""
         if not overwrite:
@@ -144,6 +150,7 @@ class Session:
         feeds = conform_feeds(model.graph, feeds)
         return Machine(model, snapshot.analysis.binder, self.store, self.states, feeds, options)
 
+    @collecting_rarely()
     def run(
         self, feeds: Mapping[str, Any], optimize: bool, fallback: bool, batch_limit: int
     ) -> dict[str, Any]:

@@ -6,13 +6,13 @@ import gc
 import sys
 from pathlib import Path
 
+from opscope.engine.collector import RARELY
+
 SUBCOMMANDS = ("inspect", "run", "compare", "convert", "render")
-# A large graph is millions of objects, which the collector would otherwise go over many times.
-COLLECTOR_THRESHOLDS = 100_000, 50, 100
 
 
 def main() -> None:
-    gc.set_threshold(*COLLECTOR_THRESHOLDS)
+    gc.set_threshold(*RARELY)
     arguments = sys.argv[1:]
     # The plain forms skip the parser, whose import would delay the window.
     if len(arguments) <= 1 and not any(a in SUBCOMMANDS or a.startswith("-") for a in arguments):

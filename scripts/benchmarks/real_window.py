@@ -12,9 +12,9 @@ from contextlib import contextmanager
 from benchmarks.timing import OFF_SCREEN
 from PySide6.QtCore import QEventLoop, QTimer
 
-from opscope.app.cli import COLLECTOR_THRESHOLDS
 from opscope.app.main import make_window
 from opscope.app.window import Window
+from opscope.engine.collector import RARELY
 
 
 @contextmanager
@@ -22,7 +22,7 @@ def real_window() -> Iterator[Window]:
     """It has settings of its own, and with no display it is drawn off screen."""
     if sys.platform == "linux" and "DISPLAY" not in os.environ:
         os.environ.update(OFF_SCREEN)
-    gc.set_threshold(*COLLECTOR_THRESHOLDS)
+    gc.set_threshold(*RARELY)
     with tempfile.TemporaryDirectory() as state:
         os.environ["OPSCOPE_STATE"] = state
         window, crashes = make_window(), []

@@ -3,6 +3,7 @@
 import configparser
 import shlex
 import subprocess
+import sys
 from collections import Counter
 
 import pytest
@@ -96,3 +97,22 @@ def test_the_desktop_entry_starts_this_installation(ui, tmp_path, monkeypatch):
     entry.read(tmp_path / "applications" / "opscope.desktop")
     command = shlex.split(entry["Desktop Entry"]["Exec"].replace("%f", "--version"))
     assert subprocess.check_output(command, text=True, cwd=tmp_path).startswith("opscope ")
+
+
+@pytest.mark.parametrize("name", [None, "missing.onnx", sample_path("digits")])
+def test_the_collector_is_back_on_after_the_start(tmp_path, name):
+    script = """
+import gc, os, sys
+from opscope.app import main
+
+def resume(resume=main._resume_collecting):
+    resume()
+    print(gc.isenabled(), gc.get_freeze_count(), flush=True)
+    os._exit(0)
+
+main._resume_collecting = resume
+main.show_window(main.Path(sys.argv[1]) if sys.argv[1:] else None)
+"""
+    command = [sys.executable, "-c", script, *filter(None, [name])]
+    printed = subprocess.check_output(command, cwd=tmp_path, text=True, timeout=120)
+    assert printed.split() == ["True", "0"]
