@@ -17,7 +17,7 @@ from benchmarks.timing import Figure
 from opscope.engine import Workspace
 from opscope.engine.session import Session
 
-_SIZES, _ROUNDS = (5_000, 50_000), 5
+_SIZES, _ROUNDS = (5_000, 50_000), 11
 _FEEDS = {"ids": np.ones((1, 4), np.int64), "mask": np.ones((1, 4), np.float32)}
 
 
