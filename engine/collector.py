@@ -11,7 +11,7 @@ RARELY = 100_000, 50, 100
 
 @contextmanager
 def collecting_rarely() -> Iterator[None]:
-    """Keeps the cost of a pass over a graph linear. The program's own setting comes back after."""
+    """For a pass over a graph. The program's own setting comes back after."""
     before = gc.get_threshold()
     if not 0 < before[0] < RARELY[0]:
         yield

@@ -98,6 +98,7 @@ class Session:
         self._publish(analysis)
         return trace
 
+    @collecting_rarely()
     def go_to(self, position: int) -> Trace:
         """Undo or redo until `position` edits are applied."""
         self.history.go_to(position)

@@ -26,6 +26,7 @@ def find_regions(root: Group, card_of: dict[int, int], boxes: Array, column: Arr
     """A scope has one region in each column that it reaches. Those in a column do not overlap."""
     found = []
     for scope, title in _main_scopes(root, len(card_of)):
+        # Sets, because `np.unique` imports `numpy.ma`, which would delay the first drawing.
         cards = np.fromiter({card_of[n.id] for n in scope.members() if n.id in card_of}, int)
         for index in set(column[cards].tolist()):
             part = boxes[:, cards[column[cards] == index]]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-# Interpreting this many vertices takes about as long as loading the compiled loops.
+# Small graphs are placed sooner without loading the compiled loops.
 _MOST_INTERPRETED = 3000
 
 

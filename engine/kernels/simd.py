@@ -228,12 +228,15 @@ def store_n(_: Any, buf: Any, i: Any, n: Any, x: Any) -> Any:
     return types.void(buf, types.intp, types.intp, vec), codegen
 
 
+def emit_prefetch(b: ir.IRBuilder, p: ir.Value, locality: int = 2) -> None:
+    call_llvm(b, "llvm.prefetch.p0", ir.VoidType(), p, INT32(0), INT32(locality), INT32(1))
+
+
 def _prefetcher(locality: int) -> Any:
     @intrinsic
     def fetch(_: Any, buf: Any, i: Any) -> Any:
         def codegen(ctx: Any, b: ir.IRBuilder, sig: Any, v: Any) -> None:
-            p = address(ctx, b, buf, v[0], v[1])
-            call_llvm(b, "llvm.prefetch.p0", ir.VoidType(), p, INT32(0), INT32(locality), INT32(1))
+            emit_prefetch(b, address(ctx, b, buf, v[0], v[1]), locality)
 
         return types.void(buf, types.intp), codegen
 

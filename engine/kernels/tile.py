@@ -20,6 +20,7 @@ from opscope.engine.kernels.simd import (
     W,
     broadcast,
     call_llvm,
+    emit_prefetch,
     first_lanes,
     fmuladd,
     vector_pointer,
@@ -104,16 +105,13 @@ class _Emitter:
         entries = (b.gep(self.rows, [b.add(b.mul(row, index(3)), index(column))]) for row in rows)
         return [b.gep(start, [b.load(entry)]) for entry in entries]
 
-    def _prefetch(self, at: ir.Value) -> None:
-        call_llvm(self.b, "llvm.prefetch.p0", ir.VoidType(), at, INT32(0), INT32(2), INT32(1))
-
     def _prefetch_ends(self, rows: list[Any], width: int) -> None:
         """A tile touches more streams of memory than the processor can follow by itself."""
 
         def fetch(pointers: list[Any], step: ir.Value) -> None:
             for c in range(width):
                 for pointer in pointers:
-                    self._prefetch(self.b.gep(pointer, [self.b.mul(step, self.index(c))]))
+                    emit_prefetch(self.b, self.b.gep(pointer, [self.b.mul(step, self.index(c))]))
 
         with self.b.if_then(self.adds_residual):
             fetch(self._pointers(self.residual, self.residual_at, 2, rows), self.residual_step)
@@ -131,12 +129,12 @@ class _Emitter:
             entry = b.gep(self.runs, [b.mul(run, index(2))])
             begin, end = b.load(entry), b.load(b.gep(entry, [index(1)]))
             for row in rows if width > 1 else ():
-                self._prefetch(b.gep(row, [b.add(begin, distance)]))
+                emit_prefetch(b, b.gep(row, [b.add(begin, distance)]))
             with cgutils.for_range_slice(b, begin, end, index(1)) as (k, _):
                 here, later = b.load(weights), b.load(ahead)
-                self._prefetch(later)
+                emit_prefetch(b, later)
                 if width * W > 2 * _LINE:  # with few rows, a line in each step would skip some
-                    self._prefetch(b.gep(later, [INT32(_LINE)]))
+                    emit_prefetch(b, b.gep(later, [INT32(_LINE)]))
                 columns = [b.load(vector_pointer(b, here, c * W), align=4) for c in range(width)]
                 for row, totals in zip(rows, sums, strict=True):
                     x = broadcast(b, b.load(b.gep(row, [k])))
