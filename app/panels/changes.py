@@ -127,7 +127,9 @@ def _summarise(trace: Trace, changes: list[Change]) -> str:
     counts = Counter(str(change.outcome) for change in changes if change.node_id is not None)
     tally = ", ".join(f"{counts[outcome]:,} {outcome}" for outcome in _LOOKS if counts[outcome])
     if trace.wave:
-        return f"The wave reached {len(trace.wave):,} node{'s' * (len(trace.wave) != 1)}: {tally}."
+        beyond = f" beyond the {len(trace.origins):,} where it began" if trace.origins else ""
+        reached = f"{len(trace.wave):,} node{'s' * (len(trace.wave) != 1)}"
+        return f"The wave reached {reached}{beyond}: {tally}."
     if trace.settled:
         return f"Recalculated: {tally}."
     if any(change.outcome != "unchanged" for change in changes):

@@ -1,6 +1,7 @@
 """The Inspector, the Changes panel and manual recalculation."""
 
 import json
+import re
 
 import numpy as np
 import onnx
@@ -55,6 +56,15 @@ def test_an_attribute_edit_shows_before_and_after(sample):
     assert "head" not in [row.node for row in changes.table.rows]
     sample.click(changes.show_unchanged)
     assert "head" in [row.node for row in changes.table.rows]
+
+
+def test_the_summary_of_a_wave_accounts_for_the_edited_node(sample):
+    sample.click_node("features")
+    sample.type_into(sample.find("attribute:strides"), "[1, 1]")
+    changes = sample.window.panels["Changes"]
+    sample.click(changes.show_unchanged)
+    reach, tally = (re.findall(r"\d+", part) for part in changes.summary.text().split(":"))
+    assert sum(map(int, reach)) == sum(map(int, tally)) == len(changes.table.rows)
 
 
 def test_an_edit_that_changes_no_layout_says_so(sample):
