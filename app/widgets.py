@@ -38,6 +38,10 @@ def tooltip(text: str) -> str:
     return f"<p style='white-space:pre-wrap'>{html.escape(text)}</p>"
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def button(text: str, clicked: Callable[[], object], primary: bool = False) -> QPushButton:
     widget = QPushButton(text.replace("&", "&&"))
     widget.setProperty("primary", primary)

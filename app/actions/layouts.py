@@ -8,6 +8,7 @@ from opscope.app.actions.base import Command
 from opscope.app.inspector.panel import Inspector
 from opscope.app.panels.changes import ChangesPanel
 from opscope.app.panels.problems import ProblemsPanel
+from opscope.app.widgets import counted
 
 if TYPE_CHECKING:
     from opscope.app.window import Window
@@ -15,17 +16,13 @@ if TYPE_CHECKING:
     from opscope.engine.session import Snapshot
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def _status(snapshot: Snapshot | None) -> str:
     if snapshot is None:
         return ""
     analysis = snapshot.analysis
-    parts = [_count(len(analysis.graph.nodes), "node")]
+    parts = [counted(len(analysis.graph.nodes), "node")]
     if analysis.states:
-        parts.append(_count(len(snapshot.problems), "problem"))
+        parts.append(counted(len(snapshot.problems), "problem"))
         parts += [f"{len(analysis.invalid):,} invalid"] if analysis.invalid else []
     return ", ".join(parts)
 

@@ -12,7 +12,7 @@ from opscope.app.document import Document
 from opscope.app.marks import Selection
 from opscope.app.table import Column, Table
 from opscope.app.theme import SPACING
-from opscope.app.widgets import Panel, label
+from opscope.app.widgets import Panel, counted, label
 
 if TYPE_CHECKING:
     from opscope.engine.analysis.trace import Trace
@@ -128,8 +128,7 @@ def _summarise(trace: Trace, changes: list[Change]) -> str:
     tally = ", ".join(f"{counts[outcome]:,} {outcome}" for outcome in _LOOKS if counts[outcome])
     if trace.wave:
         beyond = f" beyond the {len(trace.origins):,} where it began" if trace.origins else ""
-        reached = f"{len(trace.wave):,} node{'s' * (len(trace.wave) != 1)}"
-        return f"The wave reached {reached}{beyond}: {tally}."
+        return f"The wave reached {counted(len(trace.wave), 'node')}{beyond}: {tally}."
     if trace.settled:
         return f"Recalculated: {tally}."
     if any(change.outcome != "unchanged" for change in changes):
