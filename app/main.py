@@ -13,8 +13,8 @@ from PySide6.QtGui import QIcon
 from PySide6.QtWidgets import QApplication
 
 from opscope.app.settings import THEMES, chosen_theme
+from opscope.app.shell.window import Window
 from opscope.app.theme import theme
-from opscope.app.window import Window
 from opscope.resources import ICON
 
 if TYPE_CHECKING:

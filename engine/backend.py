@@ -11,7 +11,7 @@ from onnx import helper
 from onnx.backend import base
 
 from opscope.engine.errors import FeedError, UnsupportedError
-from opscope.engine.formats.onnx_read import model_from_proto
+from opscope.engine.formats.onnx.read import model_from_proto
 from opscope.engine.session import Session
 from opscope.engine.workspace import Workspace
 

@@ -17,17 +17,17 @@ from opscope.engine.collector import collecting_rarely
 from opscope.engine.editing.base import Edit
 from opscope.engine.editing.history import History
 from opscope.engine.editing.script import script_files
+from opscope.engine.feeds.conform import conform_feeds
 from opscope.engine.formats.detect import model_file, read_model
-from opscope.engine.formats.on_disk import OnDisk
+from opscope.engine.formats.files.on_disk import OnDisk
 from opscope.engine.formats.saving import is_export, own_suffix, save_files, save_model
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.model import Model
 from opscope.engine.graph.node import Node
 from opscope.engine.runtime.debugger import Debugger
-from opscope.engine.runtime.feeds import conform_feeds
 from opscope.engine.runtime.machine import Machine, RunOptions
+from opscope.engine.runtime.mutable_buffers import MutableBuffers
 from opscope.engine.runtime.rerun import Rerun
-from opscope.engine.runtime.states import States
 from opscope.engine.runtime.store import Store
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ class Session:
         self.history, self.path = History(model), path
         self.opened_from = path and path.absolute()
         self.automatic = True
-        self.store, self.states = Store(), States()
+        self.store, self.mutable_buffers = Store(), MutableBuffers()
         self._rerun: Rerun | None = None
         self.on_disk = OnDisk(model, path)
         self.saved = model if is_saved else None  # the revision that the file at `path` holds
@@ -149,7 +149,9 @@ class Session:
         model = snapshot.model
         options = RunOptions(fallback, batch_limit, snapshot.faults, snapshot.analysis.layout)
         feeds = conform_feeds(model.graph, feeds)
-        return Machine(model, snapshot.analysis.binder, self.store, self.states, feeds, options)
+        return Machine(
+            model, snapshot.analysis.binder, self.store, self.mutable_buffers, feeds, options
+        )
 
     @collecting_rarely()
     def run(
@@ -159,7 +161,7 @@ class Session:
         feeds = conform_feeds(self.model.graph, feeds)
         if optimize:
             options = RunOptions(fallback, batch_limit)
-            return self.optimizer.run(self.snapshot.analysis, self.states, feeds, options)
+            return self.optimizer.run(self.snapshot.analysis, self.mutable_buffers, feeds, options)
         failed = False
         if (rerun := self._rerun) is not None and rerun.suits(self.model, fallback, batch_limit):
             if rerun.repeat(feeds):

@@ -18,8 +18,8 @@ from opscope.engine.editing.parsing import element_type, plain_dims, tensor_of
 from opscope.engine.editing.pruning import Extract, RemoveUnused
 from opscope.engine.editing.scopes import find_tensor, readers_of
 from opscope.engine.errors import EditError, NotFoundError
-from opscope.engine.formats.onnx_read import empty_model
-from opscope.engine.formats.weights_file import allowing_outside_weights
+from opscope.engine.formats.files.weights_file import allowing_outside_weights
+from opscope.engine.formats.onnx.read import empty_model
 from opscope.engine.graph.layout import Layout, type_name
 from opscope.engine.graph.stored import Array
 from opscope.engine.program_node import ProgramNode
@@ -326,7 +326,7 @@ class Workspace:
 
     def reset_state(self) -> None:
         """Refill every mutable buffer."""
-        self._session.states.reset(self._session.model)
+        self._session.mutable_buffers.reset(self._session.model)
 
     def run(
         self,

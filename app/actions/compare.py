@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QFileDialog
 
-from opscope.app.actions.base import Command
 from opscope.app.actions.file import MODEL_FILES
 from opscope.app.comparing import choices
 from opscope.app.comparing.comparer import Choice, Comparer
 from opscope.app.comparing.marking import Marking
 from opscope.app.comparing.panel import STRUCTURE_TAB, ComparePanel
 from opscope.app.panels.inputs import FEED_FILES
+from opscope.app.shell.command import Command
 
 if TYPE_CHECKING:
-    from opscope.app.window import Window
+    from opscope.app.shell.window import Window
 
 
 def install(window: Window) -> None:

@@ -5,14 +5,14 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
-from opscope.app.actions.base import Command
 from opscope.app.compiled.compiler import Compiler
 from opscope.app.compiled.memory_panel import MemoryPanel
 from opscope.app.compiled.passes_panel import PassesPanel
-from opscope.app.sight import follow_sight
+from opscope.app.shell.command import Command
+from opscope.app.widgets.visibility import follow_visibility
 
 if TYPE_CHECKING:
-    from opscope.app.window import Window
+    from opscope.app.shell.window import Window
 
 
 def install(window: Window) -> None:
@@ -21,7 +21,7 @@ def install(window: Window) -> None:
     window.add_panel("Memory", MemoryPanel(document, compiler))
     window.add_panel("Passes", PassesPanel(compiler))
     for title in ("Memory", "Passes"):
-        follow_sight(window.docks[title], partial(compiler.watch, title))
+        follow_visibility(window.docks[title], partial(compiler.watch, title))
 
     def is_open() -> bool:
         return document.snapshot is not None

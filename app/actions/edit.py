@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QMenu
 
-from opscope.app.actions.base import Command
 from opscope.app.editing.palette import Palette
 from opscope.app.editing.prompt import Prompt
-from opscope.app.sight import follow_sight
+from opscope.app.shell.command import Command
+from opscope.app.widgets.visibility import follow_visibility
 
 if TYPE_CHECKING:
     from opscope.app.editing.editor import Editor
-    from opscope.app.window import Window
+    from opscope.app.shell.window import Window
 
 # The id after "edit.", title, function in `app/editing`, order, shortcut, and what it needs.
 _COMMANDS = (
@@ -117,7 +117,7 @@ def install(window: Window) -> None:
     window.centre_column.insertWidget(1, editing.prompt)
     palette = Palette(window.document, editing.run)
     window.add_panel("Palette", palette)
-    follow_sight(window.docks["Palette"], palette.set_in_sight)
+    follow_visibility(window.docks["Palette"], palette.set_in_sight)
 
     def search() -> None:
         window.show_panel("Palette")

@@ -9,11 +9,11 @@ from PySide6.QtCore import QEvent, QObject
 from PySide6.QtGui import QDropEvent
 from PySide6.QtWidgets import QFileDialog
 
-from opscope.app.actions.base import Command
 from opscope.app.settings import recent_files, settings
+from opscope.app.shell.command import Command
 
 if TYPE_CHECKING:
-    from opscope.app.window import Window
+    from opscope.app.shell.window import Window
     from opscope.engine.session import Session
 
 MODEL_SUFFIXES = (".onnx", ".xml", ".tza")
@@ -77,7 +77,7 @@ class _Opener(QObject):
 
 
 def _empty_session() -> Session:
-    from opscope.engine.formats.onnx_read import empty_model
+    from opscope.engine.formats.onnx.read import empty_model
     from opscope.engine.session import Session
 
     return Session(empty_model())

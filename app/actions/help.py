@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QApplication
 
-from opscope.app.actions.base import Command
-from opscope.app.command_palette import CommandPalette
-from opscope.app.crash_report import CrashReport, versions
-from opscope.app.desktop_entry import install_desktop_entry
 from opscope.app.document import Message
 from opscope.app.settings import THEMES, chosen_theme, settings
+from opscope.app.shell.command import Command
+from opscope.app.shell.command_palette import CommandPalette
+from opscope.app.shell.crash_report import CrashReport, versions
+from opscope.app.shell.desktop_entry import install_desktop_entry
 from opscope.app.theme import theme
 from opscope.resources import SAMPLES, sample_path
 
 if TYPE_CHECKING:
-    from opscope.app.window import Window
+    from opscope.app.shell.window import Window
 
 
 def _choose_theme(name: str) -> None:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from opscope.app.actions.base import Command
 from opscope.app.editing.history_panel import HistoryPanel
 from opscope.app.editing.saving import STATUS_MS, choose_file, proposed_path
+from opscope.app.shell.command import Command
 
 if TYPE_CHECKING:
-    from opscope.app.window import Window
+    from opscope.app.shell.window import Window
 
 
 def install(window: Window) -> None:

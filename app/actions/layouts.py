@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from opscope.app.actions.base import Command
 from opscope.app.inspector.panel import Inspector
 from opscope.app.panels.changes import ChangesPanel
 from opscope.app.panels.problems import ProblemsPanel
-from opscope.app.widgets import counted
+from opscope.app.shell.command import Command
+from opscope.app.widgets.basic import counted
 
 if TYPE_CHECKING:
-    from opscope.app.window import Window
+    from opscope.app.shell.window import Window
     from opscope.engine.analysis.trace import Trace
     from opscope.engine.session import Snapshot
 

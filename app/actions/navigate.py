@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QMenu
 
-from opscope.app.actions.base import Command
-from opscope.app.canvas.groups import Group, GroupKind
-from opscope.app.canvas.relatives import Relation, relatives
-from opscope.app.canvas.search_bar import SearchBar
+from opscope.app.canvas.interact.search_bar import SearchBar
+from opscope.app.canvas.model.groups import Group, GroupKind
+from opscope.app.canvas.model.relatives import Relation, relatives
 from opscope.app.document import Message
 from opscope.app.marks import Selection
 from opscope.app.panels.outline import Outline
-from opscope.app.sight import follow_sight
+from opscope.app.shell.command import Command
 from opscope.app.summary.panel import SummaryPanel
+from opscope.app.widgets.visibility import follow_visibility
 
 if TYPE_CHECKING:
-    from opscope.app.window import Window
+    from opscope.app.shell.window import Window
 
 _RELATIONS: dict[Relation, tuple[str, str]] = {
     "ancestors": ("ancestors", "A"),
@@ -31,29 +31,29 @@ _RELATIONS: dict[Relation, tuple[str, str]] = {
 class _Finder:
     def __init__(self, window: Window) -> None:
         self._document = window.document
-        self._stage, self._navigator = window.canvas.stage, window.canvas.navigator
+        self._live_scene, self._navigator = window.canvas.live_scene, window.canvas.navigator
 
     def can_relate(self, relation: Relation) -> bool:
         selection = self._document.selection
         return len(selection.nodes) > 1 if relation == "paths" else selection != Selection()
 
     def relate(self, relation: Relation, isolate: bool) -> None:
-        document, tree = self._document, self._stage.tree
+        document, tree = self._document, self._live_scene.tree
         found = relatives(tree, document.selection, relation) if tree else frozenset()
         if not found:
             document.message.emit(Message("info", f"There are no nodes among its {relation}."))
         elif isolate:
-            self._stage.arrange(isolated=found, aspect=0.0)
+            self._live_scene.arrange(isolated=found, aspect=0.0)
         else:
             document.mark(highlighted=found)
 
     def show_all(self) -> None:
-        self._stage.arrange(isolated=None)
+        self._live_scene.arrange(isolated=None)
         self._document.mark(highlighted=frozenset())
 
     def group(self) -> Group | None:
         """That of the selected card, or else the one around it."""
-        scene, cards = self._stage.scene, self._navigator.selected_cards()
+        scene, cards = self._live_scene.scene, self._navigator.selected_cards()
         if scene is None or not len(cards) or not self._document.selection.nodes:
             return None
         tree, card = scene.diagram.tree, scene.diagram.cards[cards[0]]
@@ -61,7 +61,7 @@ class _Finder:
 
     def close(self) -> None:
         if group := self.group():
-            arrangement = self._stage.arrangement
+            arrangement = self._live_scene.arrangement
             inside = group.lineage[len(arrangement.root) + 1 :]
             around = [
                 g for g in inside if g.kind is not GroupKind.GRAPH and not arrangement.is_closed(g)
@@ -78,7 +78,7 @@ class _Finder:
             self._navigator.enter(group.path)
 
     def set_all_closed(self, closed: bool) -> None:
-        if scene := self._stage.scene:
+        if scene := self._live_scene.scene:
             self._navigator.set_closed(list(scene.diagram.groups[0].walk())[1:], closed)
 
 
@@ -88,8 +88,8 @@ def install(window: Window) -> None:
     outline, summary = Outline(canvas), SummaryPanel(canvas)
     window.add_panel("Outline", outline)
     window.add_panel("Summary", summary)
-    follow_sight(window.docks["Outline"], outline.set_in_sight)
-    follow_sight(window.docks["Summary"], summary.set_in_sight)
+    follow_visibility(window.docks["Outline"], outline.set_in_sight)
+    follow_visibility(window.docks["Summary"], summary.set_in_sight)
     commands.add_tool(bar, 51)
     action = partial(Command, enabled=lambda: window.document.shown is not None)
     on_nodes = partial(Command, enabled=lambda: bool(window.document.selection.nodes))

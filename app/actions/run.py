@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QMenu
 
-from opscope.app.actions.base import Command
 from opscope.app.panels.inputs import InputsPanel
 from opscope.app.panels.steps import StepsPanel
 from opscope.app.panels.tensor import TensorPanel
 from opscope.app.running.display import RunDisplay
 from opscope.app.running.remembering import remember_run_settings
+from opscope.app.shell.command import Command
 
 if TYPE_CHECKING:
-    from opscope.app.window import Window
+    from opscope.app.shell.window import Window
     from opscope.engine.graph.node import Node
 
 _NODE_MENU = ("run.to_node", "run.breakpoint", "run.type_breakpoint", "run.ignore")

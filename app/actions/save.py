@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from opscope.app.actions.base import Command
 from opscope.app.editing.model_state import ModelState
 from opscope.app.editing.recovery import Recovery
 from opscope.app.editing.saving import Saver
+from opscope.app.shell.command import Command
 
 if TYPE_CHECKING:
-    from opscope.app.window import Window
+    from opscope.app.shell.window import Window
 
 
 def install(window: Window) -> None:

@@ -10,19 +10,19 @@ import numpy as np
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog
 
-from opscope.app.actions.base import Command
-from opscope.app.canvas.looks import Findings, Looks
-from opscope.app.canvas.navigator import Viewpoint
-from opscope.app.canvas.relatives import relatives
-from opscope.app.canvas.scene import Offsets
+from opscope.app.canvas.interact.navigator import Viewpoint
+from opscope.app.canvas.model.appearance import Appearance, Findings
+from opscope.app.canvas.model.relatives import relatives
+from opscope.app.canvas.model.scene import Offsets
 from opscope.app.document import Message, Remembered
 from opscope.app.editing.saving import proposed_path
 from opscope.app.settings import settings
+from opscope.app.shell.command import Command
 from opscope.app.theme import theme
 
 if TYPE_CHECKING:
-    from opscope.app.canvas.stage import Stage
-    from opscope.app.window import Window
+    from opscope.app.canvas.interact.live_scene import LiveScene
+    from opscope.app.shell.window import Window
 
 _ZOOM_STEP = 1.25
 _MOST_FREELY_PLACED = 400
@@ -41,19 +41,19 @@ _PICTURE_FILTERS = {"SVG drawing (*.svg)": ".svg", "PNG image (*.png)": ".png"}
 
 def _free_cards(window: Window) -> list[int]:
     """The selected cards of one graph or, with fewer than two, all of the outermost one."""
-    scene, cards = window.canvas.stage.scene, window.canvas.navigator.selected_cards()
+    scene, cards = window.canvas.live_scene.scene, window.canvas.navigator.selected_cards()
     if scene is None:
         return []
-    sheets = scene.diagram.card_sheet
+    graphs = scene.diagram.card_graph_index
     chosen = (
-        cards[sheets[cards] == sheets[cards[0]]] if len(cards) > 1 else np.flatnonzero(sheets == 0)
+        cards[graphs[cards] == graphs[cards[0]]] if len(cards) > 1 else np.flatnonzero(graphs == 0)
     )
     return chosen.tolist()
 
 
 def _place_freely(window: Window, method: str) -> None:
-    canvas, stage, cards = window.canvas, window.canvas.stage, _free_cards(window)
-    scene, offsets = stage.scene, dict(stage.offsets)
+    canvas, live_scene, cards = window.canvas, window.canvas.live_scene, _free_cards(window)
+    scene, offsets = live_scene.scene, dict(live_scene.offsets)
     if scene is None or not cards:
         return
     if len(cards) > _MOST_FREELY_PLACED:
@@ -76,8 +76,8 @@ def _place_freely(window: Window, method: str) -> None:
         return offsets
 
     def done(moved: Offsets) -> None:
-        if stage.scene is scene:
-            stage.move_cards(moved, glide=True)
+        if live_scene.scene is scene:
+            live_scene.move_cards(moved, glide=True)
             canvas.navigator.fit_cards(np.array(cards))
 
     window.document.view_worker.submit(work, done, title="Placing cards", key="free")
@@ -99,23 +99,25 @@ def _choose_picture(window: Window, selection_only: bool) -> None:
 
 
 def _export(window: Window, path: Path, selection_only: bool) -> None:
-    document, stage = window.document, window.canvas.stage
-    scene, looks = stage.scene, stage.looks
-    if scene is None or looks is None:
+    document, live_scene = window.document, window.canvas.live_scene
+    scene, appearance = live_scene.scene, live_scene.appearance
+    if scene is None or appearance is None:
         return
-    analysis, arrangement = looks.findings.analysis, stage.arrangement
+    analysis, arrangement = appearance.findings.analysis, live_scene.arrangement
     if selection_only:
         chosen = relatives(scene.diagram.tree, document.selection, "selection")
         arrangement = arrangement._replace(isolated=chosen)
-    colours, marks, is_dragged = theme.colours, document.marks, bool(stage.offsets)
+    colours, marks, is_dragged = theme.colours, document.marks, bool(live_scene.offsets)
 
     def work(_: object) -> None:
-        from opscope.app.canvas import export
+        from opscope.app.canvas.paint import export
 
         drawn = scene
         if selection_only or not (is_dragged or export.zoom_in(path, scene) >= 1):
             drawn = export.compose_for(path, analysis, arrangement)
-        export.write_picture(path, drawn, Looks(Findings(drawn.diagram, analysis), colours, marks))
+        export.write_picture(
+            path, drawn, Appearance(Findings(drawn.diagram, analysis), colours, marks)
+        )
 
     def done(_: None) -> None:
         document.message.emit(Message("info", f"Wrote {path}."))
@@ -123,11 +125,11 @@ def _export(window: Window, path: Path, selection_only: bool) -> None:
     document.view_worker.submit(work, done, title=f"Drawing {path.name}")
 
 
-def _remember(window: Window, stage: Stage) -> None:
+def _remember(window: Window, live_scene: LiveScene) -> None:
     navigator = window.canvas.navigator
 
     def save_view() -> dict[str, Any]:
-        arrangement, viewpoint = stage.arrangement, navigator.viewpoint()
+        arrangement, viewpoint = live_scene.arrangement, navigator.viewpoint()
         return {name: getattr(arrangement, name) for name in _SWITCHES} | {
             "flipped": sorted(map(list, arrangement.flipped)),
             "root": list(arrangement.root),
@@ -136,7 +138,7 @@ def _remember(window: Window, stage: Stage) -> None:
         }
 
     def restore_view(data: Any) -> None:
-        stage.arrange(
+        live_scene.arrange(
             flipped=frozenset(map(tuple, data["flipped"])),
             root=tuple(map(str, data["root"])),
             aspect=min(max(0.0, float(data["aspect"])), 100.0),
@@ -144,17 +146,17 @@ def _remember(window: Window, stage: Stage) -> None:
         )
         if at := data["viewpoint"]:
             viewpoint = Viewpoint(str(at["card"]), int(at["x"]), int(at["y"]), float(at["zoom"]))
-            stage.when_ready(lambda: navigator.return_to(viewpoint))
+            live_scene.when_ready(lambda: navigator.return_to(viewpoint))
         window.commands.refresh()
 
     def save_cards() -> dict[str, Any]:
-        return {name: dict(stage.dragged[sideways]) for name, sideways in _DIRECTIONS.items()}
+        return {name: dict(live_scene.dragged[sideways]) for name, sideways in _DIRECTIONS.items()}
 
     def restore_cards(data: Any) -> None:
         for name, sideways in _DIRECTIONS.items():
-            stage.dragged[sideways] = {k: (int(x), int(y)) for k, (x, y) in data[name].items()}
-        if stage.offsets:
-            stage.move_cards(stage.offsets, glide=True)
+            live_scene.dragged[sideways] = {k: (int(x), int(y)) for k, (x, y) in data[name].items()}
+        if live_scene.offsets:
+            live_scene.move_cards(live_scene.offsets, glide=True)
 
     # The cards come first, since the viewpoint is measured from one of them.
     window.document.remembered["cards"] = Remembered(save_cards, restore_cards)
@@ -163,14 +165,14 @@ def _remember(window: Window, stage: Stage) -> None:
 
 def install(window: Window) -> None:
     canvas, document = window.canvas, window.document
-    stage, camera, navigator, replay = (
-        canvas.stage,
+    live_scene, camera, navigator, replay = (
+        canvas.live_scene,
         canvas.camera,
         canvas.navigator,
-        canvas.stage.replay,
+        canvas.live_scene.replay,
     )
-    _remember(window, stage)
-    stage.replaced.connect(window.commands.refresh)
+    _remember(window, live_scene)
+    live_scene.replaced.connect(window.commands.refresh)
 
     def is_open() -> bool:
         return document.shown is not None
@@ -180,10 +182,10 @@ def install(window: Window) -> None:
 
     def switch(name: str, title: str, menu: str, order: int) -> Command:
         def is_on() -> bool:
-            return getattr(stage.arrangement, name)
+            return getattr(live_scene.arrangement, name)
 
         def flip() -> None:
-            stage.arrange(**{name: not is_on()})
+            live_scene.arrange(**{name: not is_on()})
 
         return Command(f"view.{name}", title, flip, menu, order, enabled=is_open, checked=is_on)
 
@@ -206,7 +208,7 @@ def install(window: Window) -> None:
         replay.pause() if replay.is_playing else replay.play()
 
     def layer() -> None:
-        stage.move_cards({}, glide=True)
+        live_scene.move_cards({}, glide=True)
 
     action = partial(Command, enabled=is_open)
     place, wave = "View/Placement", "View/Wave"

@@ -21,16 +21,12 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QApplication, QMenu, QToolTip, QWidget
 
-from opscope.app.canvas.backdrop import Backdrop
-from opscope.app.canvas.camera import Camera
-from opscope.app.canvas.cards import Kind
-from opscope.app.canvas.gestures import Gesture, gesture_for, paint_port
-from opscope.app.canvas.looks import Looks
-from opscope.app.canvas.navigator import Navigator
-from opscope.app.canvas.overlays import Breadcrumb, Legend, Minimap
-from opscope.app.canvas.paint import READABLE_ZOOM
-from opscope.app.canvas.paint_cards import colour, pen
-from opscope.app.canvas.pointing import (
+from opscope.app.canvas.interact.camera import Camera
+from opscope.app.canvas.interact.gestures import Gesture, gesture_for, paint_port
+from opscope.app.canvas.interact.live_scene import LiveScene
+from opscope.app.canvas.interact.navigator import Navigator
+from opscope.app.canvas.interact.overlays import Breadcrumb, Legend, Minimap
+from opscope.app.canvas.interact.pointing import (
     OUTPUT_OF_GRAPH,
     Hit,
     describe,
@@ -39,12 +35,16 @@ from opscope.app.canvas.pointing import (
     ports_of,
     selection_of,
 )
-from opscope.app.canvas.replay import ReplayBar
-from opscope.app.canvas.scene import Scene
-from opscope.app.canvas.stage import Stage
+from opscope.app.canvas.interact.replay import ReplayBar
+from opscope.app.canvas.model.appearance import Appearance
+from opscope.app.canvas.model.cards import Kind
+from opscope.app.canvas.model.scene import Scene
+from opscope.app.canvas.paint.backdrop import Backdrop
+from opscope.app.canvas.paint.cards import colour, pen
+from opscope.app.canvas.paint.drawing import READABLE_ZOOM
 from opscope.app.document import Document
 from opscope.app.theme import SPACING, theme
-from opscope.app.widgets import tooltip
+from opscope.app.widgets.basic import tooltip
 
 OPERATOR_MIME_TYPE = "application/x-opscope-operator"
 _ZOOM_PER_NOTCH = 1.2
@@ -60,11 +60,14 @@ class GraphView(QWidget):
     def __init__(self, document: Document) -> None:
         super().__init__()
         self.document = document
-        self.stage, self.camera = Stage(document, self), Camera(self)
-        self.navigator = Navigator(self.stage, self.camera, self)
-        self.minimap, self.legend = Minimap(self.stage, self.camera, self), Legend(self.stage, self)
-        self.breadcrumb = Breadcrumb(self.stage, self)
-        self.replay_bar = ReplayBar(self.stage.replay, self)
+        self.live_scene, self.camera = LiveScene(document, self), Camera(self)
+        self.navigator = Navigator(self.live_scene, self.camera, self)
+        self.minimap, self.legend = (
+            Minimap(self.live_scene, self.camera, self),
+            Legend(self.live_scene, self),
+        )
+        self.breadcrumb = Breadcrumb(self.live_scene, self)
+        self.replay_bar = ReplayBar(self.live_scene.replay, self)
         self.backdrop = Backdrop(self)
         self.shows_minimap = True
         self._gesture: Gesture | None = None
@@ -76,10 +79,10 @@ class GraphView(QWidget):
         self.setMouseTracking(True)
         self.setAcceptDrops(True)
         self.setMinimumSize(240, 160)
-        for signal in (self.stage.changed, self.camera.moved, self.navigator.glided):
+        for signal in (self.live_scene.changed, self.camera.moved, self.navigator.glided):
             signal.connect(self.refresh)
-        self.stage.changed.connect(self.backdrop.discard)
-        self.stage.replaced.connect(self._drop_pointer_state)
+        self.live_scene.changed.connect(self.backdrop.discard)
+        self.live_scene.replaced.connect(self._drop_pointer_state)
         self.breadcrumb.chosen.connect(self.navigator.enter)
 
     def reveal(self, target: int | str, animate: bool = True) -> None:
@@ -106,13 +109,13 @@ class GraphView(QWidget):
 
     def port_point(self, node_id: int, slot: int) -> QPoint:
         """Where an input enters a card. Node -1 is the graph, whose slots are its outputs."""
-        scene, looks = self._shown()
+        scene, appearance = self._shown()
         diagram = scene.diagram
         if node_id == OUTPUT_OF_GRAPH:
             card = diagram.by_key.get(f"output:{diagram.tree.graph.outputs[slot]}")
         else:
             card = diagram.card_of(node_id)
-        for port in ports_of(scene, looks, card) if card is not None else ():
+        for port in ports_of(scene, appearance, card) if card is not None else ():
             if port.slot == slot:
                 return self.camera.to_widget(port.point).toPoint()
         raise LookupError(f"input {slot} of node {node_id} is not on the canvas")
@@ -125,7 +128,7 @@ class GraphView(QWidget):
         return self.camera.to_widget(scene.wire_point(wire)).toPoint()
 
     def refresh(self) -> None:
-        scene, minimap, bar = self.stage.scene, self.minimap, self.replay_bar
+        scene, minimap, bar = self.live_scene.scene, self.minimap, self.replay_bar
         overflows = scene is not None and not self.camera.seen.contains(scene.bounds)
         minimap.setVisible(self.shows_minimap and overflows and bool(scene and scene.diagram.cards))
         right, bottom = self.width() - SPACING, self.height() - SPACING
@@ -137,12 +140,12 @@ class GraphView(QWidget):
         self.update()
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        scene, looks = self.navigator.scene_now(), self.stage.looks
+        scene, appearance = self.navigator.scene_now(), self.live_scene.appearance
         with QPainter(self) as painter:
-            if scene and looks and scene.diagram.cards:
-                self.backdrop.paint(painter, scene, looks, self.camera.transform)
+            if scene and appearance and scene.diagram.cards:
+                self.backdrop.paint(painter, scene, appearance, self.camera.transform)
                 painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-                self._paint_pointer(painter, scene, looks)
+                self._paint_pointer(painter, scene, appearance)
             else:
                 painter.fillRect(self.rect(), colour(theme.colours.canvas))
                 painter.setPen(colour(theme.colours.muted))
@@ -152,7 +155,7 @@ class GraphView(QWidget):
     def resizeEvent(self, event: QResizeEvent) -> None:
         if event.oldSize().isValid():  # keep the middle of the flow in the middle
             grown = (event.size() - event.oldSize()) / (2 * self.camera.zoom)
-            sideways = self.stage.arrangement.horizontal
+            sideways = self.live_scene.arrangement.horizontal
             self.camera.follow(
                 -QPointF(0, grown.height()) if sideways else -QPointF(grown.width(), 0)
             )
@@ -162,7 +165,7 @@ class GraphView(QWidget):
         if isinstance(event, QHelpEvent) and event.type() == QEvent.Type.ToolTip:
             text = (
                 describe(*self._shown(), self._hit(QPointF(event.pos())))
-                if self.stage.scene
+                if self.live_scene.scene
                 else ""
             )
             QToolTip.showText(event.globalPos(), text and tooltip(text), self)
@@ -181,14 +184,14 @@ class GraphView(QWidget):
             return
         by = event.angleDelta() if event.pixelDelta().isNull() else event.pixelDelta()
         sideways = bool(event.modifiers() & Qt.KeyboardModifier.ShiftModifier)
-        if not by.x() and sideways != self.stage.arrangement.horizontal:
+        if not by.x() and sideways != self.live_scene.arrangement.horizontal:
             by = by.transposed()
         self.camera.pan(QPointF(by))
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         if event.button() in (Qt.MouseButton.BackButton, Qt.MouseButton.ForwardButton):
             self.navigator.retrace(-1 if event.button() == Qt.MouseButton.BackButton else 1)
-        elif self.stage.scene and event.button() != Qt.MouseButton.RightButton:
+        elif self.live_scene.scene and event.button() != Qt.MouseButton.RightButton:
             self.camera.glide.stop()
             self.navigator.glide.finish()
             self._gesture = gesture_for(self, *self._shown(), event)
@@ -231,7 +234,7 @@ class GraphView(QWidget):
             super().keyPressEvent(event)
 
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
-        if (scene := self.stage.scene) is None:
+        if (scene := self.live_scene.scene) is None:
             return
         if event.reason() == QContextMenuEvent.Reason.Mouse:
             under = selection_of(scene, self._hit(QPointF(event.pos())))
@@ -255,7 +258,7 @@ class GraphView(QWidget):
         self._drop_pointer_state()
 
     def dropEvent(self, event: QDropEvent) -> None:
-        data, hit, scene = event.mimeData(), self._hit(event.position()), self.stage.scene
+        data, hit, scene = event.mimeData(), self._hit(event.position()), self.live_scene.scene
         self._drop_pointer_state()
         event.acceptProposedAction()
         if data.hasFormat(OPERATOR_MIME_TYPE):
@@ -267,14 +270,14 @@ class GraphView(QWidget):
             inputs = scene.diagram.tree.graph.inputs if scene else {}
             self.file_dropped.emit(Path(files[0]), name if name in inputs else None)
 
-    def _shown(self) -> tuple[Scene, Looks]:
-        scene, looks = self.stage.scene, self.stage.looks
-        if scene is None or looks is None:
+    def _shown(self) -> tuple[Scene, Appearance]:
+        scene, appearance = self.live_scene.scene, self.live_scene.appearance
+        if scene is None or appearance is None:
             raise LookupError("no graph has been placed yet")
-        return scene, looks
+        return scene, appearance
 
     def _hit(self, point: QPointF) -> Hit:
-        scene = self.stage.scene
+        scene = self.live_scene.scene
         return hit_at(scene, self.camera.to_scene(point), self.camera.zoom) if scene else Hit()
 
     def _point_at(self, hit: Hit) -> None:
@@ -292,17 +295,19 @@ class GraphView(QWidget):
         self._hover, self._is_dropping = Hit(), False
         self._end_gesture()
 
-    def _paint_pointer(self, painter: QPainter, scene: Scene, looks: Looks) -> None:
+    def _paint_pointer(self, painter: QPainter, scene: Scene, appearance: Appearance) -> None:
         camera, hover, diagram = self.camera, self._hover, scene.diagram
         if self._gesture and self._gesture.is_drag:
             self._gesture.paint(painter)
         elif self._is_dropping and hover.edge is not None:
-            paint_port(painter, looks, camera.to_widget(scene.edge_point(hover.edge)), filled=True)
+            paint_port(
+                painter, appearance, camera.to_widget(scene.edge_point(hover.edge)), filled=True
+            )
         elif (
             self._is_dropping and hover.card is not None and diagram.kinds[hover.card] == Kind.INPUT
         ):
-            painter.setPen(pen(looks.colours.accent, 2.0))
+            painter.setPen(pen(appearance.colours.accent, 2.0))
             painter.drawRoundedRect(camera.transform.mapRect(scene.rect(hover.card)), 12, 12)
         elif camera.zoom >= READABLE_ZOOM and self.document.is_editable:
             for wire in diagram.wires_from(hover.card) if hover.wire is None else [hover.wire]:
-                paint_port(painter, looks, camera.to_widget(scene.wire_point(wire)))
+                paint_port(painter, appearance, camera.to_widget(scene.wire_point(wire)))

@@ -31,7 +31,7 @@ def command(
 ) -> None:
     """Save a model in its own format, or as standard ONNX."""
     from opscope.engine.editing.pruning import Extract
-    from opscope.engine.formats.standard.refusal import NotStandardError
+    from opscope.engine.formats.to_onnx.refusal import NotStandardError
 
     session = open_session(model, shape)
     if output:

@@ -10,8 +10,8 @@ import typer
 from opscope.engine.errors import FeedError
 
 if TYPE_CHECKING:
+    from opscope.engine.feeds.picture_options import ImageOptions
     from opscope.engine.graph.model import Model
-    from opscope.engine.runtime.image_options import ImageOptions
 
 SAMPLE = "seeded sample data"
 
@@ -51,8 +51,8 @@ def gather_feeds(
     images: ImageOptions | None = None,
 ) -> Feeding:
     """`--input` overrides `--inputs`, and what neither gives gets sample data."""
-    from opscope.engine.runtime.feed_files import read_feed, read_feeds
-    from opscope.engine.runtime.sample_feeds import complete_feeds
+    from opscope.engine.feeds.files import read_feed, read_feeds
+    from opscope.engine.feeds.samples import complete_feeds
 
     given = read_feeds(inputs, model) if inputs else {}
     sources = dict.fromkeys(given, str(inputs))

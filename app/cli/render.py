@@ -27,9 +27,9 @@ def command(
     """Draw a model's graph as SVG or PNG."""
     from PySide6.QtWidgets import QApplication
 
-    from opscope.app.canvas import export, paint
-    from opscope.app.canvas.arrangement import Arrangement
-    from opscope.app.canvas.looks import Findings, Looks
+    from opscope.app.canvas.model.appearance import Appearance, Findings
+    from opscope.app.canvas.model.arrangement import Arrangement
+    from opscope.app.canvas.paint import drawing, export
     from opscope.app.theme import DARK, LIGHT
     from opscope.engine.session import Session
 
@@ -39,7 +39,9 @@ def command(
         QApplication(["opscope", *(["-platform", "offscreen"] if sys.platform == "linux" else [])])
     arrangement = Arrangement(fold_shapes=fold, fold_quantisation=fold, horizontal=horizontal)
     scene = export.compose_for(out, session.snapshot.analysis, arrangement, size)
-    if export.zoom_in(out, scene, size) >= paint.READABLE_ZOOM:  # or no layout would be written
+    if export.zoom_in(out, scene, size) >= drawing.READABLE_ZOOM:  # or no layout would be written
         session.settle()
-    looks = Looks(Findings(scene.diagram, session.snapshot.analysis), DARK if dark else LIGHT)
-    export.write_picture(out, scene, looks, size)
+    appearance = Appearance(
+        Findings(scene.diagram, session.snapshot.analysis), DARK if dark else LIGHT
+    )
+    export.write_picture(out, scene, appearance, size)

@@ -74,9 +74,9 @@ def command(
     ] = None,
 ) -> None:
     """Run a model and summarise its outputs."""
+    from opscope.engine.feeds.picture_options import ImageOptions
     from opscope.engine.runtime.deadline import time_limit
     from opscope.engine.runtime.export import save_arrays
-    from opscope.engine.runtime.image_options import ImageOptions
 
     conditions = _conditions(stop_on or ())
     images = ImageOptions(resize.lower(), channels.lower(), normalise.lower())

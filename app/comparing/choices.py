@@ -48,7 +48,7 @@ def other_input(path: Path, selected: str | None, sources: Mapping[str, Source])
 
     def load(model: Model) -> Target:
         from opscope.engine.compare.targets import OtherInput
-        from opscope.engine.runtime.feed_files import array_names, read_feed
+        from opscope.engine.feeds.files import array_names, read_feed
 
         inputs = model.graph.required_inputs
         names = [name for name in array_names(path) if name in inputs]

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QWidget
 
-from opscope.app.colour_chooser import BY_OPERATOR
 from opscope.app.comparing.comparer import Comparer
 from opscope.app.marks import Colouring, Selection
 from opscope.app.panels.tensor import TensorPanel
+from opscope.app.shell.colour_chooser import BY_OPERATOR
 
 if TYPE_CHECKING:
     from opscope.app.comparing.sides_view import SidesView
-    from opscope.app.window import Window
+    from opscope.app.shell.window import Window
     from opscope.engine.compare.comparison import Difference
     from opscope.engine.compare.metrics import Errors
 

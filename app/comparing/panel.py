@@ -12,9 +12,9 @@ from PySide6.QtWidgets import QLineEdit, QSplitter, QStackedWidget, QTabBar
 from opscope.app.comparing.comparer import Comparer
 from opscope.app.document import Document, Message
 from opscope.app.marks import Selection
-from opscope.app.table import Column, Table, figure
 from opscope.app.theme import theme
-from opscope.app.widgets import Panel, button, icon_button, label, stacked, strip, tooltip
+from opscope.app.widgets.basic import Panel, button, icon_button, label, stacked, strip, tooltip
+from opscope.app.widgets.table import Column, Table, figure
 
 if TYPE_CHECKING:
     from opscope.app.comparing.error_plot import ErrorPlot

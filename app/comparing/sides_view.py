@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from PySide6.QtWidgets import QSplitter
 
 from opscope.app.viewer.view import TensorView
-from opscope.app.widgets import label, tooltip
+from opscope.app.widgets.basic import label, tooltip
 from opscope.engine.compare.comparison import Comparison, Difference
 from opscope.engine.errors import OpscopeError
 

@@ -10,11 +10,11 @@ from PySide6.QtWidgets import QSplitter
 
 from opscope.app.compiled.compiler import Compiler
 from opscope.app.document import Document
-from opscope.app.form import Form, FormView
 from opscope.app.marks import Selection
 from opscope.app.running.report import bytes_text
 from opscope.app.theme import theme
-from opscope.app.widgets import Link, Panel
+from opscope.app.widgets.basic import Link, Panel
+from opscope.app.widgets.form import Form, FormView
 
 if TYPE_CHECKING:
     from opscope.app.compiled.memory_plot import MemoryPlot

@@ -12,7 +12,7 @@ from PySide6.QtGui import QColor, QMouseEvent
 from opscope.app.running.report import bytes_text
 from opscope.app.theme import theme
 from opscope.app.viewer.themed_plot import ThemedPlot
-from opscope.app.widgets import tooltip
+from opscope.app.widgets.basic import tooltip
 from opscope.engine.compiler.memory import Buffer, MemoryPlan
 
 

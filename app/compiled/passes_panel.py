@@ -16,8 +16,8 @@ from PySide6.QtWidgets import (
 
 from opscope.app.compiled.compiler import Compiler
 from opscope.app.marks import Selection
-from opscope.app.table import Column, Table
-from opscope.app.widgets import Panel, label, stacked, strip
+from opscope.app.widgets.basic import Panel, label, stacked, strip
+from opscope.app.widgets.table import Column, Table
 
 if TYPE_CHECKING:
     from opscope.engine.compiler.stages import Compilation, Rewrite, Stage

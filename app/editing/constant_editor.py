@@ -23,22 +23,22 @@ from PySide6.QtWidgets import (
 )
 
 from opscope.app.editing.constant_table import ConstantTable
-from opscope.app.form import paragraph
 from opscope.app.theme import ROW_PIXELS
-from opscope.app.widgets import button, label
+from opscope.app.widgets.basic import button, label
+from opscope.app.widgets.form import paragraph
 from opscope.engine.editing import constants
 from opscope.engine.editing.base import Edit
 from opscope.engine.editing.parsing import ELEMENT_TYPES, converted, plain_dims, tensor_of
 from opscope.engine.editing.scopes import find_node, readers_of
 from opscope.engine.editing.values import SetTensor, find_constant
 from opscope.engine.errors import EditError, OpscopeError
+from opscope.engine.feeds.files import read_array
 from opscope.engine.graph.layout import type_name
 from opscope.engine.graph.stored import Array
 from opscope.engine.graph.tensor import Tensor
-from opscope.engine.runtime.feed_files import read_array
 
 if TYPE_CHECKING:
-    from opscope.app.window import Window
+    from opscope.app.shell.window import Window
     from opscope.engine.analysis.trace import Trace
     from opscope.engine.session import Session
 

@@ -16,7 +16,7 @@ from opscope.engine.graph.node import Node
 
 if TYPE_CHECKING:
     from opscope.app.editing.constant_editor import ConstantEditor
-    from opscope.app.window import Window
+    from opscope.app.shell.window import Window
 
 _MAIN = "main graph"
 

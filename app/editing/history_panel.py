@@ -8,9 +8,9 @@ from typing import NamedTuple
 from PySide6.QtWidgets import QVBoxLayout, QWidget
 
 from opscope.app.document import Document
-from opscope.app.table import Column, Table
 from opscope.app.theme import SPACING
-from opscope.app.widgets import Panel, button
+from opscope.app.widgets.basic import Panel, button
+from opscope.app.widgets.table import Column, Table
 
 
 class _Row(NamedTuple):

@@ -13,7 +13,7 @@ from typing import Any
 from opscope.app.editing.records import RecordFolder
 from opscope.engine.errors import FileError, OpscopeError
 from opscope.engine.formats.detect import read_model
-from opscope.engine.formats.onnx_read import empty_model
+from opscope.engine.formats.onnx.read import empty_model
 from opscope.engine.formats.saving import own_suffix, save_model
 from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.model import Model

@@ -31,7 +31,7 @@ from PySide6.QtWidgets import (
 from opscope.app.canvas.view import OPERATOR_MIME_TYPE
 from opscope.app.document import Document
 from opscope.app.theme import SPACING
-from opscope.app.widgets import button
+from opscope.app.widgets.basic import button
 
 if TYPE_CHECKING:
     from opscope.engine.dialects.base import OpSpec, PortSpec

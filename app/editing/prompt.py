@@ -10,7 +10,7 @@ from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QComboBox, QCompleter, QFrame, QHBoxLayout, QLineEdit, QWidget
 
 from opscope.app.theme import SPACING
-from opscope.app.widgets import button, icon_button, label
+from opscope.app.widgets.basic import button, icon_button, label
 
 
 class Field(NamedTuple):

@@ -13,7 +13,7 @@ import numpy as np
 
 from opscope.engine.editing.arrays import storable
 from opscope.engine.errors import FileError
-from opscope.engine.formats.atomic import write_atomically
+from opscope.engine.formats.files.atomic import write_atomically
 from opscope.engine.graph.layout import type_name
 from opscope.engine.graph.tensor import Tensor
 

@@ -17,7 +17,7 @@ from opscope.app.settings import state_folder
 
 if TYPE_CHECKING:
     from opscope.app.editing.journal import Journal
-    from opscope.app.window import Window
+    from opscope.app.shell.window import Window
     from opscope.engine.session import Session, Snapshot
 
 

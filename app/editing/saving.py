@@ -14,7 +14,7 @@ from opscope.app.document import Message
 from opscope.engine.errors import FileError, OpscopeError
 
 if TYPE_CHECKING:
-    from opscope.app.window import Window
+    from opscope.app.shell.window import Window
     from opscope.engine.session import Session, Snapshot
 
 _Button = QMessageBox.StandardButton
@@ -139,7 +139,7 @@ class Saver(QObject):
         self._document.message.emit(notice)
 
     def _refused(self, error: OpscopeError, path: Path, standard: bool, then: _Then) -> None:
-        from opscope.engine.formats.on_disk import ChangedOnDiskError
+        from opscope.engine.formats.files.on_disk import ChangedOnDiskError
 
         buttons: list[tuple[str, Callable[[], object]]] = []
         if isinstance(error, ChangedOnDiskError):

@@ -10,7 +10,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeyEvent, QWheelEvent
 from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QSizePolicy, QWidget
 
-from opscope.app.form import paragraph
+from opscope.app.widgets.form import paragraph
 from opscope.engine.dialects.base import AttributeSpec
 from opscope.engine.dialects.onnx.types import DTYPES
 from opscope.engine.graph.layout import type_name

@@ -11,21 +11,21 @@ from typing import TYPE_CHECKING, Any
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog
 
-from opscope.app.form import paragraph
 from opscope.app.inspector.fields import attribute_editor
 from opscope.app.inspector.page import Page
 from opscope.app.inspector.subject import Subject
-from opscope.app.widgets import button, icon_button, label, spin_box, tooltip
+from opscope.app.widgets.basic import button, icon_button, label, spin_box, tooltip
+from opscope.app.widgets.form import paragraph
 from opscope.engine.dialects.base import AttributeSpec, PortSpec
 from opscope.engine.editing.memory import AttachMemory
 from opscope.engine.editing.names import RenameNode
 from opscope.engine.editing.values import ApplyRepair, SetAttribute
+from opscope.engine.feeds.files import read_array
 from opscope.engine.graph.tensor import Tensor
 from opscope.engine.ops.primitives import MutableData
-from opscope.engine.runtime.feed_files import read_array
 
 if TYPE_CHECKING:
-    from opscope.app.window import Window
+    from opscope.app.shell.window import Window
 
 _FLAGS = ("constant", "in data flow", "output", "can share buffer")
 _LONGEST_HELP = 1200

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from PySide6.QtWidgets import QApplication, QPlainTextEdit, QWidget
 
-from opscope.app.form import Form, paragraph
 from opscope.app.inspector.fields import Choice, TextField
 from opscope.app.inspector.subject import Subject
 from opscope.app.marks import Selection
 from opscope.app.theme import SMALL_TEXT_PIXELS, font
-from opscope.app.widgets import Link, button, label
+from opscope.app.widgets.basic import Link, button, label
+from opscope.app.widgets.form import Form, paragraph
 from opscope.engine.editing.base import Edit
 from opscope.engine.editing.names import RenameTensor
 from opscope.engine.editing.parsing import ELEMENT_TYPES
@@ -26,7 +26,7 @@ from opscope.engine.graph.node import Node
 from opscope.engine.graph.shape_text import parse_shape
 
 if TYPE_CHECKING:
-    from opscope.app.window import Window
+    from opscope.app.shell.window import Window
 
 MOST_ROWS = 60
 

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QTimer
 
-from opscope.app.form import FormView
 from opscope.app.jobs import Job
 from opscope.app.marks import Selection
-from opscope.app.widgets import Panel
+from opscope.app.widgets.basic import Panel
+from opscope.app.widgets.form import FormView
 
 if TYPE_CHECKING:
     from opscope.app.inspector.subject import Subject
-    from opscope.app.window import Window
+    from opscope.app.shell.window import Window
 
 
 class Inspector(Panel):

@@ -10,9 +10,9 @@ from PySide6.QtWidgets import QCheckBox, QHBoxLayout, QVBoxLayout, QWidget
 
 from opscope.app.document import Document
 from opscope.app.marks import Selection
-from opscope.app.table import Column, Table
 from opscope.app.theme import SPACING
-from opscope.app.widgets import Panel, counted, label
+from opscope.app.widgets.basic import Panel, counted, label
+from opscope.app.widgets.table import Column, Table
 
 if TYPE_CHECKING:
     from opscope.engine.analysis.trace import Trace

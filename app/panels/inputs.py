@@ -14,17 +14,17 @@ from PySide6.QtWidgets import QCheckBox, QComboBox, QFileDialog, QLineEdit, QWid
 
 from opscope.app.actions.file import MODEL_SUFFIXES
 from opscope.app.document import Message
-from opscope.app.form import Form, FormView, paragraph
 from opscope.app.marks import Selection
 from opscope.app.running.report import Source
 from opscope.app.running.sources import default_feeds, defaults_file
 from opscope.app.theme import THUMBNAIL_SIZE
-from opscope.app.widgets import Link, Panel, icon_button, label, spin_box
+from opscope.app.widgets.basic import Link, Panel, icon_button, label, spin_box
+from opscope.app.widgets.form import Form, FormView, paragraph
 from opscope.engine.errors import OpscopeError
-from opscope.engine.runtime.image_options import CHANNEL_ORDERS, NORMALISATIONS, RESIZES
+from opscope.engine.feeds.picture_options import CHANNEL_ORDERS, NORMALISATIONS, RESIZES
 
 if TYPE_CHECKING:
-    from opscope.app.window import Window
+    from opscope.app.shell.window import Window
     from opscope.engine.graph.layout import Layout
     from opscope.engine.graph.model import Model
 
@@ -244,7 +244,7 @@ class InputsPanel(Panel):
 
 def _inputs_fed(model: Model, name: str, source: Source) -> list[str]:
     """An `.npz` feeds every input that it has an array for."""
-    from opscope.engine.runtime.feed_files import array_names, read_feed
+    from opscope.engine.feeds.files import array_names, read_feed
 
     names = [each for each in array_names(source.path) if each in model.graph.inputs] or [name]
     for each in names:
@@ -254,8 +254,8 @@ def _inputs_fed(model: Model, name: str, source: Source) -> list[str]:
 
 def _previews(model: Model, path: Path | None, sources: dict[str, Source]) -> dict[str, _Preview]:
     from opscope.app.viewer.thumbnail import thumbnail
+    from opscope.engine.feeds.files import kind_of, read_feed
     from opscope.engine.graph.dims import format_shape
-    from opscope.engine.runtime.feed_files import kind_of, read_feed
 
     def describe(file: Path, value: Any, is_image: bool = False) -> _Preview:
         shape = getattr(value, "shape", None)

@@ -9,11 +9,11 @@ from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtGui import QColor, QContextMenuEvent, QIcon, QKeyEvent
 from PySide6.QtWidgets import QHeaderView, QMenu, QTreeWidget, QTreeWidgetItem
 
-from opscope.app.canvas.groups import Group, GroupKind
+from opscope.app.canvas.model.groups import Group, GroupKind
 from opscope.app.canvas.view import GraphView
 from opscope.app.marks import Selection
 from opscope.app.theme import theme
-from opscope.app.widgets import tooltip
+from opscope.app.widgets.basic import tooltip
 
 if TYPE_CHECKING:
     from opscope.engine.graph.node import Node
@@ -41,8 +41,8 @@ class Outline(QTreeWidget):
 
     def __init__(self, canvas: GraphView) -> None:
         super().__init__()
-        self._stage, self._navigator, self._document = (
-            canvas.stage,
+        self._live_scene, self._navigator, self._document = (
+            canvas.live_scene,
             canvas.navigator,
             canvas.document,
         )
@@ -65,7 +65,7 @@ class Outline(QTreeWidget):
         self.currentItemChanged.connect(self._choose)
         self.itemClicked.connect(lambda item, at: self._toggle(item if at == _SWITCH else None))
         self.itemActivated.connect(lambda item, at: self._enter(None if at == _SWITCH else item))
-        self._stage.replaced.connect(self._refresh)
+        self._live_scene.replaced.connect(self._refresh)
         self._document.selection_changed.connect(self._follow_selection)
         theme.changed.connect(self._recolour)
 
@@ -91,7 +91,7 @@ class Outline(QTreeWidget):
             menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
             menu.addAction("Show only this group", lambda: self._enter(item))
             if group.kind is not GroupKind.GRAPH:
-                is_closed = self._stage.arrangement.is_closed(group)
+                is_closed = self._live_scene.arrangement.is_closed(group)
                 menu.addAction("Open" if is_closed else "Close", lambda: self._toggle(item))
             menu.popup(event.globalPos())
 
@@ -100,7 +100,7 @@ class Outline(QTreeWidget):
         self._refresh()
 
     def _refresh(self) -> None:
-        tree = self._stage.tree
+        tree = self._live_scene.tree
         if tree is not self._tree and (self._is_in_sight or tree is None):
             expanded = {
                 g.path for i in self.items_shown() if (g := _group_of(i)) and i.isExpanded()
@@ -121,7 +121,7 @@ class Outline(QTreeWidget):
 
     def _show_switch(self, item: _Item) -> None:
         if (group := _group_of(item)) and group.kind is not GroupKind.GRAPH:
-            closed = self._stage.arrangement.is_closed(group)
+            closed = self._live_scene.arrangement.is_closed(group)
             if closed not in self._icons:
                 name, shade = ("folder", "accent") if closed else ("folder-open-outline", "muted")
                 self._icons[closed] = theme.icon(name, shade)
@@ -162,7 +162,7 @@ class Outline(QTreeWidget):
 
     def _toggle(self, item: QTreeWidgetItem | None) -> None:
         if group := _group_of(item):
-            self._navigator.set_closed([group], not self._stage.arrangement.is_closed(group))
+            self._navigator.set_closed([group], not self._live_scene.arrangement.is_closed(group))
 
     def _enter(self, item: QTreeWidgetItem | None) -> None:
         if group := _group_of(item):

@@ -9,10 +9,10 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QSplitter
 
 from opscope.app.document import Document
-from opscope.app.form import Form, FormView
 from opscope.app.marks import Selection
-from opscope.app.table import Column, Table
-from opscope.app.widgets import Link, Panel, button
+from opscope.app.widgets.basic import Link, Panel, button
+from opscope.app.widgets.form import Form, FormView
+from opscope.app.widgets.table import Column, Table
 
 if TYPE_CHECKING:
     from opscope.engine.analysis.problem import Problem

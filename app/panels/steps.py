@@ -9,11 +9,11 @@ from PySide6.QtGui import QShowEvent
 
 from opscope.app.marks import Selection
 from opscope.app.running.report import Report, Step, bytes_text, seconds_text
-from opscope.app.table import Column, Table, figure
-from opscope.app.widgets import Panel, label, stacked, strip
+from opscope.app.widgets.basic import Panel, label, stacked, strip
+from opscope.app.widgets.table import Column, Table, figure
 
 if TYPE_CHECKING:
-    from opscope.app.window import Window
+    from opscope.app.shell.window import Window
 
 
 class StepsPanel(Panel):

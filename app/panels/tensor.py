@@ -10,11 +10,11 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from opscope.app.document import Remembered
-from opscope.app.widgets import Panel
+from opscope.app.widgets.basic import Panel
 
 if TYPE_CHECKING:
+    from opscope.app.shell.window import Window
     from opscope.app.viewer.board import Board
-    from opscope.app.window import Window
     from opscope.engine.graph.node import Node
 
 _MOST_PINNED, _MOST_INPUTS_BESIDE = 4, 2
@@ -31,7 +31,7 @@ class TensorPanel(Panel):
         self._culprits: list[str] = []  # the inputs of the node that the run stopped at
         self._offered: Any = None
         self._document.opened.connect(self._reset)
-        window.canvas.stage.replaced.connect(self._prepare)
+        window.canvas.live_scene.replaced.connect(self._prepare)
         self._document.selection_changed.connect(self.refresh)
         self._runner.moved.connect(self.refresh)
         self._runner.halted.connect(self._follow_stop)
@@ -48,7 +48,7 @@ class TensorPanel(Panel):
             self.board.clear()
 
     def _prepare(self) -> None:
-        if self.board is None and self._window.canvas.stage.scene:
+        if self.board is None and self._window.canvas.live_scene.scene:
             # pyqtgraph takes half a second to import, which neither the GUI thread nor the first
             # drawing of the graph can spare.
             self._document.run_worker.submit(

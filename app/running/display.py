@@ -17,7 +17,7 @@ from opscope.app.running.measures import MEASURES, Measure, colouring
 from opscope.app.running.report import Report, bytes_text
 
 if TYPE_CHECKING:
-    from opscope.app.window import Window
+    from opscope.app.shell.window import Window
     from opscope.engine.graph.node import Node
 
 ARRAY_FILES = "Arrays (*.npy *.npz *.pb);;All files (*)"
@@ -96,7 +96,7 @@ def patch_from_file(window: Window, name: str) -> None:
     chosen, _ = QFileDialog.getOpenFileName(window, f"A value for {name}", "", ARRAY_FILES)
 
     def read(_: object) -> Any:
-        from opscope.engine.runtime.feed_files import read_array
+        from opscope.engine.feeds.files import read_array
 
         return read_array(Path(chosen), name)
 

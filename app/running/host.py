@@ -18,7 +18,7 @@ from opscope.engine.compiler.cost import flops, peak_flops
 from opscope.engine.errors import CancelledError, NotFoundError, OpscopeError, RunError
 from opscope.engine.graph.stored import Stored
 from opscope.engine.kernels.jit import reporting_compiles
-from opscope.engine.ops.base import Constant
+from opscope.engine.ops.core.base import Constant
 from opscope.engine.runtime.breakpoints import Breakpoints
 from opscope.engine.runtime.debugger import Debugger
 from opscope.engine.runtime.machine import Machine

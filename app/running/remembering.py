@@ -9,7 +9,7 @@ from typing import Any
 from opscope.app.document import Document, Remembered
 from opscope.app.running.report import Source
 from opscope.app.running.runner import Runner
-from opscope.engine.runtime.image_options import ImageOptions
+from opscope.engine.feeds.picture_options import ImageOptions
 
 _NAME_SETS = ("nodes", "types", "ignored")
 

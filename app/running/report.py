@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from opscope.engine.runtime.image_options import ImageOptions
+from opscope.engine.feeds.picture_options import ImageOptions
 
 if TYPE_CHECKING:
     from PySide6.QtGui import QImage

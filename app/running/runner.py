@@ -89,7 +89,7 @@ class Runner(QObject):
         """Fill every mutable buffer again, and start the run anew."""
 
         def reset(debugger: Debugger) -> None:
-            debugger.machine.states.reset(debugger.machine.model)
+            debugger.machine.mutable_buffers.reset(debugger.machine.model)
             debugger.restart()
 
         self.command("restart", reset)

@@ -18,8 +18,8 @@ def load_feeds(
     model: Model, path: Path | None, sources: Mapping[str, Source]
 ) -> tuple[dict[str, Any], list[str]]:
     """The feeds, and the names of those that hold sample data. Call it on a worker."""
-    from opscope.engine.runtime.feed_files import read_feed
-    from opscope.engine.runtime.sample_feeds import complete_feeds
+    from opscope.engine.feeds.files import read_feed
+    from opscope.engine.feeds.samples import complete_feeds
 
     given = default_feeds(model, path)
     chosen = {name: source for name, source in sources.items() if name in model.graph.inputs}
@@ -31,7 +31,7 @@ def load_feeds(
 
 def default_feeds(model: Model, path: Path | None) -> dict[str, Any]:
     """Those of `NAME.inputs.npz` beside the model, for as long as they fit it."""
-    from opscope.engine.runtime.feed_files import read_feeds
+    from opscope.engine.feeds.files import read_feeds
 
     with suppress(FileError):
         return read_feeds(defaults_file(path), model) if path else {}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,14 +17,14 @@ from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.tensor import Tensor
-from opscope.engine.ops.base import Composite, Constant, Op
-from opscope.engine.ops.block_weights import BlockMatMul, LevelsMatMul
-from opscope.engine.ops.conv import Conv, ConvTranspose
-from opscope.engine.ops.einsum import Einsum
-from opscope.engine.ops.evaluate import MALFORMED, infer_op
-from opscope.engine.ops.integer_products import IntegerConv, IntegerMatMul
-from opscope.engine.ops.matmul import Gemm, MatMul
-from opscope.engine.ops.recurrent import Recurrent
+from opscope.engine.ops.convolution.conv import Conv, ConvTranspose
+from opscope.engine.ops.core.base import Composite, Constant, Op
+from opscope.engine.ops.core.evaluate import MALFORMED, infer_op
+from opscope.engine.ops.linear.einsum import Einsum
+from opscope.engine.ops.linear.matmul import Gemm, MatMul
+from opscope.engine.ops.linear.recurrent import Recurrent
+from opscope.engine.ops.quantised.block_weights import BlockMatMul, LevelsMatMul
+from opscope.engine.ops.quantised.integer_products import IntegerConv, IntegerMatMul
 
 _MOST_TERMS = 4
 _UNCOUNTED = Unknown("its operator is not counted")
@@ -144,7 +143,7 @@ def _multiply_adds(op: Op, facts: Sequence[Any]) -> Dim:
         left, right = op.labels(facts)[0]
         sizes = dict(zip(left + right, facts[0].shape + facts[1].shape, strict=True))
         return product(sizes.values())
-    if getattr(sys.modules[type(op).__module__], "FAMILY", "") == "attention":
+    if op.family == "attention":
         return _attention(op, facts)
     return 0
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from opscope.app.canvas.groups import Group, GroupPath
-from opscope.app.canvas.symbols import Abbreviations
+from opscope.app.canvas.model.groups import Group, GroupPath
+from opscope.app.canvas.model.symbols import Abbreviations
 from opscope.app.canvas.view import GraphView
-from opscope.app.form import Form, FormView
 from opscope.app.jobs import Job
-from opscope.app.table import Column, Table
 from opscope.app.theme import ROW_PIXELS
-from opscope.app.widgets import Panel
+from opscope.app.widgets.basic import Panel
+from opscope.app.widgets.form import Form, FormView
+from opscope.app.widgets.table import Column, Table
 
 if TYPE_CHECKING:
     from opscope.engine.analysis.infer import Analysis
@@ -98,20 +98,20 @@ class SummaryPanel(Panel):
         self.summary: Summary | None = None
         self._view, self._is_in_sight = FormView(), False
         self._subject: tuple[Any, ...] = ()
-        canvas.stage.changed.connect(self._refresh)
+        canvas.live_scene.changed.connect(self._refresh)
 
     def set_in_sight(self, in_sight: bool) -> None:
         self._is_in_sight = in_sight
         self._refresh()
 
     def _refresh(self) -> None:
-        scene, looks = self._canvas.stage.scene, self._canvas.stage.looks
-        if scene is None or looks is None or looks.findings.is_opening:
+        scene, appearance = self._canvas.live_scene.scene, self._canvas.live_scene.appearance
+        if scene is None or appearance is None or appearance.findings.is_opening:
             self.summary, self._subject = None, ()
             return self.show_hint()
         nodes = self._document.selection.nodes
         subject = (
-            looks.findings.analysis,
+            appearance.findings.analysis,
             scene.diagram.groups[0].path,
             nodes if len(nodes) > 1 else (),
         )

@@ -12,7 +12,7 @@ from PySide6.QtWidgets import QComboBox, QGridLayout, QHBoxLayout, QSlider, QSpi
 from opscope.app.theme import SPACING
 from opscope.app.viewer.arrangement import Arrangement, Index
 from opscope.app.viewer.subject import Subject
-from opscope.app.widgets import label
+from opscope.app.widgets.basic import label
 
 
 class AxisControls(QWidget):

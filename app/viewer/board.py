@@ -12,11 +12,11 @@ from opscope.app.running.display import patch_from_file
 from opscope.app.running.report import Reading
 from opscope.app.viewer.patch_bar import PatchBar
 from opscope.app.viewer.view import TensorView
-from opscope.app.widgets import Link, icon_button, tooltip
+from opscope.app.widgets.basic import Link, icon_button, tooltip
 from opscope.engine.errors import OpscopeError
 
 if TYPE_CHECKING:
-    from opscope.app.window import Window
+    from opscope.app.shell.window import Window
 
 _VIEW_WIDTH = 260
 _MOST_OF_WINDOW = 0.5

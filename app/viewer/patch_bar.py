@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QComboBox, QHBoxLayout, QLineEdit, QWidget
 
 from opscope.app.theme import SPACING
 from opscope.app.viewer.arrangement import Index
-from opscope.app.widgets import button, icon_button
+from opscope.app.widgets.basic import button, icon_button
 from opscope.engine.errors import FeedError
 from opscope.engine.graph.dims import format_shape
 from opscope.engine.graph.stored import Array

@@ -10,7 +10,7 @@ import numpy as np
 
 from opscope.app import theme
 from opscope.engine.graph.stored import Array
-from opscope.engine.runtime.paired import map_paired
+from opscope.engine.runtime.two_threads import map_paired
 
 if TYPE_CHECKING:
     from opscope.engine.runtime.statistics import Statistics

@@ -18,8 +18,9 @@ from opscope.engine.graph.layout import type_name
 from opscope.engine.graph.memory_format import FORMATS, PLAIN_FORMATS
 from opscope.engine.graph.stored import Array, Stored
 from opscope.engine.kernels.simd import W
+from opscope.engine.ops.core.values import real_numbers
 from opscope.engine.runtime.export import flattened
-from opscope.engine.runtime.statistics import is_numeric, real_numbers, statistics_of
+from opscope.engine.runtime.statistics import is_numeric, statistics_of
 
 _BINS = 96
 _CHUNK = 1 << 16

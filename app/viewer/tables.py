@@ -9,10 +9,10 @@ from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelInd
 from PySide6.QtGui import QColor, QKeyEvent, QKeySequence
 from PySide6.QtWidgets import QApplication, QTableView
 
-from opscope.app.table import Column, Table
 from opscope.app.theme import ROW_PIXELS, theme
 from opscope.app.viewer.arrangement import Index, Sheet
 from opscope.app.viewer.subject import Channels, Subject
+from opscope.app.widgets.table import Column, Table
 
 _Role = Qt.ItemDataRole
 _Place = QModelIndex | QPersistentModelIndex

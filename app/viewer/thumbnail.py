@@ -13,7 +13,8 @@ from opscope.app.viewer.arrangement import Sheet, suited
 from opscope.app.viewer.picture import Picture
 from opscope.app.viewer.shading import shading_for
 from opscope.engine.graph.stored import Array, Stored
-from opscope.engine.runtime.statistics import is_numeric, real_numbers, statistics_of
+from opscope.engine.ops.core.values import real_numbers
+from opscope.engine.runtime.statistics import is_numeric, statistics_of
 
 _PIXELS = 2 * THUMBNAIL_SIZE  # sharp on a HiDPI screen
 _TILES = 4

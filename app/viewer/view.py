@@ -9,7 +9,6 @@ from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtWidgets import QComboBox, QHBoxLayout, QMenu, QStackedWidget, QVBoxLayout, QWidget
 
 from opscope.app.document import Document
-from opscope.app.form import paragraph
 from opscope.app.theme import SPACING, theme
 from opscope.app.viewer.arrangement import MODES, PICTURES, Arrangement, Index
 from opscope.app.viewer.axes import AxisControls
@@ -20,7 +19,8 @@ from opscope.app.viewer.options_menu import fill_menu
 from opscope.app.viewer.plots import Histogram, LinePlot
 from opscope.app.viewer.subject import Subject
 from opscope.app.viewer.tables import ChannelTable, Numbers, TopTable
-from opscope.app.widgets import icon_button, label
+from opscope.app.widgets.basic import icon_button, label
+from opscope.app.widgets.form import paragraph
 
 _CELLS_AROUND_A_JUMP = 48
 

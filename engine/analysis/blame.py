@@ -16,7 +16,7 @@ from opscope.engine.errors import GraphError, OpscopeError
 from opscope.engine.graph.dims import Dim, Unknown, symbol
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.node import Node
-from opscope.engine.ops.base import Constant
+from opscope.engine.ops.core.base import Constant
 
 _PROBE = symbol("probe size")
 _MOST_STEPS = 4000  # keeps a problem at the end of a huge graph quick to explain

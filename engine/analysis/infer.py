@@ -17,8 +17,8 @@ from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.model import Model
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.tensor import Tensor
-from opscope.engine.ops.base import ControlOp
-from opscope.engine.ops.evaluate import MALFORMED, infer_op
+from opscope.engine.ops.core.base import ControlOp
+from opscope.engine.ops.core.evaluate import MALFORMED, infer_op
 
 _BEHIND_A_FAILURE = Fact.unknown("a node before it has an error")
 

@@ -16,7 +16,7 @@ from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.model import Model
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.tensor import Tensor
-from opscope.engine.ops.shaping import Reshape
+from opscope.engine.ops.shape.shaping import Reshape
 
 
 class _Unpinned(NamedTuple):

@@ -9,7 +9,7 @@ from opscope.engine.errors import NotFoundError
 from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.node import Node
-from opscope.engine.ops.base import Constant
+from opscope.engine.ops.core.base import Constant
 from opscope.engine.ops.primitives import MutableData, WeightsReorder
 
 # Prior boxes are never constants, and only a detector's boxes and scores carry data.

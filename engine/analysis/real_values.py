@@ -13,8 +13,8 @@ from opscope.engine.errors import GraphError
 from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.stored import Array
-from opscope.engine.ops.context import Context
-from opscope.engine.ops.quantize import FLOAT32, OUTPUT, Coding, Dequantize
+from opscope.engine.ops.core.context import Context
+from opscope.engine.ops.quantised.quantize import FLOAT32, OUTPUT, Coding, Dequantize
 
 # Their results are some of their first input's codes, so one scale serves both.
 _MOVERS = frozenset(

@@ -57,7 +57,7 @@ class Comparison:
         self.run, self.reference = run, reference
         self.differences: list[Difference] = []
         self.stopped = ""
-        ours, twins = comparable(run.skeleton), dict(reference.twins)
+        ours, twins = comparable(run.graph_index), dict(reference.twins)
         for name, other in (by_hand or {}).items():
             if name not in ours:
                 raise NotFoundError(f"the model computes no tensor '{name}'")
@@ -73,7 +73,7 @@ class Comparison:
 
     def measure(self, report: Callable[[float], None] = lambda _: None) -> None:
         """`report` gets the share that is done, and may raise to cancel."""
-        nodes, tainted, done = self.run.skeleton.nodes, self._tainted, 0
+        nodes, tainted, done = self.run.graph_index.nodes, self._tainted, 0
         self.run.on_step = lambda: report(done / len(nodes))
         if isinstance(self.reference.side, Run):
             self.reference.side.on_step = self.run.on_step
@@ -109,7 +109,7 @@ class Comparison:
 
     def values(self, name: str) -> tuple[Any, Any]:
         """The real values of a matched tensor and of its twin, with their axes in one order."""
-        ours = real_values(self.run.skeleton, self.run, name, self.run.stored(name))
+        ours = real_values(self.run.graph_index, self.run, name, self.run.stored(name))
         return ours, self.twin_of(name, ours)
 
     def sides(self, name: str) -> tuple[Any, Any, Any]:
@@ -120,7 +120,7 @@ class Comparison:
     def divergence(self, outputs: Mapping[str, Any], tolerance: Tolerance) -> str:
         """Why these tensors of another run of the model are over tolerance; empty if none is."""
         for name in filter(self._precisions.__contains__, outputs):
-            ours = real_values(self.run.skeleton, self.run, name, outputs[name])
+            ours = real_values(self.run.graph_index, self.run, name, outputs[name])
             errors = measure(ours, self.twin_of(name, ours))
             if tolerance.exceeded(errors, self._precisions[name]):
                 how = "in its NaN or Inf" if errors.nonfinite else f"by {errors.relative:.2%}"
@@ -139,7 +139,7 @@ class Comparison:
         precision = coarsest(precision_of(getattr(x, "dtype", None)) for x in (ours, theirs))
         if precision != EXACT:
             upstream = (
-                self.run.skeleton.precision[name],
+                self.run.graph_index.precision[name],
                 self.reference.precision(self.twins[name].name),
             )
             precision = coarsest([precision, *upstream])
@@ -164,4 +164,4 @@ class Comparison:
             return None
         if redone is None:
             return None
-        return measure(real_values(self.run.skeleton, self.run, name, redone), theirs)
+        return measure(real_values(self.run.graph_index, self.run, name, redone), theirs)

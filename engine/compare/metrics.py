@@ -12,7 +12,8 @@ from opscope.engine.graph.dims import format_shape
 from opscope.engine.graph.stored import Array, Stored
 from opscope.engine.kernels.arrays import readable
 from opscope.engine.kernels.difference import error_sums, same_words
-from opscope.engine.runtime.statistics import is_numeric, real_numbers
+from opscope.engine.ops.core.values import real_numbers
+from opscope.engine.runtime.statistics import is_numeric
 
 
 class Errors(NamedTuple):

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from opscope.engine.compare.skeleton import WEIGHTED, Skeleton, kind_of
+from opscope.engine.compare.graph_index import WEIGHTED, GraphIndex, kind_of
 from opscope.engine.compare.weight_prints import pairs_by_weights
 from opscope.engine.graph.node import Node
 
@@ -19,7 +19,7 @@ _MOST_VISITED = 400
 class NodeMatch:
     """`pairs` and `inputs` map the first graph's node ids and input names to the second's."""
 
-    def __init__(self, first: Skeleton, second: Skeleton) -> None:
+    def __init__(self, first: GraphIndex, second: GraphIndex) -> None:
         self.first, self.second = first, second
         self.pairs: dict[int, Node] = {}
         self.taken: set[int] = set()
@@ -159,16 +159,16 @@ def _length(node: Node) -> int:
     return 0 if kind in _SEE_THROUGH else _FARTHEST + 1 if kind in WEIGHTED else 1
 
 
-def _size(skeleton: Skeleton, node: Node) -> int | None:
-    shape = skeleton.shape(next(iter(node.outputs), ""))
+def _size(graph_index: GraphIndex, node: Node) -> int | None:
+    shape = graph_index.shape(next(iter(node.outputs), ""))
     return None if shape is None else math.prod(shape)
 
 
-def _futures(skeleton: Skeleton) -> dict[int, int]:
+def _futures(graph_index: GraphIndex) -> dict[int, int]:
     """A hash of all that follows each node, which tells siblings such as Q, K and V apart."""
     futures: dict[int, int] = {}
-    graph = skeleton.graph
-    for node in reversed(skeleton.nodes):
+    graph = graph_index.graph
+    for node in reversed(graph_index.nodes):
         uses = sorted(
             (port, user.reads.index(name), futures.get(user.id, 0))
             for port, name in enumerate(node.outputs)

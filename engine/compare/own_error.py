@@ -10,8 +10,8 @@ from opscope.engine.compare.sides import Run
 from opscope.engine.graph.graph import Graph, by_id
 from opscope.engine.graph.node import Node
 from opscope.engine.runtime.machine import Machine, RunOptions
+from opscope.engine.runtime.mutable_buffers import MutableBuffers
 from opscope.engine.runtime.result import Result
-from opscope.engine.runtime.states import States
 from opscope.engine.runtime.store import Store
 
 _MOST_NODES = 500
@@ -50,7 +50,7 @@ def recompute(
     scratch = Store()
     scratch.context = run.machine.store.context  # it holds the packed weights
     model = replace(run.analysis.model, graph=part)
-    machine = Machine(model, run.analysis.binder, scratch, States(), {}, RunOptions())
+    machine = Machine(model, run.analysis.binder, scratch, MutableBuffers(), {}, RunOptions())
     for fed, value in feeds.items():
         machine.root.slots[fed] = Result((value,), scratch.root_bit("reference")), 0
     while machine.node is not None:

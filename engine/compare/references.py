@@ -9,38 +9,38 @@ from typing import Any
 import numpy as np
 
 from opscope.engine.analysis.infer import Analysis
+from opscope.engine.compare.graph_index import GraphIndex
 from opscope.engine.compare.metrics import channel_orders
 from opscope.engine.compare.node_matching import NodeMatch, pair_names
 from opscope.engine.compare.runtimes import TITLES, run_elsewhere
 from opscope.engine.compare.sides import Dump, Run, Side, real_values
-from opscope.engine.compare.skeleton import Skeleton
 from opscope.engine.compare.structure import Change, structural_diff
 from opscope.engine.compare.tensor_matching import Twin, comparable, match_dump, match_tensors
 from opscope.engine.compare.tolerance import EXACT
 from opscope.engine.errors import FeedError
+from opscope.engine.feeds.conform import conform, fits
+from opscope.engine.feeds.samples import accepts, complete_feeds
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.model import Model
-from opscope.engine.runtime.feeds import conform, fits
-from opscope.engine.runtime.sample_feeds import accepts, complete_feeds
 from opscope.engine.runtime.store import Store
 
 
 @dataclass(frozen=True)
 class Reference:
-    """`names` are its own tensors. `skeleton` tells what its codes stand for."""
+    """`names` are its own tensors. `graph_index` tells what its codes stand for."""
 
     title: str
     side: Side
     names: Sequence[str]
     twins: Mapping[str, Twin]
-    skeleton: Skeleton
+    graph_index: GraphIndex
     changes: Sequence[Change] = ()
 
     def real(self, name: str) -> Any:
-        return real_values(self.skeleton, self.side, name, self.side.stored(name))
+        return real_values(self.graph_index, self.side, name, self.side.stored(name))
 
     def precision(self, name: str) -> str:
-        return self.skeleton.precision.get(name, EXACT)
+        return self.graph_index.precision.get(name, EXACT)
 
 
 def another_model(run: Run, title: str, analysis: Analysis, store: Store) -> Reference:
@@ -53,28 +53,28 @@ def another_model(run: Run, title: str, analysis: Analysis, store: Store) -> Ref
     for ours, theirs in inputs.items():
         model, given[theirs] = _fed(model, title, theirs, run.feeds[ours])
     other = Run(Analysis(model, analysis.binder), complete_feeds(model, given)[0], store)
-    match = NodeMatch(run.skeleton, other.skeleton)
-    names, twins = comparable(other.skeleton), match_tensors(match)
-    return Reference(title, other, names, twins, other.skeleton, structural_diff(match))
+    match = NodeMatch(run.graph_index, other.graph_index)
+    names, twins = comparable(other.graph_index), match_tensors(match)
+    return Reference(title, other, names, twins, other.graph_index, structural_diff(match))
 
 
 def another_input(run: Run, title: str, feeds: Mapping[str, Any], store: Store) -> Reference:
     """The same model, with these feeds in place of the run's."""
-    other, names = Run(run.analysis, {**run.feeds, **feeds}, store), comparable(run.skeleton)
-    return Reference(title, other, names, _themselves(names), other.skeleton)
+    other, names = Run(run.analysis, {**run.feeds, **feeds}, store), comparable(run.graph_index)
+    return Reference(title, other, names, _themselves(names), other.graph_index)
 
 
 def another_runtime(run: Run, runtime: str, wait: Callable[[], None] = lambda: None) -> Reference:
     """`wait` is called often while the runtime works, and may raise to cancel."""
-    arrays = run_elsewhere(runtime, run.analysis, run.feeds, comparable(run.skeleton), wait)
+    arrays = run_elsewhere(runtime, run.analysis, run.feeds, comparable(run.graph_index), wait)
     names, dump = list(arrays), Dump(arrays, run)
-    return Reference(TITLES[runtime], dump, names, _themselves(names), run.skeleton)
+    return Reference(TITLES[runtime], dump, names, _themselves(names), run.graph_index)
 
 
 def saved_tensors(run: Run, title: str, arrays: Mapping[str, Any]) -> Reference:
     names = [name for name in arrays if name not in run.analysis.graph.inputs]
     dump = Dump(arrays, run)
-    return Reference(title, dump, names, match_dump(run.skeleton, names), run.skeleton)
+    return Reference(title, dump, names, match_dump(run.graph_index, names), run.graph_index)
 
 
 def _themselves(names: Sequence[str]) -> dict[str, Twin]:

@@ -9,13 +9,13 @@ import numpy as np
 
 from opscope.engine.analysis.infer import Analysis
 from opscope.engine.analysis.real_values import find_quantisation
+from opscope.engine.compare.graph_index import GraphIndex
 from opscope.engine.compare.metrics import logical
-from opscope.engine.compare.skeleton import Skeleton
 from opscope.engine.errors import GraphError
+from opscope.engine.feeds.conform import conform_feeds
 from opscope.engine.graph.stored import Array
-from opscope.engine.runtime.feeds import conform_feeds
 from opscope.engine.runtime.machine import Machine, RunOptions
-from opscope.engine.runtime.states import States
+from opscope.engine.runtime.mutable_buffers import MutableBuffers
 from opscope.engine.runtime.store import Store
 
 
@@ -32,11 +32,11 @@ class Run:
 
     def __init__(self, analysis: Analysis, feeds: Mapping[str, Any], store: Store) -> None:
         self.analysis, self.feeds = analysis, conform_feeds(analysis.graph, feeds)
-        self.skeleton = Skeleton(analysis, self.feeds)
+        self.graph_index = GraphIndex(analysis, self.feeds)
         self.on_step: Callable[[], None] = lambda: None
-        options = RunOptions(faults=self.skeleton.analysis.faults)
+        options = RunOptions(faults=self.graph_index.analysis.faults)
         self.machine = Machine(
-            analysis.model, analysis.binder, store, States(), self.feeds, options
+            analysis.model, analysis.binder, store, MutableBuffers(), self.feeds, options
         )
 
     def stored(self, name: str) -> Any:
@@ -58,12 +58,12 @@ class Dump:
         return self._arrays[name] if name in self._arrays else self._run.stored(name)
 
 
-def real_values(skeleton: Skeleton, side: Side, name: str, value: Any) -> Any:
-    """What the codes of the skeleton's tensor stand for. Any other value comes back as it is."""
+def real_values(graph_index: GraphIndex, side: Side, name: str, value: Any) -> Any:
+    """What the codes of the indexed tensor stand for. Any other value comes back as it is."""
     dtype = getattr(value, "dtype", None)
     if dtype is None or dtype.kind in "fObc":
         return value
-    coding = find_quantisation(skeleton.graph, name, skeleton.analysis.binder)
+    coding = find_quantisation(graph_index.graph, name, graph_index.analysis.binder)
     if coding is None:
         return value
     try:
@@ -79,7 +79,7 @@ def as_operand(run: Run, name: str, real: Any) -> Any:
         return real
     if own.dtype.kind in "iu" and real.dtype.kind == "f":
         codes = [np.full(own.shape, code, own.dtype) for code in (0, 1)]
-        zero, one = (real_values(run.skeleton, run, name, code) for code in codes)
+        zero, one = (real_values(run.graph_index, run, name, code) for code in codes)
         limits = np.iinfo(own.dtype)
         real = np.rint((real - zero) / (one - zero)).clip(limits.min, limits.max)
     return np.ascontiguousarray(real, own.dtype).reshape(own.shape)

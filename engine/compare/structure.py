@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opscope.engine.analysis.real_values import find_quantisation
+from opscope.engine.compare.graph_index import GraphIndex, kind_of
 from opscope.engine.compare.metrics import Errors, measure
 from opscope.engine.compare.node_matching import NodeMatch
-from opscope.engine.compare.skeleton import Skeleton, kind_of
 from opscope.engine.errors import OpscopeError
 from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.node import Node
@@ -86,13 +86,13 @@ def _differences(
             )
 
 
-def _source(skeleton: Skeleton, name: str, paired: Collection[int]) -> str:
+def _source(graph_index: GraphIndex, name: str, paired: Collection[int]) -> str:
     """Looks past a node that only one side has: that is listed itself, and rewires nothing."""
-    for _ in skeleton.nodes:
-        producer = skeleton.graph.producer(name)
-        if producer is None or producer.id in paired or not skeleton.data_inputs(producer):
+    for _ in graph_index.nodes:
+        producer = graph_index.graph.producer(name)
+        if producer is None or producer.id in paired or not graph_index.data_inputs(producer):
             break
-        name = skeleton.data_inputs(producer)[0]
+        name = graph_index.data_inputs(producer)[0]
     return name
 
 
@@ -103,16 +103,16 @@ def _contents(tensor: Tensor) -> Array | None:
         return None
 
 
-def _weight(skeleton: Skeleton, name: str) -> Array | None:
+def _weight(graph_index: GraphIndex, name: str) -> Array | None:
     """A constant's real values, as they reach the node that reads them."""
-    graph, constants = skeleton.graph, skeleton.constants
+    graph, constants = graph_index.graph, graph_index.constants
     producer = None if name in constants else graph.producer(name)
     if producer and kind_of(producer.type) in ("quantiser", "cast"):
         name = producer.inputs[0]
     codes = _contents(constants[name]) if name in constants else None
     if codes is None or codes.dtype.kind == "f":
         return codes
-    coding = find_quantisation(graph, name, skeleton.analysis.binder)
+    coding = find_quantisation(graph, name, graph_index.analysis.binder)
     if coding is None or not all(source in constants for source in coding.sources):
         return codes
     try:
@@ -149,8 +149,8 @@ def _shown(value: Any) -> str:
     )
 
 
-def _inner_graphs(skeleton: Skeleton, node: Node) -> Mapping[str, Graph]:
-    function = skeleton.analysis.model.functions.get((node.op.domain, node.type))
+def _inner_graphs(graph_index: GraphIndex, node: Node) -> Mapping[str, Graph]:
+    function = graph_index.analysis.model.functions.get((node.op.domain, node.type))
     return {"its function": function.body} if function else node.subgraphs
 
 

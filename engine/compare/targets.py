@@ -13,11 +13,11 @@ from opscope.engine.compare import references
 from opscope.engine.compare.comparison import Comparison
 from opscope.engine.compare.references import Reference
 from opscope.engine.compare.sides import Run
+from opscope.engine.feeds.conform import conform
+from opscope.engine.feeds.files import read_named
 from opscope.engine.formats.detect import read_model
 from opscope.engine.graph.model import Model
 from opscope.engine.graph.stored import Array
-from opscope.engine.runtime.feed_files import read_named
-from opscope.engine.runtime.feeds import conform
 from opscope.engine.runtime.store import Store
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+from opscope.engine.compare.graph_index import GraphIndex, kind_of
 from opscope.engine.compare.metrics import axis_orders
 from opscope.engine.compare.node_matching import NodeMatch, pair_names
-from opscope.engine.compare.skeleton import Skeleton, kind_of
 from opscope.engine.graph.node import Node
 
 _FOLDED_ACTIVATIONS = ({"quantiser", "relu"}, {"quantiser", "clip"})
@@ -20,12 +20,12 @@ class Twin(NamedTuple):
     matched_by: str
 
 
-def comparable(skeleton: Skeleton) -> list[str]:
+def comparable(graph_index: GraphIndex) -> list[str]:
     """What the nodes compute, in order. Weights are left to the structural diff, coded or not."""
     return [
         name
-        for node in skeleton.nodes
-        if not (skeleton.is_static(node) and kind_of(node.type) in ("quantiser", "cast"))
+        for node in graph_index.nodes
+        if not (graph_index.is_static(node) and kind_of(node.type) in ("quantiser", "cast"))
         for name in node.outputs
         if name
     ]
@@ -102,8 +102,10 @@ class _Matcher:
         )
 
     def _same_function(self, node: Node, twin: Node) -> bool:
-        def settings(skeleton: Skeleton, node: Node) -> tuple[object, ...]:
-            constants = (skeleton.constants.get(n) for n in node.inputs if n in skeleton.static)
+        def settings(graph_index: GraphIndex, node: Node) -> tuple[object, ...]:
+            constants = (
+                graph_index.constants.get(n) for n in node.inputs if n in graph_index.static
+            )
             # The first few values are enough to show a folded scale.
             values = [c and not c.missing and c.array.flat[:16].tolist() for c in constants]
             return node.type, len(node.inputs), repr(sorted(node.attributes.items())), values
@@ -111,7 +113,7 @@ class _Matcher:
         return settings(self.first, node) == settings(self.second, twin)
 
 
-def _fit(first: Skeleton, name: str, second: Skeleton, other: str) -> bool:
+def _fit(first: GraphIndex, name: str, second: GraphIndex, other: str) -> bool:
     shape, twin = first.shape(name), second.shape(other)
     return shape is None or twin is None or bool(axis_orders(shape, twin))
 
@@ -127,44 +129,44 @@ def _is_coincidence(match: NodeMatch, name: str) -> bool:
     )
 
 
-def _past_quantiser(skeleton: Skeleton, name: str, paired: Collection[int]) -> str:
-    readers = skeleton.graph.readers(name)
-    if name in skeleton.graph.outputs or not readers or readers[0].id in paired:
+def _past_quantiser(graph_index: GraphIndex, name: str, paired: Collection[int]) -> str:
+    readers = graph_index.graph.readers(name)
+    if name in graph_index.graph.outputs or not readers or readers[0].id in paired:
         return name
     is_quantised = all(reader.type in ("QuantizeLinear", "FakeQuantize") for reader in readers)
     return readers[0].outputs[0] if is_quantised else name
 
 
-def _follower(skeleton: Skeleton, name: str) -> str:
+def _follower(graph_index: GraphIndex, name: str) -> str:
     """The kind of all that reads the tensor, if that is one kind."""
-    kinds = {kind_of(reader.type) for reader in skeleton.graph.readers(name)}
+    kinds = {kind_of(reader.type) for reader in graph_index.graph.readers(name)}
     return kinds.pop() if len(kinds) == 1 else ""
 
 
-def _chain(skeleton: Skeleton, name: str, paired: Collection[int]) -> list[str]:
+def _chain(graph_index: GraphIndex, name: str, paired: Collection[int]) -> list[str]:
     """The tensor, and what unpaired nodes go on to make of it alone without changing its size."""
     chain = [name]
-    while chain[-1] not in skeleton.graph.outputs:
-        readers = skeleton.graph.readers(chain[-1])
+    while chain[-1] not in graph_index.graph.outputs:
+        readers = graph_index.graph.readers(chain[-1])
         if len(readers) != 1 or (node := readers[0]).id in paired or len(node.outputs) != 1:
             break
-        if node.outputs[0] in chain or not _fit(skeleton, name, skeleton, node.outputs[0]):
+        if node.outputs[0] in chain or not _fit(graph_index, name, graph_index, node.outputs[0]):
             break
-        if skeleton.data_inputs(node)[:1] != [chain[-1]]:
+        if graph_index.data_inputs(node)[:1] != [chain[-1]]:
             break
         chain.append(node.outputs[0])
     return chain
 
 
-def match_dump(skeleton: Skeleton, keys: Collection[str]) -> dict[str, Twin]:
+def match_dump(graph_index: GraphIndex, keys: Collection[str]) -> dict[str, Twin]:
     """A key names a tensor, a node or, as hooks in PyTorch have it, a module."""
     ends: dict[str, str] = {}
-    for node in skeleton.nodes:
-        if node.outputs and not skeleton.is_static(node):
+    for node in graph_index.nodes:
+        if node.outputs and not graph_index.is_static(node):
             ends.update(dict.fromkeys([node.label, *_modules(node.name)], node.outputs[0]))
     twins = {ends[key]: Twin(key, "name") for key in keys if key in ends}
     twins |= {key: Twin(key, "name") for key in keys}
-    return {name: twins[name] for name in comparable(skeleton) if name in twins}
+    return {name: twins[name] for name in comparable(graph_index) if name in twins}
 
 
 def _modules(node_name: str) -> Iterator[str]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from opscope.engine.compare.metrics import Errors
-from opscope.engine.ops.values import is_float
+from opscope.engine.ops.core.values import is_float
 
 EXACT, QUANTISED = "exact", "quantised"
 # Shares of the reference's largest magnitude.

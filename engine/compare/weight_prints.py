@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from opscope.engine.compare.skeleton import WEIGHTED, Skeleton, kind_of
+from opscope.engine.compare.graph_index import WEIGHTED, GraphIndex, kind_of
 from opscope.engine.errors import OpscopeError
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.stored import Array
@@ -35,11 +35,11 @@ def _prints(tensor: Tensor) -> Array | None:
     return np.stack([_signs(array), _signs(array.T if array.ndim == 2 else array)])
 
 
-def _buckets(skeleton: Skeleton) -> dict[Any, list[tuple[Node, Array]]]:
+def _buckets(graph_index: GraphIndex) -> dict[Any, list[tuple[Node, Array]]]:
     buckets: dict[Any, list[tuple[Node, Array]]] = {}
-    for node in skeleton.nodes:
+    for node in graph_index.nodes:
         kind = kind_of(node.type)
-        if kind in WEIGHTED and (tensor := skeleton.weights(node)) is not None:
+        if kind in WEIGHTED and (tensor := graph_index.weights(node)) is not None:
             with np.errstate(all="ignore"):
                 prints = _prints(tensor)
             if prints is not None:
@@ -47,7 +47,7 @@ def _buckets(skeleton: Skeleton) -> dict[Any, list[tuple[Node, Array]]]:
     return buckets
 
 
-def pairs_by_weights(first: Skeleton, second: Skeleton) -> Iterator[tuple[Node, Node]]:
+def pairs_by_weights(first: GraphIndex, second: GraphIndex) -> Iterator[tuple[Node, Node]]:
     """Only where each is clearly the other's best match."""
     others = _buckets(second)
     for key, ours in _buckets(first).items():

@@ -16,9 +16,9 @@ from opscope.engine.compiler.operations.dense import Dense
 from opscope.engine.compiler.operations.placed import InFormat
 from opscope.engine.kernels import peak
 from opscope.engine.kernels.threads import thread_count
-from opscope.engine.ops.base import Op
-from opscope.engine.ops.conv import Conv, ConvTranspose
-from opscope.engine.ops.matmul import Gemm, MatMul
+from opscope.engine.ops.convolution.conv import Conv, ConvTranspose
+from opscope.engine.ops.core.base import Op
+from opscope.engine.ops.linear.matmul import Gemm, MatMul
 
 
 def flops(op: Op, operands: Sequence[Any], output: Sequence[int]) -> int | None:

@@ -9,8 +9,8 @@ from opscope.engine.compiler.operations.dense import Dense
 from opscope.engine.compiler.patterns import is_float32
 from opscope.engine.compiler.rewriter import Rewriter
 from opscope.engine.graph.node import Node
-from opscope.engine.ops.conv import Conv
-from opscope.engine.ops.matmul import Gemm, MatMul
+from opscope.engine.ops.convolution.conv import Conv
+from opscope.engine.ops.linear.matmul import Gemm, MatMul
 
 
 def as_layer(rewriter: Rewriter, node: Node) -> ConvLayer | Dense | None:

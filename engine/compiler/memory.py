@@ -15,7 +15,7 @@ from opscope.engine.compiler.rewriter import Rewriter
 from opscope.engine.compiler.views import view_offsets
 from opscope.engine.graph.layout import Layout
 from opscope.engine.kernels.arrays import CACHE_LINE
-from opscope.engine.ops.images import FLOAT32, buffer_shape, layout_grid
+from opscope.engine.ops.core.image_grids import FLOAT32, buffer_shape, layout_grid
 
 
 @dataclass(frozen=True, eq=False)

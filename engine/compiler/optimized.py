@@ -13,10 +13,10 @@ from opscope.engine.compiler.rewriter import Options
 from opscope.engine.compiler.stages import FaultySourceError
 from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.layout import Layout
-from opscope.engine.ops.context import Context
+from opscope.engine.ops.core.context import Context
 from opscope.engine.runtime.machine import Machine, RunOptions
+from opscope.engine.runtime.mutable_buffers import MutableBuffers
 from opscope.engine.runtime.replay import Recorder
-from opscope.engine.runtime.states import States
 from opscope.engine.runtime.store import Store
 
 _KEPT_PROGRAMS = 4  # each has a pool of its own
@@ -57,15 +57,19 @@ class Optimizer:
         return program
 
     def run(
-        self, source: Analysis, states: States, feeds: Mapping[str, Any], options: RunOptions
+        self,
+        source: Analysis,
+        mutable_buffers: MutableBuffers,
+        feeds: Mapping[str, Any],
+        options: RunOptions,
     ) -> dict[str, Any]:
         try:
             program = self.program(source, feeds, options.batch_limit > 0)
         except FaultySourceError as error:  # an ordinary run goes that far, and explains it
             options = replace(options, faults=error.faults)
         else:
-            if program.fits(states):
-                return program.run(feeds, states, options)
-        machine = Machine(source.model, source.binder, self._store, states, feeds, options)
+            if program.fits(mutable_buffers):
+                return program.run(feeds, mutable_buffers, options)
+        machine = Machine(source.model, source.binder, self._store, mutable_buffers, feeds, options)
         machine.finish()
         return machine.outputs()

@@ -11,11 +11,11 @@ from opscope.engine.compiler.rewriter import Rewriter
 from opscope.engine.dialects.base import Operand
 from opscope.engine.graph.dims import Unknown
 from opscope.engine.graph.node import Node
-from opscope.engine.ops.activations import Activation, Clip
-from opscope.engine.ops.binary import Binary, Variadic
-from opscope.engine.ops.images import FLOAT32
+from opscope.engine.ops.core.image_grids import FLOAT32
+from opscope.engine.ops.elementwise.activations import Activation, Clip
+from opscope.engine.ops.elementwise.binary import Binary, Variadic
+from opscope.engine.ops.elementwise.unary import Unary
 from opscope.engine.ops.primitives import Power
-from opscope.engine.ops.unary import Unary
 
 
 def function_of(rewriter: Rewriter, node: Node | None) -> str:

@@ -18,16 +18,16 @@ from opscope.engine.graph.node import Node
 from opscope.engine.graph.stored import Array, Stored
 from opscope.engine.graph.tensor import Tensor
 from opscope.engine.kernels.arrays import lasting_empty
-from opscope.engine.ops.base import ControlOp
-from opscope.engine.ops.images import value_in
-from opscope.engine.ops.values import plain
-from opscope.engine.runtime.buffers import check_fits
+from opscope.engine.ops.core.base import ControlOp
+from opscope.engine.ops.core.checks import check_fits
+from opscope.engine.ops.core.image_grids import value_in
+from opscope.engine.ops.core.values import plain
 from opscope.engine.runtime.deadline import check_deadline
 from opscope.engine.runtime.execute import FAILURES, explain
 from opscope.engine.runtime.machine import Machine, RunOptions
+from opscope.engine.runtime.mutable_buffers import MutableBuffers
 from opscope.engine.runtime.replay import Calls, Recorder, memory_of
 from opscope.engine.runtime.result import Result
-from opscope.engine.runtime.states import States
 from opscope.engine.runtime.store import Store
 
 
@@ -40,22 +40,22 @@ class _Step:
         self.constant = False
 
 
-class _HeldStates(States):
+class _HeldStates(MutableBuffers):
     """Readers see what the run before stored, so writes wait until this one has ended."""
 
-    def __init__(self, states: States) -> None:
-        self._states, self.leftovers = states, states.leftovers
+    def __init__(self, mutable_buffers: MutableBuffers) -> None:
+        self._mutable_buffers, self.leftovers = mutable_buffers, mutable_buffers.leftovers
         self._writes: list[Any] = []
 
     def contents(self, model: Any) -> dict[str, Tensor]:
-        return self._states.contents(model)
+        return self._mutable_buffers.contents(model)
 
     def write(self, *written: Any) -> None:
         self._writes.append(written)
 
     def commit(self) -> None:
         for written in self._writes:
-            self._states.write(*written)
+            self._mutable_buffers.write(*written)
 
 
 class Program:
@@ -93,9 +93,9 @@ class Program:
             if step.binding and step.binding.op.reads_state and step.node.outputs[0] in self.memory
         ]
 
-    def fits(self, states: States) -> bool:
+    def fits(self, mutable_buffers: MutableBuffers) -> bool:
         """A mutable buffer may have grown since the sizes were worked out."""
-        contents = states.contents(self._analysis.model) if self._readers else {}
+        contents = mutable_buffers.contents(self._analysis.model) if self._readers else {}
         return all(
             buffer not in contents or contents[buffer].shape == self._layout(name).shape
             for buffer, name in self._readers
@@ -104,7 +104,7 @@ class Program:
     def run(
         self,
         feeds: Mapping[str, Any],
-        states: States,
+        mutable_buffers: MutableBuffers,
         options: RunOptions,
         seconds: dict[str, float] | None = None,
     ) -> dict[str, Any]:
@@ -114,7 +114,7 @@ class Program:
                 np.copyto(self._values[name], value)
             else:
                 self._values[name] = value
-        held = _HeldStates(states)
+        held = _HeldStates(mutable_buffers)
         with np.errstate(all="ignore"):
             for step in self._steps:
                 start = 0.0 if seconds is None else perf_counter()
@@ -158,13 +158,13 @@ class Program:
         self._ctx.mark_constant(array)
         return array
 
-    def _execute(self, step: _Step, states: States, options: RunOptions) -> None:
+    def _execute(self, step: _Step, mutable_buffers: MutableBuffers, options: RunOptions) -> None:
         node, binding, operands = step.node, step.binding, []
         check_deadline(node)
         op = binding and binding.op
         ordinary = op and op.pure and not (binding.fallback or isinstance(op, ControlOp))
         ordinary = ordinary and not (op.limits_batch and options.batch_limit)
-        results = () if ordinary else self._on_machine(node, states, options)
+        results = () if ordinary else self._on_machine(node, mutable_buffers, options)
         targets = [self._values[name] if name in self.memory else None for name in node.outputs]
         try:
             if ordinary:
@@ -189,13 +189,17 @@ class Program:
         for value in results if step.constant else ():
             self._ctx.mark_constant(value)
 
-    def _on_machine(self, node: Node, states: States, options: RunOptions) -> tuple[Any, ...]:
+    def _on_machine(
+        self, node: Node, mutable_buffers: MutableBuffers, options: RunOptions
+    ) -> tuple[Any, ...]:
         reads = dict.fromkeys(filter(None, node.reads))
         constants = {n: self._graph.constants[n] for n in reads if n in self._graph.constants}
         known = [n for n in reads if n in self._values and n not in constants]
         feeds = {n: plain(self._ctx, self._values[n]) for n in known}
         model = replace(self._analysis.model, graph=Graph({node.id: node}, constants=constants))
-        machine = Machine(model, self._analysis.binder, self._store, states, feeds, options)
+        machine = Machine(
+            model, self._analysis.binder, self._store, mutable_buffers, feeds, options
+        )
         machine.finish()
         return tuple(machine.value(machine.slot(name)) if name else None for name in node.outputs)
 

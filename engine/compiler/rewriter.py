@@ -15,7 +15,7 @@ from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.node import Node, OpKey
 from opscope.engine.graph.stored import Array
 from opscope.engine.graph.tensor import Tensor
-from opscope.engine.ops.base import Constant, ControlOp, Op
+from opscope.engine.ops.core.base import Constant, ControlOp, Op
 
 
 @dataclasses.dataclass

@@ -13,11 +13,18 @@ from opscope.engine.compiler.operations.placed import Rearrange
 from opscope.engine.compiler.rewriter import Rewriter
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.node import Node
-from opscope.engine.ops.context import Context
-from opscope.engine.ops.evaluate import run_op
-from opscope.engine.ops.images import BLOCKED, buffer_shape
-from opscope.engine.ops.shaping import Flatten, Identity, Reshape, Squeeze, Transpose, Unsqueeze
-from opscope.engine.ops.slicing import Slice, Split
+from opscope.engine.ops.core.context import Context
+from opscope.engine.ops.core.evaluate import run_op
+from opscope.engine.ops.core.image_grids import BLOCKED, buffer_shape
+from opscope.engine.ops.shape.shaping import (
+    Flatten,
+    Identity,
+    Reshape,
+    Squeeze,
+    Transpose,
+    Unsqueeze,
+)
+from opscope.engine.ops.shape.slicing import Slice, Split
 from opscope.engine.runtime.execute import FAILURES
 
 

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from opscope.engine.graph.model import Model
 from opscope.engine.graph.node import Node, OpKey
 from opscope.engine.graph.tensor import Tensor, new_token
-from opscope.engine.ops.base import Op
+from opscope.engine.ops.core.base import Op
 
 # A tensor's name, "" for an operand that is left out, or a literal made from an attribute.
 Operand: TypeAlias = str | Tensor

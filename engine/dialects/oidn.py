@@ -11,23 +11,23 @@ from opscope.engine.dialects.vocabulary import (
     integer,
 )
 from opscope.engine.graph.tensor import Tensor
-from opscope.engine.ops.activations import Activation
-from opscope.engine.ops.base import Op
-from opscope.engine.ops.conv import Conv
-from opscope.engine.ops.layers.denoising import (
+from opscope.engine.ops.convolution.conv import Conv
+from opscope.engine.ops.convolution.pooling import MaxPool
+from opscope.engine.ops.core.base import Op
+from opscope.engine.ops.core.formula import FLOAT32
+from opscope.engine.ops.elementwise.activations import Activation
+from opscope.engine.ops.shape.masked_slicing import (
+    Crop,
+)
+from opscope.engine.ops.shape.slicing import Concat
+from opscope.engine.ops.vision.denoising import (
     CURVES,
     DecodeColour,
     EncodeColour,
     Exposure,
     PadToMultiple,
 )
-from opscope.engine.ops.layers.formula import FLOAT32
-from opscope.engine.ops.layers.slicing import (
-    Crop,
-)
-from opscope.engine.ops.pooling import MaxPool
-from opscope.engine.ops.resize import Resize
-from opscope.engine.ops.slicing import Concat
+from opscope.engine.ops.vision.resize import Resize
 
 DIALECT = Vocabulary("oidn")
 DIALECT.shared_attributes = frozenset(["curve"])

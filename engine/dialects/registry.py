@@ -9,7 +9,7 @@ from opscope.engine.dialects.base import Binding, Dialect, OpSpec
 from opscope.engine.errors import GraphError, OpscopeError
 from opscope.engine.graph.model import Model
 from opscope.engine.graph.node import Node
-from opscope.engine.ops.evaluate import MALFORMED
+from opscope.engine.ops.core.evaluate import MALFORMED
 
 
 @cache

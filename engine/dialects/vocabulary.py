@@ -11,7 +11,7 @@ from opscope.engine.dialects.base import AttributeSpec, Binding, Dialect, OpSpec
 from opscope.engine.errors import GraphError, UnsupportedError
 from opscope.engine.graph.model import Model
 from opscope.engine.graph.node import Node, OpKey
-from opscope.engine.ops.base import Op
+from opscope.engine.ops.core.base import Op
 
 
 class Layer:

@@ -17,7 +17,7 @@ from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.model import Model
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.tensor import Tensor
-from opscope.engine.ops.base import Constant
+from opscope.engine.ops.core.base import Constant
 
 # The domains whose specs list every attribute there is.
 _FULLY_SPECIFIED = {("onnx", domain) for domain in ("", "ai.onnx.ml", "opscope")}

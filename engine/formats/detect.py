@@ -51,13 +51,13 @@ def _read_file(path: Path) -> Model:
 def _read_contents(path: Path) -> Model:
     head, suffix = head_of(path), path.suffix.lower()
     if head.startswith(b"\xd7\x41") or suffix == ".tza":
-        from opscope.engine.formats.tza import read_tza
+        from opscope.engine.formats.oidn.tza import read_tza
 
         return read_tza(path)
     if head.lstrip(_BEFORE_XML).startswith(b"<") or suffix == ".xml":
         from opscope.engine.formats.ir.read import read_ir
 
         return read_ir(path)
-    from opscope.engine.formats.onnx_read import read_onnx
+    from opscope.engine.formats.onnx.read import read_onnx
 
     return read_onnx(path)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from opscope.engine.analysis.infer import Analysis
 from opscope.engine.errors import FileError
-from opscope.engine.formats.atomic import Files, write_atomically
+from opscope.engine.formats.files.atomic import Files, write_atomically
 from opscope.engine.graph.model import Model
 
 _FORMATS = {
@@ -76,12 +76,12 @@ def _writable(path: Path) -> Path:
 
 def _standard(analysis: Analysis) -> Analysis:
     from opscope.engine.analysis.invalidate import invalidate
-    from opscope.engine.formats.standard.lowering import lower_primitives
+    from opscope.engine.formats.to_onnx.lowering import lower_primitives
 
     analysis, _ = analysis.settled()
     if analysis.model.dialect == "onnx":
         return invalidate(analysis, lower_primitives(analysis))[0]
-    from opscope.engine.formats.standard.conversion import convert
+    from opscope.engine.formats.to_onnx.conversion import convert
 
     return Analysis(convert(analysis))
 
@@ -90,12 +90,12 @@ def _steps(analysis: Analysis, path: Path) -> tuple[list[Files], list[Path]]:
     # Each writer is imported when it is first needed.
     match analysis.model.dialect:
         case "onnx":
-            from opscope.engine.formats.onnx_stale import with_fresh_shapes
-            from opscope.engine.formats.onnx_write import write_onnx
+            from opscope.engine.formats.onnx.stored_shapes import with_fresh_shapes
+            from opscope.engine.formats.onnx.write import write_onnx
 
             return write_onnx(with_fresh_shapes(analysis), path)
         case "oidn":
-            from opscope.engine.formats.tza import write_tza
+            from opscope.engine.formats.oidn.tza import write_tza
 
             return [write_tza(analysis.model, path)], []
         case _:

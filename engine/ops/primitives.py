@@ -17,11 +17,10 @@ from opscope.engine.graph.memory_format import FORMATS, PLAIN, PLAIN_FORMATS
 from opscope.engine.graph.stored import Array, Stored
 from opscope.engine.kernels import primitives as kernels
 from opscope.engine.kernels.arrays import readable
-from opscope.engine.ops.base import Op
-from opscope.engine.ops.context import Context
-from opscope.engine.ops.values import NARROW_FLOATS, plain
+from opscope.engine.ops.core.base import Family, Op
+from opscope.engine.ops.core.context import Context
+from opscope.engine.ops.core.values import NARROW_FLOATS, plain
 
-FAMILY = "primitive"
 FILLERS = ("no_fill", "zero", "one", "xavier")
 _FLOAT32, _INT32 = np.dtype(np.float32), np.dtype(np.int32)
 
@@ -39,6 +38,7 @@ class Power(Op):
     scale: float = 1.0
     shift: float = 0.0
 
+    family: ClassVar[Family] = "primitive"
     takes_stored: ClassVar[bool] = True
     limits_batch: ClassVar[bool] = True
 
@@ -78,6 +78,7 @@ class Fill(Op):
 
     declared: Layout | None = None
 
+    family: ClassVar[Family] = "primitive"
     widens: ClassVar[bool] = False
 
     def infer(self, dims: Fact, value: Fact) -> Fact:
@@ -158,6 +159,7 @@ class MutableData(Op):
     dtype: np.dtype[Any] = _FLOAT32
     filler: str = "no_fill"
 
+    family: ClassVar[Family] = "primitive"
     widens: ClassVar[bool] = False
     pure: ClassVar[bool] = False
 
@@ -240,6 +242,8 @@ class WeightsReorder(Op):
 
     block: int = 8
 
+    family: ClassVar[Family] = "primitive"
+
     def __post_init__(self) -> None:
         if self.block not in (8, 16):
             raise GraphError(f"expected a block of 8 or 16, found {self.block}")
@@ -271,6 +275,7 @@ class Reorder(Op):
     format: str = PLAIN
     padding: Padding = NO_PADDING
 
+    family: ClassVar[Family] = "primitive"
     widens: ClassVar[bool] = False
 
     def __post_init__(self) -> None:

@@ -3,31 +3,18 @@
 from __future__ import annotations
 
 import math
-import os
 from collections import deque
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from opscope.engine import limits
 from opscope.engine.graph.stored import Array
 from opscope.engine.kernels.arrays import lasting_empty
+from opscope.engine.ops.core.checks import check_fits
 
 _SMALL_BYTES = 4096  # malloc recycles these well enough
-# Windows cannot tell, but it refuses an allocation that it could not back.
-PHYSICAL_BYTES = (
-    os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else None
-)
-_FITS = limits.Limit("bytes", min(PHYSICAL_BYTES or math.inf, limits.TENSOR_BYTES.most))  # type: ignore[arg-type]
 
 Block: TypeAlias = tuple[Array, int]  # bytes and their address
-
-
-def check_fits(shape: tuple[int, ...], dtype: Any, subject: str) -> None:
-    """Raises `LimitError` for a tensor that is larger than this machine's memory."""
-    _FITS.check(
-        math.prod(shape) * np.dtype(dtype).itemsize, f"{subject} will not fit in memory: it"
-    )
 
 
 def _size_class(size: int) -> int:

@@ -11,12 +11,13 @@ import numpy as np
 from opscope.engine.errors import OpscopeError, RunError
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.stored import Stored
-from opscope.engine.ops.base import Constant, ControlOp
+from opscope.engine.ops.core.base import Constant, ControlOp
+from opscope.engine.ops.core.values import real_numbers
 from opscope.engine.runtime.breakpoints import Breakpoints, Reason, Stop
 from opscope.engine.runtime.frame import Frame
 from opscope.engine.runtime.machine import Machine
 from opscope.engine.runtime.result import Slot
-from opscope.engine.runtime.statistics import Statistics, real_numbers
+from opscope.engine.runtime.statistics import Statistics
 
 
 def check_after(points: Breakpoints, machine: Machine, frame: Frame, node: Node) -> Stop | None:

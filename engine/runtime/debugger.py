@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opscope.engine.errors import FeedError, NotFoundError, OpscopeError, RunError
+from opscope.engine.feeds.conform import conform, fits
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.model import Model
 from opscope.engine.graph.stored import Stored
 from opscope.engine.runtime.breakpoints import Breakpoints, Stop
 from opscope.engine.runtime.conditions import check_after, stop_for
-from opscope.engine.runtime.feeds import conform, fits
 from opscope.engine.runtime.frame import Frame, scopes_within
 from opscope.engine.runtime.machine import Machine
 from opscope.engine.runtime.result import Result, Scope, Slot
@@ -140,7 +140,7 @@ class Debugger:
         """Go back to the start. Mutable buffers hold what the last finished run stored."""
         machine = self.machine
         machine.patches = machine.patches if keep_patches else {}
-        machine.buffers = machine.states.contents(machine.model)
+        machine.buffers = machine.mutable_buffers.contents(machine.model)
         machine.reset()
         self._reached = set()
         self.stop = self._stopped_before = None

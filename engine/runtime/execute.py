@@ -10,10 +10,10 @@ import numpy as np
 from opscope.engine.errors import CancelledError, GraphError, LimitError, OpscopeError, RunError
 from opscope.engine.graph.fact import Fact, Undecidable
 from opscope.engine.graph.stored import Stored
-from opscope.engine.ops.base import ControlOp
-from opscope.engine.ops.context import Context
-from opscope.engine.ops.evaluate import MALFORMED, infer_op, run_op
-from opscope.engine.runtime.buffers import check_fits
+from opscope.engine.ops.core.base import ControlOp
+from opscope.engine.ops.core.checks import check_fits
+from opscope.engine.ops.core.context import Context
+from opscope.engine.ops.core.evaluate import MALFORMED, infer_op, run_op
 from opscope.engine.runtime.result import Result
 
 FAILURES = (OpscopeError, MemoryError, *MALFORMED)

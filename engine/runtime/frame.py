@@ -8,7 +8,7 @@ from typing import Any
 from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.tensor import new_token
-from opscope.engine.ops.base import Calls
+from opscope.engine.ops.core.base import Calls
 from opscope.engine.runtime.result import Result, Scope, Slot
 
 

@@ -18,13 +18,13 @@ from opscope.engine.graph.model import Model
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.stored import Stored
 from opscope.engine.graph.tensor import Tensor, new_token
-from opscope.engine.ops.base import Call, ControlOp, Op
-from opscope.engine.ops.values import plain
+from opscope.engine.ops.core.base import Call, ControlOp, Op
+from opscope.engine.ops.core.values import plain
 from opscope.engine.runtime.deadline import check_deadline
 from opscope.engine.runtime.execute import FAILURES, compute, explain, mark_constants
 from opscope.engine.runtime.frame import Frame, Pending, scopes_within
+from opscope.engine.runtime.mutable_buffers import MutableBuffers
 from opscope.engine.runtime.result import Result, Slot
-from opscope.engine.runtime.states import States
 from opscope.engine.runtime.store import Store
 
 # By the path of the frame that they hold in, then by tensor name.
@@ -59,7 +59,7 @@ class Machine:
         model: Model,
         binder: Binder,
         store: Store,
-        states: States,
+        mutable_buffers: MutableBuffers,
         feeds: Mapping[str, Any],
         options: RunOptions,
     ) -> None:
@@ -68,7 +68,7 @@ class Machine:
         self.patches: Patches = {}
         self.computed = 0  # nodes that were really executed, not found in the store
         self.fallbacks: dict[str, None] = {}  # names of the nodes that ran on `onnx.reference`
-        self.states, self.buffers = states, states.contents(model)
+        self.mutable_buffers, self.buffers = mutable_buffers, mutable_buffers.contents(model)
         self.finished: list[tuple[Frame, Node]] | None = None  # if a list, each node joins it
         self._token = new_token()
         self.reset()
@@ -252,7 +252,7 @@ class Machine:
         operands = [slot and self.value(slot) for slot in result.ingredients]
         ctx.kernel, ctx.batch_limit = "", limit
         if op.limits_batch:
-            ctx.previous = self.states.leftovers.get(node.id)
+            ctx.previous = self.mutable_buffers.leftovers.get(node.id)
         elif not op.pure:
             ctx.seed, contents = self._seed(node), self.buffers.get(op.reads_state or "")
             ctx.previous = None if contents is None else contents.array
@@ -294,7 +294,7 @@ class Machine:
             return
         op = result.binding.op
         if op.limits_batch:
-            self.states.leftovers[node.id] = self.value((result, 0))
+            self.mutable_buffers.leftovers[node.id] = self.value((result, 0))
             frame.volatile |= self.options.batch_limit > 0
         elif not op.pure and (op.reads_state or op.writes_state) is not None:
             frame.volatile = True
@@ -313,7 +313,7 @@ class Machine:
             return
         if (caller := frame.parent) is None:
             for buffer, slot in self._writes.items():
-                self.states.write(self.model, buffer, Tensor.of(self.own_copy(slot)))
+                self.mutable_buffers.write(self.model, buffer, Tensor.of(self.own_copy(slot)))
         elif (returned := self._resume(caller, frame)) is not None:
             self._complete(caller.nodes[caller.position], returned)
 

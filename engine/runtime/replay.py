@@ -18,11 +18,11 @@ from opscope.engine.errors import GraphError
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.stored import Array, Stored
 from opscope.engine.kernels.arrays import CACHE_LINE, lasting_empty
-from opscope.engine.ops.base import Op
-from opscope.engine.ops.context import Context
-from opscope.engine.ops.evaluate import run_op
-from opscope.engine.ops.images import FLOAT32, grid_of
-from opscope.engine.ops.values import NARROW_FLOATS, in_layout
+from opscope.engine.ops.core.base import Op
+from opscope.engine.ops.core.context import Context
+from opscope.engine.ops.core.evaluate import run_op
+from opscope.engine.ops.core.image_grids import FLOAT32, grid_of
+from opscope.engine.ops.core.values import NARROW_FLOATS, in_layout
 
 T = TypeVar("T")
 Calls: TypeAlias = list[Callable[[], Any]]

@@ -14,7 +14,7 @@ import numpy as np
 
 from opscope.engine.graph.model import Model
 from opscope.engine.graph.stored import Stored
-from opscope.engine.ops.base import ControlOp
+from opscope.engine.ops.core.base import ControlOp
 from opscope.engine.runtime.execute import FAILURES
 from opscope.engine.runtime.machine import Machine
 from opscope.engine.runtime.replay import Calls, Recorder, memory_of

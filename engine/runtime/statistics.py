@@ -12,7 +12,8 @@ import numpy as np
 from opscope.engine.graph.dims import format_shape
 from opscope.engine.graph.layout import type_name
 from opscope.engine.graph.stored import Array, Stored
-from opscope.engine.runtime.paired import map_paired
+from opscope.engine.ops.core.values import real_numbers
+from opscope.engine.runtime.two_threads import map_paired
 
 _CHUNK = 1 << 17  # elements that stay in the cache from one pass to the next
 
@@ -110,18 +111,6 @@ def statistics_of(value: Any) -> Statistics:
 
 def is_numeric(array: Array) -> bool:
     return array.dtype.kind not in "OUS"
-
-
-def real_numbers(array: Array) -> Array:
-    """The same numbers in a type that numpy is quick with, or the magnitudes of complex ones."""
-    dtype = array.dtype
-    if dtype.kind == "c":
-        return np.abs(array)
-    if dtype.kind == "b":
-        return array.view(np.uint8)
-    if dtype.kind in "iu" or dtype in (np.float32, np.float64):
-        return array
-    return array.astype(np.float32)
 
 
 def _arrays_in(value: Any) -> Iterator[Array]:

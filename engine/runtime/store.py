@@ -11,9 +11,10 @@ import numpy as np
 from opscope.engine.errors import OpscopeError
 from opscope.engine.graph.stored import Stored
 from opscope.engine.graph.tensor import Tensor
-from opscope.engine.ops.context import Context
-from opscope.engine.ops.values import plain
-from opscope.engine.runtime.buffers import PHYSICAL_BYTES, BufferPool, Lease
+from opscope.engine.limits import PHYSICAL_BYTES
+from opscope.engine.ops.core.context import Context
+from opscope.engine.ops.core.values import plain
+from opscope.engine.runtime.buffers import BufferPool, Lease
 from opscope.engine.runtime.execute import compute, mark_constants
 from opscope.engine.runtime.result import Result
 

@@ -12,8 +12,8 @@ from benchmarks.real_window import real_window, settle, wait_until
 from benchmarks.timing import Figure, model_path, onnxruntime_session, race
 from PySide6.QtCore import Qt, QTimer
 
+from opscope.app.shell.window import Window
 from opscope.app.viewer.view import TensorView
-from opscope.app.window import Window
 from opscope.engine import Workspace
 from opscope.engine.kernels.threads import MOST_THREADS, set_thread_count
 from opscope.engine.session import Session

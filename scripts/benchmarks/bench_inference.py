@@ -165,7 +165,7 @@ def print_profile(case: Case, count: int = 25) -> None:
     feeds = _feeds(session, case.shape)
     program, runs = _program(session, feeds(0)), [dict[str, float]() for _ in range(case.rounds)]
     for index, seconds in enumerate(runs):
-        program.run(feeds(index), session.states, RunOptions(), seconds)
+        program.run(feeds(index), session.mutable_buffers, RunOptions(), seconds)
     analysis = program.compilation.last.analysis
     nodes = [node for node in analysis.graph.nodes.values() if node.label in runs[-1]]
     best = {node: min(run[node.label] for run in runs) for node in nodes}

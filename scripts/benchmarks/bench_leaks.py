@@ -11,7 +11,7 @@ from benchmarks.real_window import real_window, settle
 from benchmarks.timing import Figure, model_path
 from PySide6.QtWidgets import QApplication
 
-from opscope.app.window import Window
+from opscope.app.shell.window import Window
 from opscope.engine.editing.values import SetAttribute
 
 _ROUNDS, _WARM_UP = 200, 20

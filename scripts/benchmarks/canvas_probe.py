@@ -18,9 +18,9 @@ from typing import Any
 from PySide6.QtCore import QEventLoop, QPointF, QTimer
 
 from opscope.app import cli
-from opscope.app.canvas.paint import READABLE_ZOOM
+from opscope.app.canvas.paint.drawing import READABLE_ZOOM
 from opscope.app.canvas.view import GraphView
-from opscope.app.window import Window
+from opscope.app.shell.window import Window
 
 ZOOMS = (2.0, 1.0, 0.5, READABLE_ZOOM, 0.3, 0.2, 0.15, 0.1, 0.03, 0.01)
 _FRAMES = 21
@@ -59,7 +59,7 @@ def _time_frames(view: GraphView) -> None:
         dock.hide()
     for shape in ("long", "wrapped"):
         _rest(view)
-        middle = view.stage.scene.rect(len(view.stage.scene.diagram.cards) // 2).center()
+        middle = view.live_scene.scene.rect(len(view.live_scene.scene.diagram.cards) // 2).center()
         for zoom in (*ZOOMS, None):
             for motion, move in (
                 ("pan", lambda _: camera.pan(QPointF(3, -18))),
@@ -87,7 +87,7 @@ def main() -> None:
 
     def watch(view: GraphView, event: Any) -> None:
         paint(view, event)
-        if view.stage.scene is None or hasattr(view, "was_drawn"):
+        if view.live_scene.scene is None or hasattr(view, "was_drawn"):
             return
         view.was_drawn = True
         if with_frames:

@@ -13,7 +13,7 @@ from benchmarks.timing import OFF_SCREEN
 from PySide6.QtCore import QEventLoop, QTimer
 
 from opscope.app.main import make_window
-from opscope.app.window import Window
+from opscope.app.shell.window import Window
 from opscope.engine.collector import RARELY
 
 

@@ -16,8 +16,8 @@ import atheris
 with atheris.instrument_imports(include=["opscope"], exclude=["opscope.engine.kernels"]):
     from opscope.engine import OpscopeError, Workspace
     from opscope.engine.dialects import legacy, oidn, onnx, openvino  # noqa: F401
-    from opscope.engine.formats import tza  # noqa: F401
     from opscope.engine.formats.ir import read  # noqa: F401
+    from opscope.engine.formats.oidn import tza  # noqa: F401
     from opscope.resources import SAMPLES, sample_path
 
 

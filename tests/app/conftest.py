@@ -3,8 +3,8 @@ import threading
 import pytest
 from PySide6.QtCore import QCoreApplication, QEvent
 
+from opscope.app.shell.window import Window
 from opscope.app.theme import theme
-from opscope.app.window import Window
 from tests.support.window import Driver
 
 

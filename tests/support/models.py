@@ -4,7 +4,7 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from opscope.engine import Workspace
-from opscope.engine.formats.onnx_read import model_from_proto
+from opscope.engine.formats.onnx.read import model_from_proto
 from opscope.engine.session import Session
 
 

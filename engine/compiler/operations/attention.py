@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -11,15 +11,18 @@ from opscope.engine.graph.fact import SMALL, Fact
 from opscope.engine.graph.stored import Array
 from opscope.engine.kernels.arrays import readable
 from opscope.engine.kernels.finish import Finish
-from opscope.engine.ops.base import Op
-from opscope.engine.ops.binary import Binary
-from opscope.engine.ops.context import Context
-from opscope.engine.ops.images import FLOAT32
-from opscope.engine.ops.matmul import checked_shape, multiply_packed, pack_matrices, product_shape
-from opscope.engine.ops.rules import broadcast
-from opscope.engine.ops.softmax import launch_softmax
-
-FAMILY = "attention"
+from opscope.engine.ops.core.base import Family, Op
+from opscope.engine.ops.core.checks import broadcast
+from opscope.engine.ops.core.context import Context
+from opscope.engine.ops.core.image_grids import FLOAT32
+from opscope.engine.ops.elementwise.binary import Binary
+from opscope.engine.ops.linear.matmul import (
+    checked_shape,
+    multiply_packed,
+    pack_matrices,
+    product_shape,
+)
+from opscope.engine.ops.norm.softmax import launch_softmax
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,8 @@ class FusedAttention(Op):
     key_order: tuple[int, ...]
     value_order: tuple[int, ...]
     output_order: tuple[int, ...]
+
+    family: ClassVar[Family] = "attention"
 
     def shapes(self, queries: Any, keys: Any, values: Any) -> list[Any]:
         orders = self.query_order, self.key_order, self.value_order

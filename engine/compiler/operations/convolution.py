@@ -16,15 +16,13 @@ from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.stored import Array
 from opscope.engine.kernels.product import padded_columns
 from opscope.engine.kernels.simd import W
-from opscope.engine.ops import winograd
-from opscope.engine.ops.base import Op
-from opscope.engine.ops.context import Context
-from opscope.engine.ops.conv import Conv, plan_of
-from opscope.engine.ops.images import FLOAT32, Around
-from opscope.engine.ops.operand_checks import expect_shape
-from opscope.engine.ops.values import in_layout, plain
-
-FAMILY = "convolution"
+from opscope.engine.ops.convolution import winograd
+from opscope.engine.ops.convolution.conv import Conv, plan_of
+from opscope.engine.ops.core.base import Family, Op
+from opscope.engine.ops.core.checks import expect_shape
+from opscope.engine.ops.core.context import Context
+from opscope.engine.ops.core.image_grids import FLOAT32, Around
+from opscope.engine.ops.core.values import in_layout, plain
 
 
 @dataclass(frozen=True)
@@ -38,6 +36,8 @@ class ConvLayer(Placed):
     weights: tuple[int, ...]
     epilogue: Epilogue = Epilogue()
     tile: int = 0
+
+    family: ClassVar[Family] = "convolution"
 
     def infer(self, x: Fact, *others: Any) -> Fact:
         return Fact(self.layout(FLOAT32, self.conv.geometry(x.shape, self.weights)[0]))
@@ -92,6 +92,7 @@ class PackFilters(Op):
     conv: Conv
     tile: int = 0
 
+    family: ClassVar[Family] = "convolution"
     widens: ClassVar[bool] = False
 
     def infer(self, weights: Any) -> Fact:

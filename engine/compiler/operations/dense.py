@@ -13,14 +13,17 @@ from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.stored import Array
 from opscope.engine.kernels.product import padded_columns
-from opscope.engine.ops.base import Op
-from opscope.engine.ops.context import Context
-from opscope.engine.ops.images import FLOAT32
-from opscope.engine.ops.matmul import checked_shape, multiply_packed, packed_constant, product_shape
-from opscope.engine.ops.operand_checks import expect_shape
-from opscope.engine.ops.values import plain
-
-FAMILY = "matrix"
+from opscope.engine.ops.core.base import Family, Op
+from opscope.engine.ops.core.checks import expect_shape
+from opscope.engine.ops.core.context import Context
+from opscope.engine.ops.core.image_grids import FLOAT32
+from opscope.engine.ops.core.values import plain
+from opscope.engine.ops.linear.matmul import (
+    checked_shape,
+    multiply_packed,
+    packed_constant,
+    product_shape,
+)
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Dense(Op):
     turned: bool = False
     epilogue: Epilogue = Epilogue()
 
+    family: ClassVar[Family] = "matrix"
     takes_stored: ClassVar[bool] = True
 
     def infer(self, x: Fact, *others: Any) -> Fact:
@@ -56,6 +60,8 @@ class PackMatrix(Op):
     """Pads a matrix's columns with zeros to whole vectors, and cuts it into panels."""
 
     turned: bool = False
+
+    family: ClassVar[Family] = "matrix"
 
     def infer(self, weights: Any) -> Fact:
         shape, axis = list(weights.shape), int(not self.turned)

@@ -10,7 +10,7 @@ from typing import Any
 from opscope.engine.graph.stored import Array
 from opscope.engine.kernels.arrays import readable
 from opscope.engine.kernels.finish import NO_CURVE, NOTHING, Finish, finish_settings
-from opscope.engine.ops.activations import KERNEL_CODES, Activation
+from opscope.engine.ops.elementwise.activations import KERNEL_CODES, Activation
 
 
 @dataclass(frozen=True)

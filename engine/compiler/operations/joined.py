@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -11,10 +11,9 @@ from opscope.engine.compiler.operations.placed import Placed
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.stored import Stored
 from opscope.engine.kernels.simd import W
-from opscope.engine.ops.context import Context
-from opscope.engine.ops.slicing import Concat
-
-FAMILY = "shape"
+from opscope.engine.ops.core.base import Family
+from opscope.engine.ops.core.context import Context
+from opscope.engine.ops.shape.slicing import Concat
 
 
 @dataclass(frozen=True)
@@ -24,6 +23,8 @@ class Joined(Placed):
     The memory plan gives them one buffer, and then there is nothing to run. The debugger keeps
     every tensor apart, so there this copies each input's own channels.
     """
+
+    family: ClassVar[Family] = "shape"
 
     def infer(self, *facts: Fact) -> Fact:
         fact = Concat(1).infer(*facts)

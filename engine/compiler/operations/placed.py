@@ -8,13 +8,11 @@ from typing import Any, ClassVar
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.layout import NO_PADDING, Layout, Padding
 from opscope.engine.graph.memory_format import PLAIN
-from opscope.engine.ops.base import Op
-from opscope.engine.ops.context import Context
-from opscope.engine.ops.evaluate import infer_op, run_op
-from opscope.engine.ops.images import FLOAT32, Around, layout_grid
-from opscope.engine.ops.values import in_layout
-
-FAMILY = "primitive"
+from opscope.engine.ops.core.base import Family, Op
+from opscope.engine.ops.core.context import Context
+from opscope.engine.ops.core.evaluate import infer_op, run_op
+from opscope.engine.ops.core.image_grids import FLOAT32, Around, layout_grid
+from opscope.engine.ops.core.values import in_layout
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +22,7 @@ class Placed(Op):
     format: str = PLAIN
     padding: Padding = NO_PADDING
 
+    family: ClassVar[Family] = "primitive"
     takes_stored: ClassVar[bool] = True
 
     def layout(self, dtype: Any, shape: Any) -> Layout:
@@ -58,6 +57,7 @@ class InFormat(Op):
     op: Op
     format: str
 
+    family: ClassVar[Family] = "primitive"
     takes_stored: ClassVar[bool] = True
     widens: ClassVar[bool] = False
 

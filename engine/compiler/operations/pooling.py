@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from opscope.engine.compiler.operations.placed import Placed
 from opscope.engine.graph.fact import Fact
-from opscope.engine.ops.context import Context
-from opscope.engine.ops.images import FLOAT32, Around
-from opscope.engine.ops.pooling import Pool, plan_of
-from opscope.engine.ops.values import in_layout
-
-FAMILY = "pooling"
+from opscope.engine.ops.convolution.pooling import Pool, plan_of
+from opscope.engine.ops.core.base import Family
+from opscope.engine.ops.core.context import Context
+from opscope.engine.ops.core.image_grids import FLOAT32, Around
+from opscope.engine.ops.core.values import in_layout
 
 
 @dataclass(frozen=True)
 class PoolLayer(Placed):
     pool: Pool
+
+    family: ClassVar[Family] = "pooling"
 
     def infer(self, x: Fact) -> Fact:
         return Fact(self.layout(FLOAT32, self.pool.geometry(x.shape)[0]))

@@ -6,8 +6,8 @@ from opscope.engine.compiler.patterns import scalar
 from opscope.engine.compiler.rewriter import Rewriter
 from opscope.engine.compiler.stages import Pass
 from opscope.engine.graph.node import Node
-from opscope.engine.ops.conv import Conv
-from opscope.engine.ops.padding import Pad
+from opscope.engine.ops.convolution.conv import Conv
+from opscope.engine.ops.shape.padding import Pad
 
 
 def absorb_pads(rewriter: Rewriter) -> None:

@@ -15,21 +15,21 @@ from opscope.engine.dialects.base import Operand
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.memory_format import PLAIN, PLAIN_FORMATS
 from opscope.engine.graph.node import Node
-from opscope.engine.ops.activations import Activation, Clip
-from opscope.engine.ops.binary import Binary, Variadic
-from opscope.engine.ops.cast import Cast
-from opscope.engine.ops.conv import Conv
-from opscope.engine.ops.images import BLOCKED, CHANNELS_LAST, suits_blocking
-from opscope.engine.ops.normalize import BatchNorm, GroupNorm
-from opscope.engine.ops.padding import Pad
-from opscope.engine.ops.pooling import AveragePool, GlobalPool, MaxPool
+from opscope.engine.ops.convolution.conv import Conv
+from opscope.engine.ops.convolution.pooling import AveragePool, GlobalPool, MaxPool
+from opscope.engine.ops.core.image_grids import BLOCKED, CHANNELS_LAST, suits_blocking
+from opscope.engine.ops.core.values import is_float
+from opscope.engine.ops.elementwise.activations import Activation, Clip
+from opscope.engine.ops.elementwise.binary import Binary, Variadic
+from opscope.engine.ops.elementwise.cast import Cast
+from opscope.engine.ops.elementwise.unary import Unary
+from opscope.engine.ops.norm.normalize import BatchNorm, GroupNorm
 from opscope.engine.ops.primitives import Power, Reorder
-from opscope.engine.ops.reduce import Reduce
-from opscope.engine.ops.resize import Resize
-from opscope.engine.ops.shaping import Identity, Transpose
-from opscope.engine.ops.slicing import Concat
-from opscope.engine.ops.unary import Unary
-from opscope.engine.ops.values import is_float
+from opscope.engine.ops.reduction.reduce import Reduce
+from opscope.engine.ops.shape.padding import Pad
+from opscope.engine.ops.shape.shaping import Identity, Transpose
+from opscope.engine.ops.shape.slicing import Concat
+from opscope.engine.ops.vision.resize import Resize
 
 # These work in the format of their inputs. The second kind needs the channels to stay as they are.
 _FOLLOWERS = (Activation, Clip, Unary, Binary, Variadic, Cast, BatchNorm, GroupNorm, Concat)

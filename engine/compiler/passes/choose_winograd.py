@@ -12,9 +12,9 @@ from opscope.engine.compiler.rewriter import Rewriter
 from opscope.engine.compiler.stages import Pass
 from opscope.engine.graph.node import Node
 from opscope.engine.kernels.product import padded_columns
-from opscope.engine.ops.conv import Conv
-from opscope.engine.ops.images import BLOCKED
-from opscope.engine.ops.winograd import TILES
+from opscope.engine.ops.convolution.conv import Conv
+from opscope.engine.ops.convolution.winograd import TILES
+from opscope.engine.ops.core.image_grids import BLOCKED
 
 # Costs in multiply-adds: of transforming one value, and of fetching one weight from memory.
 # The second is a server core's, which has the least bandwidth for its arithmetic.

@@ -15,8 +15,8 @@ from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.layout import Padding
 from opscope.engine.graph.node import Node
 from opscope.engine.kernels.simd import W
-from opscope.engine.ops.images import BLOCKED
-from opscope.engine.ops.slicing import Concat
+from opscope.engine.ops.core.image_grids import BLOCKED
+from opscope.engine.ops.shape.slicing import Concat
 
 _RULE = "in place"
 

@@ -6,11 +6,11 @@ from opscope.engine.compiler.rewriter import Rewriter
 from opscope.engine.compiler.stages import Pass
 from opscope.engine.graph.dims import Unknown
 from opscope.engine.graph.node import Node
-from opscope.engine.ops.cast import Cast
-from opscope.engine.ops.generators import Dropout
+from opscope.engine.ops.elementwise.cast import Cast
 from opscope.engine.ops.primitives import Power
-from opscope.engine.ops.shaping import Flatten, Identity, Reshape
-from opscope.engine.ops.slicing import Concat, Expand
+from opscope.engine.ops.shape.generators import Dropout
+from opscope.engine.ops.shape.shaping import Flatten, Identity, Reshape
+from opscope.engine.ops.shape.slicing import Concat, Expand
 
 
 def drop_identities(rewriter: Rewriter) -> None:

@@ -8,10 +8,10 @@ from opscope.engine.compiler.stages import Pass
 from opscope.engine.graph.fact import Fact, Undecidable
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.tensor import Tensor
-from opscope.engine.ops.base import Composite, Op
-from opscope.engine.ops.evaluate import infer_op
-from opscope.engine.ops.shaping import Identity
-from opscope.engine.ops.values import NARROW_FLOATS
+from opscope.engine.ops.core.base import Composite, Op
+from opscope.engine.ops.core.evaluate import infer_op
+from opscope.engine.ops.core.values import NARROW_FLOATS
+from opscope.engine.ops.shape.shaping import Identity
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,10 @@ from opscope.engine.errors import UnsupportedError
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.tensor import Tensor
-from opscope.engine.ops.base import Constant, ControlOp
-from opscope.engine.ops.context import Context
-from opscope.engine.ops.evaluate import run_op
-from opscope.engine.ops.values import plain
+from opscope.engine.ops.core.base import Constant, ControlOp
+from opscope.engine.ops.core.context import Context
+from opscope.engine.ops.core.evaluate import run_op
+from opscope.engine.ops.core.values import plain
 from opscope.engine.runtime.execute import FAILURES
 
 _ANY_GROWTH_BYTES = 16 << 20  # a larger result is folded only if its operands are large too

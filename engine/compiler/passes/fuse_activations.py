@@ -24,7 +24,7 @@ from opscope.engine.compiler.rewriter import Rewriter
 from opscope.engine.compiler.stages import Pass
 from opscope.engine.dialects.base import Operand
 from opscope.engine.graph.node import Node
-from opscope.engine.ops.activations import Activation
+from opscope.engine.ops.elementwise.activations import Activation
 
 _DEEPEST = 7  # nodes between x and the gate, or between the gate and the result
 _ROOT = math.sqrt(2 / math.pi)

@@ -6,9 +6,9 @@ from opscope.engine.compiler.rewriter import Rewriter
 from opscope.engine.compiler.stages import Pass
 from opscope.engine.dialects.base import Operand
 from opscope.engine.graph.node import Node
-from opscope.engine.ops.matmul import MatMul
-from opscope.engine.ops.shaping import Transpose
-from opscope.engine.ops.softmax import Softmax
+from opscope.engine.ops.linear.matmul import MatMul
+from opscope.engine.ops.norm.softmax import Softmax
+from opscope.engine.ops.shape.shaping import Transpose
 
 _LEAST_RANK = 2
 

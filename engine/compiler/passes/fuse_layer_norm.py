@@ -10,8 +10,8 @@ from opscope.engine.compiler.stages import Pass
 from opscope.engine.dialects.base import Operand
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.tensor import Tensor
-from opscope.engine.ops.normalize import LayerNorm
-from opscope.engine.ops.reduce import Reduce
+from opscope.engine.ops.norm.normalize import LayerNorm
+from opscope.engine.ops.reduction.reduce import Reduce
 
 
 class _Mismatch(Exception):

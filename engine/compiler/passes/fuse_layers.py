@@ -21,8 +21,8 @@ from opscope.engine.compiler.stages import Pass
 from opscope.engine.dialects.base import Operand
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.tensor import Tensor
-from opscope.engine.ops.activations import KERNEL_CODES, Activation, Clip
-from opscope.engine.ops.normalize import BatchNorm
+from opscope.engine.ops.elementwise.activations import KERNEL_CODES, Activation, Clip
+from opscope.engine.ops.norm.normalize import BatchNorm
 from opscope.engine.ops.primitives import Power
 
 # The kernel does these in this order, so a node fuses only if it comes no earlier than the last.

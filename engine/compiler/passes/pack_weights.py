@@ -7,7 +7,7 @@ from opscope.engine.compiler.rewriter import Rewriter
 from opscope.engine.compiler.stages import Pass
 from opscope.engine.graph.dims import format_shape
 from opscope.engine.kernels.simd import W
-from opscope.engine.ops.conv import ConvTranspose
+from opscope.engine.ops.convolution.conv import ConvTranspose
 
 
 def pack_weights(rewriter: Rewriter) -> None:

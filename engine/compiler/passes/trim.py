@@ -3,7 +3,7 @@ from __future__ import annotations
 from opscope.engine.compiler.rewriter import Rewriter
 from opscope.engine.compiler.stages import Pass
 from opscope.engine.graph.node import Node
-from opscope.engine.ops.base import ControlOp
+from opscope.engine.ops.core.base import ControlOp
 
 
 def trim(rewriter: Rewriter) -> None:

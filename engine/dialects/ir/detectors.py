@@ -27,15 +27,15 @@ from opscope.engine.dialects.vocabulary import (
     text,
 )
 from opscope.engine.limits import Limit
-from opscope.engine.ops.base import Op
-from opscope.engine.ops.layers.activations import RegionYolo
-from opscope.engine.ops.layers.anchors import Anchor, PriorBoxes, PriorBoxesOf
-from opscope.engine.ops.layers.detection import DetectionOutput, Proposal, RankedSuppression
-from opscope.engine.ops.layers.shaping import (
+from opscope.engine.ops.core.base import Op
+from opscope.engine.ops.elementwise.parametric_activations import RegionYolo
+from opscope.engine.ops.shape.rearranging import (
     MergeAxes,
     ReorgYolo,
 )
-from opscope.engine.ops.regions import NonMaxSuppression
+from opscope.engine.ops.vision.anchors import Anchor, PriorBoxes, PriorBoxesOf
+from opscope.engine.ops.vision.detection import DetectionOutput, Proposal, RankedSuppression
+from opscope.engine.ops.vision.regions import NonMaxSuppression
 
 _GRID = {
     "variance": numbers((0.1,)),

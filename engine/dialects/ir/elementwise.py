@@ -23,12 +23,10 @@ from opscope.engine.dialects.vocabulary import (
     text,
 )
 from opscope.engine.errors import GraphError
-from opscope.engine.ops.activations import Activation
-from opscope.engine.ops.base import Op
-from opscope.engine.ops.binary import Binary, Where
-from opscope.engine.ops.cast import Cast, CastLike
-from opscope.engine.ops.layers.activations import ChannelPRelu, HardSigmoid, Selu, Swish
-from opscope.engine.ops.layers.arithmetic import (
+from opscope.engine.ops.core.base import Op
+from opscope.engine.ops.core.formula import FLOAT32
+from opscope.engine.ops.elementwise.activations import Activation
+from opscope.engine.ops.elementwise.arithmetic import (
     Casting,
     Divide,
     Eltwise,
@@ -36,12 +34,19 @@ from opscope.engine.ops.layers.arithmetic import (
     SquaredDifference,
     SubtractMean,
 )
-from opscope.engine.ops.layers.fake_quantize import FakeQuantize
-from opscope.engine.ops.layers.formula import FLOAT32
+from opscope.engine.ops.elementwise.binary import Binary, Where
+from opscope.engine.ops.elementwise.cast import Cast, CastLike
+from opscope.engine.ops.elementwise.parametric_activations import (
+    ChannelPRelu,
+    HardSigmoid,
+    Selu,
+    Swish,
+)
+from opscope.engine.ops.elementwise.unary import Unary
 from opscope.engine.ops.primitives import (
     Power,
 )
-from opscope.engine.ops.unary import Unary
+from opscope.engine.ops.quantised.fake_quantize import FakeQuantize
 
 _PLAIN = "Abs Acos Asin Atan Cos Cosh Erf Exp Floor Log Sign Sin Sinh Sqrt Tan"
 _UNARY = {

@@ -17,19 +17,19 @@ from opscope.engine.dialects.vocabulary import (
     integers,
     number,
 )
-from opscope.engine.ops.base import Op
-from opscope.engine.ops.layers.formula import ints
-from opscope.engine.ops.layers.pooling import (
+from opscope.engine.ops.core.base import Op
+from opscope.engine.ops.core.formula import ints
+from opscope.engine.ops.vision.interpolation import Interpolate, ResizeImages, Zoom
+from opscope.engine.ops.vision.region_pooling import (
     AlignedRegions,
     CropAndResize,
     ListedRegions,
     PositionSensitivePool,
     PyramidRegions,
 )
-from opscope.engine.ops.layers.resizing import Interpolate, ResizeImages, Zoom
-from opscope.engine.ops.regions import MaxRoiPool, RoiAlign
-from opscope.engine.ops.resize import Resize
-from opscope.engine.ops.sampling import GridSample
+from opscope.engine.ops.vision.regions import MaxRoiPool, RoiAlign
+from opscope.engine.ops.vision.resize import Resize
+from opscope.engine.ops.vision.sampling import GridSample
 
 _PADS = {"pads_begin": integers((0,)), "pads_end": integers((0,)), "antialias": flag()}
 _INTERPOLATE = {

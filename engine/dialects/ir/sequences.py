@@ -27,15 +27,15 @@ from opscope.engine.dialects.vocabulary import (
 )
 from opscope.engine.errors import GraphError
 from opscope.engine.graph.graph import Graph
-from opscope.engine.ops import recurrent
-from opscope.engine.ops.base import Op
-from opscope.engine.ops.layers.control import Arm, Branch, Cut, Iterate, Link
-from opscope.engine.ops.layers.recurrent import OneDirection, RecurrentSequence
+from opscope.engine.ops.control.port_mapped import Arm, Branch, Cut, Iterate, Link
+from opscope.engine.ops.core.base import Op
+from opscope.engine.ops.linear import recurrent
+from opscope.engine.ops.linear.recurrent import GRU, LSTM, RNN, Recurrent
+from opscope.engine.ops.linear.recurrent_sequences import OneDirection, RecurrentSequence
 from opscope.engine.ops.primitives import (
     ReadBuffer,
     WriteBuffer,
 )
-from opscope.engine.ops.recurrent import GRU, LSTM, RNN, Recurrent
 
 _CELLS = {"LSTM": LSTM, "GRU": GRU, "RNN": RNN}
 _CELL = {

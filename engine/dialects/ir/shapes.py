@@ -25,14 +25,28 @@ from opscope.engine.dialects.vocabulary import (
 from opscope.engine.errors import GraphError, UnsupportedError
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.tensor import Tensor
-from opscope.engine.ops.base import Op
-from opscope.engine.ops.gather import Gather, GatherElements, GatherND
-from opscope.engine.ops.generators import OneHot, Range
-from opscope.engine.ops.layers.arithmetic import (
+from opscope.engine.ops.core.base import Op
+from opscope.engine.ops.core.formula import FLOAT32, INT32, ints
+from opscope.engine.ops.elementwise.arithmetic import (
     Casting,
 )
-from opscope.engine.ops.layers.formula import FLOAT32, INT32, ints
-from opscope.engine.ops.layers.shaping import (
+from opscope.engine.ops.primitives import (
+    Fill,
+)
+from opscope.engine.ops.reduction.selection import NonZero, ReverseSequence, Unique
+from opscope.engine.ops.shape.gather import Gather, GatherElements, GatherND
+from opscope.engine.ops.shape.generators import OneHot, Range
+from opscope.engine.ops.shape.masked_slicing import (
+    AlongAxis,
+    Crop,
+    PadSides,
+    Reverse,
+    RollAxes,
+    ScatterSlices,
+    SplitAlong,
+    StridedSlice,
+)
+from opscope.engine.ops.shape.rearranging import (
     BatchToSpace,
     Broadcast,
     Eye,
@@ -44,22 +58,8 @@ from opscope.engine.ops.layers.shaping import (
     SqueezeOnes,
     TileAxis,
 )
-from opscope.engine.ops.layers.slicing import (
-    AlongAxis,
-    Crop,
-    PadSides,
-    Reverse,
-    RollAxes,
-    ScatterSlices,
-    SplitAlong,
-    StridedSlice,
-)
-from opscope.engine.ops.primitives import (
-    Fill,
-)
-from opscope.engine.ops.scatter import ScatterElements, ScatterND
-from opscope.engine.ops.selection import NonZero, ReverseSequence, Unique
-from opscope.engine.ops.shaping import (
+from opscope.engine.ops.shape.scatter import ScatterElements, ScatterND
+from opscope.engine.ops.shape.shaping import (
     DepthToSpace,
     Identity,
     Reshape,
@@ -69,7 +69,7 @@ from opscope.engine.ops.shaping import (
     Transpose,
     Unsqueeze,
 )
-from opscope.engine.ops.slicing import Concat, Expand, Slice, Split, Tile
+from opscope.engine.ops.shape.slicing import Concat, Expand, Slice, Split, Tile
 
 _MASKS = ("begin_mask", "end_mask", "new_axis_mask", "shrink_axis_mask", "ellipsis_mask")
 _PAD_MODE = choice("constant", "edge", "reflect", "symmetric")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from opscope.engine.dialects.ir.table import modern
 from opscope.engine.dialects.vocabulary import Layer, flag
-from opscope.engine.ops.base import Op
-from opscope.engine.ops.layers.spectra import Fourier, FrameSpectra
+from opscope.engine.ops.core.base import Op
+from opscope.engine.ops.linear.spectra import Fourier, FrameSpectra
 
 
 @modern("DFT IDFT", "data axes signal_size?", since=7)

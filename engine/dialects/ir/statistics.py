@@ -22,33 +22,33 @@ from opscope.engine.dialects.vocabulary import (
     text,
 )
 from opscope.engine.errors import GraphError
-from opscope.engine.ops.base import Op
-from opscope.engine.ops.layers.arithmetic import (
+from opscope.engine.ops.core.base import Op
+from opscope.engine.ops.core.formula import ints
+from opscope.engine.ops.elementwise.arithmetic import (
     Casting,
 )
-from opscope.engine.ops.layers.decoding import (
-    BestClasses,
-    Bucketize,
-    GreedyDecode,
-    MaskedGreedyDecode,
-)
-from opscope.engine.ops.layers.formula import ints
-from opscope.engine.ops.layers.norms import (
+from opscope.engine.ops.norm.composite_norms import (
     LocalResponse,
     NormalizeL2,
     ScaledNormalize,
     Standardize,
     TrailingNorm,
 )
-from opscope.engine.ops.normalize import (
+from opscope.engine.ops.norm.normalize import (
     LRN,
     BatchNorm,
     GroupNorm,
     MeanVarianceNorm,
 )
-from opscope.engine.ops.reduce import Cumulative, Reduce
-from opscope.engine.ops.selection import TopK
-from opscope.engine.ops.softmax import Softmax
+from opscope.engine.ops.norm.softmax import Softmax
+from opscope.engine.ops.reduction.decoding import (
+    BestClasses,
+    Bucketize,
+    GreedyDecode,
+    MaskedGreedyDecode,
+)
+from opscope.engine.ops.reduction.reduce import Cumulative, Reduce
+from opscope.engine.ops.reduction.selection import TopK
 
 _REDUCTIONS = {
     "Sum": "sum", "Mean": "mean", "Max": "max", "Min": "min", "Prod": "prod", "L1": "l1",

@@ -14,8 +14,8 @@ from opscope.engine.dialects.base import AttributeSpec
 from opscope.engine.dialects.ir.element_types import ELEMENT_TYPES, type_named
 from opscope.engine.dialects.vocabulary import BindT, Layer, Vocabulary
 from opscope.engine.errors import UnsupportedError
-from opscope.engine.ops.base import Op
-from opscope.engine.ops.layers.arithmetic import Casting
+from opscope.engine.ops.core.base import Op
+from opscope.engine.ops.elementwise.arithmetic import Casting
 
 
 class _Declare(Protocol):

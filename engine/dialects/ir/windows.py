@@ -24,27 +24,27 @@ from opscope.engine.dialects.vocabulary import (
     text,
 )
 from opscope.engine.errors import UnsupportedError
-from opscope.engine.ops.base import Op
-from opscope.engine.ops.conv import Conv, ConvTranspose
-from opscope.engine.ops.einsum import Einsum
-from opscope.engine.ops.layers.attention import DotProductAttention
-from opscope.engine.ops.layers.convolutions import (
+from opscope.engine.ops.attention.any_rank import DotProductAttention
+from opscope.engine.ops.convolution.conv import Conv, ConvTranspose
+from opscope.engine.ops.convolution.pooling import AveragePool, MaxPool
+from opscope.engine.ops.convolution.variants import (
     BinaryConv,
     DeclaredConv,
     GroupedConv,
     ImagePatches,
     SizedConvTranspose,
 )
-from opscope.engine.ops.layers.pooling import (
+from opscope.engine.ops.convolution.window import Window
+from opscope.engine.ops.core.base import Op
+from opscope.engine.ops.linear.einsum import Einsum
+from opscope.engine.ops.linear.fully_connected import BatchedGemm, FullyConnected
+from opscope.engine.ops.linear.matmul import MatMul
+from opscope.engine.ops.vision.region_pooling import (
     AdaptiveAveragePool,
     MaxPoolFrom,
     WholeWindowMean,
 )
-from opscope.engine.ops.layers.products import BatchedGemm, FullyConnected
-from opscope.engine.ops.matmul import MatMul
-from opscope.engine.ops.pooling import AveragePool, MaxPool
-from opscope.engine.ops.sampling import DeformConv
-from opscope.engine.ops.window import Window
+from opscope.engine.ops.vision.sampling import DeformConv
 
 _PLACEMENT = {
     "strides": integers((1, 1)),

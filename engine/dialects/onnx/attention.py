@@ -6,10 +6,10 @@ from opscope.engine.dialects.onnx.table import binds, required
 from opscope.engine.dialects.onnx.types import dtype_of
 from opscope.engine.errors import GraphError
 from opscope.engine.graph.node import Node
-from opscope.engine.ops.attention import PRODUCTS, WEIGHTS, Attention, FlexAttention
-from opscope.engine.ops.experts import GroupedMatMul
-from opscope.engine.ops.linear_attention import CausalConv, LinearAttention
-from opscope.engine.ops.rotary import RotaryEmbedding
+from opscope.engine.ops.attention.dot_product import PRODUCTS, WEIGHTS, Attention, FlexAttention
+from opscope.engine.ops.attention.linear_attention import CausalConv, LinearAttention
+from opscope.engine.ops.attention.rotary import RotaryEmbedding
+from opscope.engine.ops.linear.experts import GroupedMatMul
 
 
 def _choice(node: Node, name: str, *words: str) -> str:

@@ -27,10 +27,10 @@ from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.tensor import Tensor
-from opscope.engine.ops.base import ControlOp, Op
-from opscope.engine.ops.context import Context
-from opscope.engine.ops.evaluate import infer_op, run_op
-from opscope.engine.ops.values import plain
+from opscope.engine.ops.core.base import ControlOp, Op
+from opscope.engine.ops.core.context import Context
+from opscope.engine.ops.core.evaluate import infer_op, run_op
+from opscope.engine.ops.core.values import plain
 
 Scope: TypeAlias = MutableMapping[str, Any]
 Enter: TypeAlias = Callable[[Graph, Sequence[Any]], list[Any]]

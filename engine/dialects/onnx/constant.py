@@ -8,7 +8,7 @@ from opscope.engine.dialects.onnx.table import binds
 from opscope.engine.errors import GraphError
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.tensor import Tensor
-from opscope.engine.ops.base import Constant
+from opscope.engine.ops.core.base import Constant
 
 _TYPES = {"value_float": np.float32, "value_int": np.int64, "value_string": object}
 

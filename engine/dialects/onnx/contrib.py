@@ -10,7 +10,7 @@ from opscope.engine.dialects.base import AttributeSpec, Binding, OpSpec, PortSpe
 from opscope.engine.dialects.onnx.table import EXTRA_SPECS, Bind, BindT, binds, find, required
 from opscope.engine.errors import UnsupportedError
 from opscope.engine.graph.node import Node, OpKey
-from opscope.engine.ops.base import Op
+from opscope.engine.ops.core.base import Op
 
 DOMAIN = "com.microsoft"
 _KINDS = {int: "int", float: "float", str: "string"}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from opscope.engine.dialects.onnx.contrib import Needed, as_standard, contrib, refuse
 from opscope.engine.errors import UnsupportedError
 from opscope.engine.graph.node import Node
-from opscope.engine.ops.base import Op
+from opscope.engine.ops.core.base import Op
 
 _TEXT = "As the standard operator of this name."
 

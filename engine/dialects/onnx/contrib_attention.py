@@ -8,9 +8,13 @@ from opscope.engine.dialects.base import Binding
 from opscope.engine.dialects.onnx.contrib import Absent, Needed, contrib, refuse, reordered
 from opscope.engine.errors import UnsupportedError
 from opscope.engine.graph.node import Node
-from opscope.engine.ops.grouped_query import GroupedQueryAttention
-from opscope.engine.ops.multi_head import MultiHeadAttention, QuantizedSelfAttention, SelfAttention
-from opscope.engine.ops.rotary import RotaryEmbedding
+from opscope.engine.ops.attention.grouped_query import GroupedQueryAttention
+from opscope.engine.ops.attention.multi_head import (
+    MultiHeadAttention,
+    QuantizedSelfAttention,
+    SelfAttention,
+)
+from opscope.engine.ops.attention.rotary import RotaryEmbedding
 
 _HEADS: dict[str, Any] = {
     "num_heads": Needed("int"),

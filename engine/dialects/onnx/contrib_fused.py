@@ -16,14 +16,14 @@ from opscope.engine.dialects.onnx.contrib import (
 from opscope.engine.dialects.onnx.table import required
 from opscope.engine.errors import GraphError
 from opscope.engine.graph.node import Node
-from opscope.engine.ops.activations import Activation
-from opscope.engine.ops.base import Op
-from opscope.engine.ops.biased import Biased, SplitGate
-from opscope.engine.ops.fused import Activated, ArrangedMatMul, ChannelsLast
-from opscope.engine.ops.fused_norms import EmbedNorm, RMSNormAndFactor, SkipNorm
-from opscope.engine.ops.matmul import MatMul
-from opscope.engine.ops.normalize import RMSNorm
-from opscope.engine.ops.shaping import Identity
+from opscope.engine.ops.core.base import Op
+from opscope.engine.ops.elementwise.activations import Activation
+from opscope.engine.ops.elementwise.biased_activations import Biased, SplitGate
+from opscope.engine.ops.linear.fused import Activated, ArrangedMatMul, ChannelsLast
+from opscope.engine.ops.linear.matmul import MatMul
+from opscope.engine.ops.norm.fused_norms import EmbedNorm, RMSNormAndFactor, SkipNorm
+from opscope.engine.ops.norm.normalize import RMSNorm
+from opscope.engine.ops.shape.shaping import Identity
 
 _SKIP_OUTPUTS = "output mean? inv_std_var? input_skip_bias_sum?"
 _FUSED_ACTIVATIONS = (

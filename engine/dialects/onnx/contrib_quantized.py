@@ -13,15 +13,15 @@ from opscope.engine.dialects.onnx.contrib import (
 from opscope.engine.dialects.onnx.recurrent import layer_settings
 from opscope.engine.errors import GraphError, UnsupportedError
 from opscope.engine.graph.node import Node
-from opscope.engine.ops import quantized_layers as layers
-from opscope.engine.ops.base import Op
-from opscope.engine.ops.block_weights import BlockGather, BlockMatMul, LevelsMatMul
-from opscope.engine.ops.fused import ChannelsLast
-from opscope.engine.ops.fused_norms import EmbedNorm
-from opscope.engine.ops.integer_products import IntegerMatMul
-from opscope.engine.ops.quantize import OUTPUT, Coding
-from opscope.engine.ops.quantized_layers import OnRealValues
-from opscope.engine.ops.recurrent import LSTM
+from opscope.engine.ops.core.base import Op
+from opscope.engine.ops.linear.fused import ChannelsLast
+from opscope.engine.ops.linear.recurrent import LSTM
+from opscope.engine.ops.norm.fused_norms import EmbedNorm
+from opscope.engine.ops.quantised import quantized_layers as layers
+from opscope.engine.ops.quantised.block_weights import BlockGather, BlockMatMul, LevelsMatMul
+from opscope.engine.ops.quantised.integer_products import IntegerMatMul
+from opscope.engine.ops.quantised.quantize import OUTPUT, Coding
+from opscope.engine.ops.quantised.quantized_layers import OnRealValues
 
 _UNARY = "X x_scale x_zero_point? y_scale y_zero_point? -> Y"
 _BINARY = "A A_scale A_zero_point? B B_scale B_zero_point? C_scale C_zero_point? -> C"

@@ -7,7 +7,7 @@ from opscope.engine.dialects.onnx.table import binds, required
 from opscope.engine.errors import GraphError
 from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.node import Node
-from opscope.engine.ops.control import BatchedScan, If, Loop, Scan, SequenceMap
+from opscope.engine.ops.control.subgraphs import BatchedScan, If, Loop, Scan, SequenceMap
 
 
 def _subgraph(node: Node, name: str, outputs: int, inputs: int | None = None) -> Graph:

@@ -9,12 +9,12 @@ import onnx
 from opscope.engine.dialects.onnx.table import binds, required
 from opscope.engine.dialects.onnx.types import dtype_of
 from opscope.engine.graph.node import Node
-from opscope.engine.ops.activations import Activation, Clip, Gated, PRelu
-from opscope.engine.ops.base import Op
-from opscope.engine.ops.binary import Aligned, Binary, Variadic, Where
-from opscope.engine.ops.cast import BitCast, Cast, CastLike
-from opscope.engine.ops.rules import one_of
-from opscope.engine.ops.unary import Unary
+from opscope.engine.ops.core.base import Op
+from opscope.engine.ops.core.checks import one_of
+from opscope.engine.ops.elementwise.activations import Activation, Clip, Gated, PRelu
+from opscope.engine.ops.elementwise.binary import Aligned, Binary, Variadic, Where
+from opscope.engine.ops.elementwise.cast import BitCast, Cast, CastLike
+from opscope.engine.ops.elementwise.unary import Unary
 
 _SAME_NAME = (
     "Abs Neg Sign Floor Ceil Round Sqrt Reciprocal Exp Expm1 Log Log1p Erf Not "

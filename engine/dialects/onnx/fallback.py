@@ -16,10 +16,9 @@ from opscope.engine.errors import GraphError, UnsupportedError
 from opscope.engine.graph.dims import Dim, Expr, Unknown
 from opscope.engine.graph.fact import Fact, Undecidable
 from opscope.engine.graph.node import Node
-from opscope.engine.ops.base import Op
-from opscope.engine.ops.context import Context
+from opscope.engine.ops.core.base import Op
+from opscope.engine.ops.core.context import Context
 
-FAMILY = "other"
 _OPEN = "ONNX's own inference leaves it open"
 
 

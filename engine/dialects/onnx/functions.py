@@ -16,7 +16,7 @@ from opscope.engine.errors import GraphError
 from opscope.engine.graph.graph import Graph, by_id
 from opscope.engine.graph.model import Function, Model
 from opscope.engine.graph.node import AttributeReference, Node, OpKey
-from opscope.engine.ops.control import FunctionCall
+from opscope.engine.ops.control.subgraphs import FunctionCall
 
 _OPERATORS: WeakKeyDictionary[Graph, Counter[tuple[str, str]]] = WeakKeyDictionary()
 

@@ -8,10 +8,10 @@ from opscope.engine.dialects.base import Binding
 from opscope.engine.dialects.onnx.table import binds, required
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.tensor import Tensor
-from opscope.engine.ops import selection
-from opscope.engine.ops.base import Op
-from opscope.engine.ops.gather import Gather, GatherElements, GatherND
-from opscope.engine.ops.scatter import ScatterElements, ScatterND
+from opscope.engine.ops.core.base import Op
+from opscope.engine.ops.reduction import selection
+from opscope.engine.ops.shape.gather import Gather, GatherElements, GatherND
+from opscope.engine.ops.shape.scatter import ScatterElements, ScatterND
 
 
 @binds("Gather", "GatherElements")

@@ -5,8 +5,8 @@ from __future__ import annotations
 from opscope.engine.dialects.onnx.contrib import as_standard
 from opscope.engine.dialects.onnx.table import binds
 from opscope.engine.graph.node import Node
-from opscope.engine.ops.integer_products import IntegerConv, IntegerMatMul
-from opscope.engine.ops.quantized_layers import QuantizedConv, QuantizedMatMul
+from opscope.engine.ops.quantised.integer_products import IntegerConv, IntegerMatMul
+from opscope.engine.ops.quantised.quantized_layers import QuantizedConv, QuantizedMatMul
 
 
 @binds("MatMulInteger", since=10)

@@ -6,9 +6,9 @@ from typing import Any
 
 from opscope.engine.dialects.onnx.table import binds, required
 from opscope.engine.graph.node import Node
-from opscope.engine.ops.conv import Conv, ConvTranspose
-from opscope.engine.ops.matmul import Gemm, MatMul
-from opscope.engine.ops.pooling import AveragePool, GlobalPool, LpPool, MaxPool
+from opscope.engine.ops.convolution.conv import Conv, ConvTranspose
+from opscope.engine.ops.convolution.pooling import AveragePool, GlobalPool, LpPool, MaxPool
+from opscope.engine.ops.linear.matmul import Gemm, MatMul
 
 
 def _ints(node: Node, name: str) -> tuple[int, ...]:

@@ -13,8 +13,8 @@ from opscope.engine.errors import GraphError
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.stored import Array
 from opscope.engine.graph.tensor import Tensor
-from opscope.engine.ops import features
-from opscope.engine.ops.base import Op
+from opscope.engine.ops.core.base import Op
+from opscope.engine.ops.rare import features
 
 ML = "ai.onnx.ml"
 _LIST_TYPES = {"strings": object, "int64s": np.int64, "ints": np.int64, "floats": np.float32}

@@ -14,10 +14,10 @@ from opscope.engine.graph.node import Node
 from opscope.engine.graph.stored import Array
 from opscope.engine.graph.tensor import Tensor
 from opscope.engine.kernels import trees
-from opscope.engine.ops import predictors
-from opscope.engine.ops.base import Op
-from opscope.engine.ops.forest import Forest
-from opscope.engine.ops.lookup import positions
+from opscope.engine.ops.core.base import Op
+from opscope.engine.ops.rare import predictors
+from opscope.engine.ops.rare.forest import Forest
+from opscope.engine.ops.rare.lookup import positions
 
 # Each is in the order of the numbers that TreeEnsemble has for them.
 _TRANSFORMS = ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")

@@ -10,9 +10,9 @@ from opscope.engine.dialects.onnx.types import dtype_of
 from opscope.engine.errors import GraphError
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.tensor import Tensor
-from opscope.engine.ops import normalize
-from opscope.engine.ops.base import Op
-from opscope.engine.ops.rules import one_of
+from opscope.engine.ops.core.base import Op
+from opscope.engine.ops.core.checks import one_of
+from opscope.engine.ops.norm import normalize
 
 
 @binds("BatchNormalization")

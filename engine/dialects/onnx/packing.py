@@ -6,8 +6,8 @@ from opscope.engine.dialects.onnx.table import binds, required
 from opscope.engine.dialects.onnx.types import dtype_of
 from opscope.engine.errors import GraphError
 from opscope.engine.graph.node import Node
-from opscope.engine.ops.bit_packing import Pack, Unpack
-from opscope.engine.ops.gguf_blocks import DequantizeBlocks
+from opscope.engine.ops.quantised.bit_packing import Pack, Unpack
+from opscope.engine.ops.rare.gguf_blocks import DequantizeBlocks
 
 
 def _digits(node: Node) -> tuple[int, int, int]:

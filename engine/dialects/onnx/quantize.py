@@ -9,7 +9,7 @@ import numpy as np
 from opscope.engine.dialects.onnx.table import binds
 from opscope.engine.dialects.onnx.types import dtype_of
 from opscope.engine.graph.node import Node
-from opscope.engine.ops.quantize import Dequantize, DynamicQuantize, Quantize
+from opscope.engine.ops.quantised.quantize import Dequantize, DynamicQuantize, Quantize
 
 
 def _optional_type(node: Node, name: str) -> np.dtype[Any] | None:

@@ -10,8 +10,8 @@ from opscope.engine.dialects.onnx.specs import setting
 from opscope.engine.dialects.onnx.table import binds
 from opscope.engine.dialects.onnx.types import dtype_of
 from opscope.engine.graph.node import Node
-from opscope.engine.ops.base import Op
-from opscope.engine.ops.random import Bernoulli, Multinomial, Random
+from opscope.engine.ops.core.base import Op
+from opscope.engine.ops.shape.random import Bernoulli, Multinomial, Random
 
 
 def _type_and_seed(node: Node) -> tuple[Any, int | None]:

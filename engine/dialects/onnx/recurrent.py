@@ -7,7 +7,7 @@ from typing import Any
 
 from opscope.engine.dialects.onnx.table import binds
 from opscope.engine.graph.node import Node
-from opscope.engine.ops.recurrent import GRU, LSTM, RNN, Activation
+from opscope.engine.ops.linear.recurrent import GRU, LSTM, RNN, Activation
 
 # The default alpha, and beta, of each activation that has them.
 _PARAMETERS = {

@@ -8,9 +8,9 @@ from opscope.engine.dialects.base import Binding
 from opscope.engine.dialects.onnx.table import binds, literal
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.tensor import Tensor
-from opscope.engine.ops.base import Op
-from opscope.engine.ops.reduce import ArgExtreme, Cumulative, Reduce
-from opscope.engine.ops.softmax import Softmax
+from opscope.engine.ops.core.base import Op
+from opscope.engine.ops.norm.softmax import Softmax
+from opscope.engine.ops.reduction.reduce import ArgExtreme, Cumulative, Reduce
 
 REDUCTIONS = {
     "ReduceSum": "sum",

@@ -8,7 +8,7 @@ from opscope.engine.dialects.base import Binding, Operand
 from opscope.engine.dialects.onnx.table import binds, required
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.tensor import Tensor
-from opscope.engine.ops.resize import Resize
+from opscope.engine.ops.vision.resize import Resize
 
 
 @binds("Upsample", "Resize")

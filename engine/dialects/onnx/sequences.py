@@ -5,8 +5,8 @@ from __future__ import annotations
 from opscope.engine.dialects.onnx.table import binds, required
 from opscope.engine.dialects.onnx.types import dtype_of
 from opscope.engine.graph.node import Node
-from opscope.engine.ops import sequences
-from opscope.engine.ops.base import Op
+from opscope.engine.ops.control import sequences
+from opscope.engine.ops.core.base import Op
 
 
 @binds("SequenceConstruct", "SequenceInsert", "SequenceErase", "SequenceAt", "SequenceLength")

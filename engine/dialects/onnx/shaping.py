@@ -10,10 +10,10 @@ from opscope.engine.dialects.onnx.types import dtype_of
 from opscope.engine.errors import GraphError
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.tensor import Tensor
-from opscope.engine.ops import generators, shaping, slicing
-from opscope.engine.ops.base import Op
-from opscope.engine.ops.padding import Pad
-from opscope.engine.ops.rules import one_of
+from opscope.engine.ops.core.base import Op
+from opscope.engine.ops.core.checks import one_of
+from opscope.engine.ops.shape import generators, shaping, slicing
+from opscope.engine.ops.shape.padding import Pad
 
 _WITHOUT_ATTRIBUTES: dict[str, Op] = {
     "Identity": shaping.Identity(),

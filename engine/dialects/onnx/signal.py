@@ -7,7 +7,7 @@ from opscope.engine.dialects.onnx.table import binds
 from opscope.engine.dialects.onnx.types import dtype_of
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.tensor import Tensor
-from opscope.engine.ops.signal import DFT, STFT, CosineWindow, MelWeights
+from opscope.engine.ops.linear.signal import DFT, STFT, CosineWindow, MelWeights
 
 _WINDOWS = {
     "HannWindow": (0.5, -0.5),

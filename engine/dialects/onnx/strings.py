@@ -10,8 +10,8 @@ from opscope.engine.dialects.onnx.specs import setting
 from opscope.engine.dialects.onnx.table import binds, required
 from opscope.engine.errors import GraphError, UnsupportedError
 from opscope.engine.graph.node import Node
-from opscope.engine.ops import strings
-from opscope.engine.ops.base import Op
+from opscope.engine.ops.core.base import Op
+from opscope.engine.ops.rare import strings
 
 
 @binds("StringConcat")

@@ -15,7 +15,7 @@ from opscope.engine.dialects.base import Binding, Operand, OpSpec
 from opscope.engine.errors import GraphError
 from opscope.engine.graph.node import Node, OpKey
 from opscope.engine.graph.tensor import Tensor
-from opscope.engine.ops.base import Op
+from opscope.engine.ops.core.base import Op
 
 # Returning a bare operation means that its operands are the node's inputs.
 Bind: TypeAlias = Callable[[Node], Op | Binding]

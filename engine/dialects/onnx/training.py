@@ -5,7 +5,7 @@ from __future__ import annotations
 from opscope.engine.dialects.onnx.specs import setting
 from opscope.engine.dialects.onnx.table import binds
 from opscope.engine.graph.node import Node
-from opscope.engine.ops.optimizers import Adagrad, Adam, Momentum
+from opscope.engine.ops.rare.optimizers import Adagrad, Adam, Momentum
 
 _DOMAIN = "ai.onnx.preview.training"
 

@@ -6,9 +6,9 @@ from opscope.engine.dialects.onnx.linear import window_settings
 from opscope.engine.dialects.onnx.specs import setting
 from opscope.engine.dialects.onnx.table import binds
 from opscope.engine.graph.node import Node
-from opscope.engine.ops import assembling, regions, sampling
-from opscope.engine.ops.base import Op
-from opscope.engine.ops.window import Window
+from opscope.engine.ops.convolution.window import Window
+from opscope.engine.ops.core.base import Op
+from opscope.engine.ops.vision import assembling, regions, sampling
 
 
 @binds("GridSample")

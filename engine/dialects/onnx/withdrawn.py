@@ -11,12 +11,12 @@ from opscope.engine.dialects.onnx.contrib import Absent, Needed, contrib
 from opscope.engine.errors import UnsupportedError
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.tensor import Tensor
-from opscope.engine.ops.activations import Activation
-from opscope.engine.ops.base import Op
-from opscope.engine.ops.binary import Binary
-from opscope.engine.ops.normalize import MeanVarianceNorm
-from opscope.engine.ops.slicing import Slice
-from opscope.engine.ops.stepwise import Stepwise
+from opscope.engine.ops.core.base import Op
+from opscope.engine.ops.elementwise.activations import Activation
+from opscope.engine.ops.elementwise.binary import Binary
+from opscope.engine.ops.elementwise.stepwise import Stepwise
+from opscope.engine.ops.norm.normalize import MeanVarianceNorm
+from opscope.engine.ops.shape.slicing import Slice
 
 _TIMES, _PLUS = Binary("mul"), Binary("add")
 

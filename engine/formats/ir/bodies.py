@@ -13,7 +13,7 @@ from opscope.engine.formats.ir.layers import (
     ports_of,
     whole_number,
 )
-from opscope.engine.formats.xml_text import Element, set_children
+from opscope.engine.formats.ir.xml_text import Element, set_children
 
 _END_FIELDS = {"input": "to", "output": "from"}
 _ID_FIELDS = ("external_port_id", "internal_layer_id", "internal_port_id")

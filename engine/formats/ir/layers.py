@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from opscope.engine import limits
 from opscope.engine.dialects.ir.element_types import ElementType, type_named
 from opscope.engine.errors import OpscopeError
-from opscope.engine.formats.xml_text import Element
+from opscope.engine.formats.ir.xml_text import Element
 from opscope.engine.graph.graph import Graph
 
 FIRST_MODERN_VERSION = 10

@@ -8,8 +8,8 @@ from typing import Any
 
 from opscope.engine.errors import GraphError
 from opscope.engine.formats.ir.layers import data_of, dims_of, kind_of, ports_of, precision_of
-from opscope.engine.formats.xml_text import Element
-from opscope.engine.ops.layers.resizing import Zoom
+from opscope.engine.formats.ir.xml_text import Element
+from opscope.engine.ops.vision.interpolation import Zoom
 
 _EXACT_IN_HALF = 2048  # float16 holds every whole number up to this
 # Attributes that stand for port sizes. They can be edited, and are saved as those sizes.

@@ -13,7 +13,7 @@ from opscope.engine.formats.ir import layers as xml
 from opscope.engine.formats.ir.layers import Address, LayerOrigin
 from opscope.engine.formats.ir.legacy_layers import PORT_ATTRIBUTES
 from opscope.engine.formats.ir.weights import Span
-from opscope.engine.formats.xml_text import Element, child, set_attributes, set_children
+from opscope.engine.formats.ir.xml_text import Element, child, set_attributes, set_children
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.node import Node
 

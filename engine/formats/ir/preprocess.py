@@ -9,10 +9,10 @@ import numpy as np
 
 from opscope.engine.dialects.ir.element_types import type_named
 from opscope.engine.dialects.vocabulary import Layer
+from opscope.engine.formats.files.weights_file import WeightsFile
 from opscope.engine.formats.ir.layers import LayerOrigin, MalformedError, precision_of
 from opscope.engine.formats.ir.weights import Span, read_constant
-from opscope.engine.formats.weights_file import WeightsFile
-from opscope.engine.formats.xml_text import Element, child, set_attributes, set_children
+from opscope.engine.formats.ir.xml_text import Element, child, set_attributes, set_children
 from opscope.engine.graph.graph import Graph, by_id
 from opscope.engine.graph.node import Node, OpKey
 

@@ -20,6 +20,7 @@ from opscope.engine.dialects.ir.port_maps import BODY_OF_MAP
 from opscope.engine.dialects.registry import dialect
 from opscope.engine.dialects.vocabulary import Vocabulary
 from opscope.engine.errors import FileError, GraphError, LimitError
+from opscope.engine.formats.files.weights_file import WeightsFile
 from opscope.engine.formats.ir import layers as xml
 from opscope.engine.formats.ir.bodies import Boundary, exposed_ports, read_entries
 from opscope.engine.formats.ir.layers import Address, GraphOrigin, LayerOrigin, MalformedError
@@ -27,8 +28,7 @@ from opscope.engine.formats.ir.legacy_layers import blob_shape, implied_attribut
 from opscope.engine.formats.ir.preprocess import PRE_PROCESS, with_preprocessing
 from opscope.engine.formats.ir.weights import read_constant, weights_beside
 from opscope.engine.formats.ir.wiring import Wiring, unique
-from opscope.engine.formats.weights_file import WeightsFile
-from opscope.engine.formats.xml_text import Element, parse_xml
+from opscope.engine.formats.ir.xml_text import Element, parse_xml
 from opscope.engine.graph.dims import Unknown, symbol
 from opscope.engine.graph.graph import Graph, by_id
 from opscope.engine.graph.layout import Layout

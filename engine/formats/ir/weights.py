@@ -12,11 +12,11 @@ import numpy as np
 from opscope.engine import limits
 from opscope.engine.dialects.ir.element_types import ElementType, type_holding, type_named
 from opscope.engine.errors import FileError, UnsupportedError
+from opscope.engine.formats.files.weights_file import WeightsFile
 from opscope.engine.formats.ir.layers import MalformedError, whole_number
+from opscope.engine.formats.ir.xml_text import Element
 from opscope.engine.formats.narrowing import narrowed
 from opscope.engine.formats.signatures import LFS_POINTER, is_lfs_pointer, sibling
-from opscope.engine.formats.weights_file import WeightsFile
-from opscope.engine.formats.xml_text import Element
 from opscope.engine.graph.dims import format_shape
 from opscope.engine.graph.layout import type_name
 from opscope.engine.graph.stored import Array

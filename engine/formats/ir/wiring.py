@@ -7,7 +7,7 @@ from collections.abc import Container
 
 from opscope.engine.formats.ir import layers as xml
 from opscope.engine.formats.ir.layers import Address, MalformedError
-from opscope.engine.formats.xml_text import Element
+from opscope.engine.formats.ir.xml_text import Element
 
 
 def unique(name: str, taken: Container[str]) -> str:

@@ -12,7 +12,7 @@ from opscope.engine.dialects.ir.element_types import ElementType, type_named
 from opscope.engine.dialects.ir.port_maps import BODY_OF_MAP, parse_entries
 from opscope.engine.dialects.vocabulary import Layer
 from opscope.engine.errors import FileError, GraphError, UnsupportedError
-from opscope.engine.formats.atomic import Files
+from opscope.engine.formats.files.atomic import Files
 from opscope.engine.formats.ir import layers as xml
 from opscope.engine.formats.ir import patch
 from opscope.engine.formats.ir.bodies import Boundary, write_entries
@@ -22,14 +22,14 @@ from opscope.engine.formats.ir.preprocess import PRE_PROCESS, write_preprocessin
 from opscope.engine.formats.ir.read import IrSource, vocabulary_of
 from opscope.engine.formats.ir.weights import EditedWeights, Span, stored_type
 from opscope.engine.formats.ir.wiring import unique
-from opscope.engine.formats.signatures import sibling
-from opscope.engine.formats.xml_text import (
+from opscope.engine.formats.ir.xml_text import (
     EditableXml,
     Element,
     child,
     set_attributes,
     set_children,
 )
+from opscope.engine.formats.signatures import sibling
 from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.node import Node
 

@@ -4,8 +4,8 @@ from PySide6.QtCore import QPoint, QPointF, QRectF, Qt
 from PySide6.QtGui import QImage, QWheelEvent
 from PySide6.QtWidgets import QApplication
 
-from opscope.app.canvas import backdrop
-from opscope.app.canvas.scene import _Finder
+from opscope.app.canvas.model.scene import _Finder
+from opscope.app.canvas.paint import backdrop
 from tests.support.user import PLAIN
 
 

@@ -5,16 +5,16 @@ from PySide6.QtGui import QWheelEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
-from opscope.app.canvas import looks
-from opscope.app.canvas.cards import Kind
-from opscope.app.canvas.search_bar import SearchBar
+from opscope.app.canvas.interact.search_bar import SearchBar
+from opscope.app.canvas.model import appearance
+from opscope.app.canvas.model.cards import Kind
 from tests.support import user as do
 from tests.support.corpus import corpus_file
 from tests.support.saved import write_awkward
 
 
 def diagram(ui):
-    return ui.window.canvas.stage.scene.diagram
+    return ui.window.canvas.live_scene.scene.diagram
 
 
 def titles(ui, kind=Kind.NODE):
@@ -22,7 +22,7 @@ def titles(ui, kind=Kind.NODE):
 
 
 def flagged(ui, flag):
-    flags = ui.window.canvas.stage.looks.flags
+    flags = ui.window.canvas.live_scene.appearance.flags
     return [card.key for card, its in zip(diagram(ui).cards, flags, strict=True) if its & flag]
 
 
@@ -55,16 +55,18 @@ def test_a_group_closes_opens_and_is_entered_and_left(ui, blocks):
 def test_a_closed_group_shows_the_states_inside_it(ui, blocks):
     ui.click_node("/b/act")
     press(ui, "F9", "Esc", "Ctrl+[")
-    assert flagged(ui, looks.BREAKPOINT) == ["b/group:"]
+    assert flagged(ui, appearance.BREAKPOINT) == ["b/group:"]
     ui.type_into(ui.find("shape:x"), "3, 4")
-    ui.wait(lambda: not ui.window.canvas.stage.replay.is_playing)
-    assert {"a/group:", "b/group:"} <= set(flagged(ui, looks.CHANGED))
+    ui.wait(lambda: not ui.window.canvas.live_scene.replay.is_playing)
+    assert {"a/group:", "b/group:"} <= set(flagged(ui, appearance.CHANGED))
     press(ui, "F5")
-    assert flagged(ui, looks.CURRENT) == ["b/group:"] and titles(ui, Kind.GROUP) == ["a", "b"]
+    assert flagged(ui, appearance.CURRENT) == ["b/group:"] and titles(ui, Kind.GROUP) == ["a", "b"]
     do.click_tensor(ui, "x")
     ui.type_into(ui.find("shape:x"), "3, 5")
-    ui.wait(lambda: not ui.window.canvas.stage.replay.is_playing)
-    assert flagged(ui, looks.ERROR) == ["a/group:"] and "b/group:" in flagged(ui, looks.BLOCKED)
+    ui.wait(lambda: not ui.window.canvas.live_scene.replay.is_playing)
+    assert flagged(ui, appearance.ERROR) == ["a/group:"] and "b/group:" in flagged(
+        ui, appearance.BLOCKED
+    )
 
 
 def test_subgraphs_are_drawn_inside_their_node_and_functions_start_closed(ui, tmp_path):
@@ -145,7 +147,7 @@ def test_search_steps_through_its_matches_and_opens_their_groups(ui, blocks):
     do.type_text(ui, "leaky")
     assert do.selected(ui) == ["/a/act"] and titles(ui, Kind.GROUP) == ["b"]
     press(ui, "F3")
-    assert do.selected(ui) == ["/b/act"] and flagged(ui, looks.FOUND) == ["/a/act", "/b/act"]
+    assert do.selected(ui) == ["/b/act"] and flagged(ui, appearance.FOUND) == ["/a/act", "/b/act"]
     assert ui.window.canvas.rect().contains(point_at(ui, "/b/act"))
     press(ui, "Shift+F3")
     assert do.selected(ui) == ["/a/act"]
@@ -154,7 +156,9 @@ def test_search_steps_through_its_matches_and_opens_their_groups(ui, blocks):
 def test_relatives_are_highlighted_or_isolated(ui, blocks):
     ui.click_node("/a/add")
     press(ui, "A")
-    assert "/b/dense" in flagged(ui, looks.DIMMED) and "/a/dense" not in flagged(ui, looks.DIMMED)
+    assert "/b/dense" in flagged(ui, appearance.DIMMED) and "/a/dense" not in flagged(
+        ui, appearance.DIMMED
+    )
     press(ui, "Esc", "Shift+D")
     assert titles(ui) == ["Add", "MatMul", "LeakyRelu", "Add", "Shape", "Gather", "Reshape"]
     press(ui, "Shift+Esc")
@@ -180,7 +184,7 @@ def test_a_dragged_card_takes_its_edges_along_and_keeps_its_place_under_a_new_na
     do.drag(ui, start, start + (by := QPoint(-130, 5)))
     assert (point_at(ui, "/a/act") - start - by).manhattanLength() <= 2
     assert point_at(ui, "/a/dense") == other and not ui.document.snapshot.modified
-    scene = canvas.stage.scene
+    scene = canvas.live_scene.scene
     assert scene.piece_at(canvas.camera.to_scene(QPointF(port + by - QPoint(0, 5))), 3) is not None
     ui.click(canvas, start + by)
     press(ui, "F2")
@@ -196,7 +200,7 @@ def test_left_to_right_and_a_networkx_layout(ui, blocks):
     first, second = point_at(ui, "/a/dense"), point_at(ui, "/b/dense")
     assert first.y() == second.y() and first.x() < second.x()
     do.from_menu(ui, "View", "Placement", "Circular")
-    boxes = ui.window.canvas.stage.scene.boxes
+    boxes = ui.window.canvas.live_scene.scene.boxes
     centres = (boxes[:2] + boxes[2:]) / 2
     radii = np.hypot(*(centres - centres.mean(axis=1, keepdims=True)))
     assert radii.max() < 1.5 * radii.min()
@@ -216,6 +220,6 @@ def test_zoom_fit_and_the_minimap(ui):
     ui.click(canvas.minimap)
     assert camera.seen.contains(camera.bounds.center())
     press(ui, "F")
-    assert camera.seen.contains(canvas.stage.scene.bounds) and not canvas.minimap.isVisible()
+    assert camera.seen.contains(canvas.live_scene.scene.bounds) and not canvas.minimap.isVisible()
     press(ui, "Ctrl+0")
-    assert camera.zoom == 1 and len(canvas.stage.scene.cards_in(camera.seen))
+    assert camera.zoom == 1 and len(canvas.live_scene.scene.cards_in(camera.seen))

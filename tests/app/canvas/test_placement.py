@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from onnx.helper import make_node
 
-from opscope.app.canvas.arrangement import Arrangement
-from opscope.app.canvas.compose import Composer
-from opscope.app.canvas.groups import Group
+from opscope.app.canvas.model.arrangement import Arrangement
+from opscope.app.canvas.model.compose import Composer
+from opscope.app.canvas.model.groups import Group
 from opscope.app.placement import loops
 from opscope.app.placement.free import rearrange
 from opscope.engine import Workspace
@@ -45,9 +45,9 @@ def _inside(box, others):
 
 def check_geometry(scene):
     diagram, (segments, wires) = scene.diagram, _segments(scene)
-    segment_sheet = diagram.card_sheet[diagram.wire_card[wires]]
-    for sheet, frame in enumerate(diagram.sheet_frame):
-        cards = np.flatnonzero(diagram.card_sheet == sheet)
+    segment_sheet = diagram.card_graph_index[diagram.wire_card[wires]]
+    for sheet, frame in enumerate(diagram.graph_frame):
+        cards = np.flatnonzero(diagram.card_graph_index == sheet)
         boxes, lines = scene.flow_boxes[:, cards], segments[:, segment_sheet == sheet]
         for card, box in zip(cards, boxes.T, strict=True):
             assert _inside(box, boxes).sum() == 1, f"{diagram.cards[card].key} overlaps a card"
@@ -64,8 +64,8 @@ def check_geometry(scene):
 def check_width(scene):
     """It is not much more than the most crowded layer's cards and lanes need."""
     diagram, (segments, wires) = scene.diagram, _segments(scene)
-    near, start, far, _ = scene.flow_boxes[:, diagram.card_sheet == 0]
-    is_outer = diagram.card_sheet[diagram.wire_card[wires]] == 0
+    near, start, far, _ = scene.flow_boxes[:, diagram.card_graph_index == 0]
+    is_outer = diagram.card_graph_index[diagram.wire_card[wires]] == 0
     needed = 0
     for top in np.unique(start):
         passing = is_outer & (segments[1] <= top + 1) & (segments[3] >= top + 1)

@@ -71,11 +71,11 @@ def test_breakpoints_dragged_cards_and_the_view_come_back(ui, model):
     ui.press("Ctrl++")
     do.drag(ui, QPoint(10, 100), QPoint(60, 60))
     where, zoom = canvas.point_of(do.node(ui, "relu").id), canvas.camera.zoom
-    boxes = canvas.stage.scene.boxes
+    boxes = canvas.live_scene.scene.boxes
     ui.press("Ctrl+W")
     ui.open(model)
     do.rest(ui)
-    np.testing.assert_array_equal(canvas.stage.scene.boxes, boxes)
+    np.testing.assert_array_equal(canvas.live_scene.scene.boxes, boxes)
     assert (canvas.point_of(do.node(ui, "relu").id) - where).manhattanLength() <= 2
     assert canvas.camera.zoom == zoom and ui.window.runner.breakpoints.nodes == {"relu"}
     assert model.read_bytes() == original and not list(model.parent.glob("model.onnx?*"))
@@ -88,4 +88,4 @@ def test_state_from_another_version_is_reported_and_left_out(ui, model):
     assert (record["format"], record["version"]) == ("opscope-state", 1)
     file.write_text(json.dumps(record | {"version": 2}))
     ui.open(model)
-    assert "another version" in do.banner_text(ui) and ui.window.canvas.stage.scene
+    assert "another version" in do.banner_text(ui) and ui.window.canvas.live_scene.scene

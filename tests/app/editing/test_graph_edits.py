@@ -2,7 +2,7 @@ import numpy as np
 from PySide6.QtCore import QPoint
 from PySide6.QtWidgets import QDialog
 
-from opscope.app.canvas import looks
+from opscope.app.canvas.model import appearance
 from tests.support import user as do
 from tests.support.models import run_onnxruntime
 from tests.support.saved import write_awkward
@@ -37,7 +37,7 @@ def test_an_operator_dropped_on_an_edge_goes_into_it(ui, model):
     search_palette(ui, "tanh")
     do.drop_operator(ui, ui.window.canvas.port_point(node(ui, "relu").id, 0) - QPoint(0, 10))
     assert node(ui, "tanh").inputs == ("a",) and node(ui, "relu").inputs == ("tanh",)
-    assert ui.window.canvas.stage.replay.wave is not None
+    assert ui.window.canvas.live_scene.replay.wave is not None
     ui.press("Ctrl+B")
     assert labels(ui) == ["first", "relu", "second"] and node(ui, "relu").inputs == ("a",)
 
@@ -84,9 +84,10 @@ def test_a_type_that_the_operator_forbids_turns_its_card_red(ui, model):
     do.from_context_menu(ui, "Change the operator…")
     do.type_text(ui, "Not")
     assert "cannot be float32; use bool" in errors(ui)[0]
-    stage = ui.window.canvas.stage
+    stage = ui.window.canvas.live_scene
     assert (
-        stage.looks.findings.flags[stage.scene.diagram.card_of(node(ui, "relu").id)] & looks.ERROR
+        stage.appearance.findings.flags[stage.scene.diagram.card_of(node(ui, "relu").id)]
+        & appearance.ERROR
     )
 
 
@@ -142,7 +143,7 @@ def test_edits_reach_into_a_subgraph(ui, tmp_path):
 
 
 def test_undo_puts_the_cards_back_and_the_history_names_each_edit(ui, model):
-    stage = ui.window.canvas.stage
+    stage = ui.window.canvas.live_scene
     boxes = stage.scene.boxes
     wire(ui, "x", "second", 0)
     ui.click_node("relu")

@@ -36,7 +36,7 @@ def test_the_compiled_graph_shows_fusions_padding_and_shared_buffers(ui):
     fused = graph.nodes[ui.document.selection.nodes[0]]
     assert {"Conv+Relu", "Reorder", "PackWeights"} <= set(types(ui)) and "Relu" not in types(ui)
     assert fused.type == "Conv+Relu" and not ui.document.is_editable
-    cards = ui.window.canvas.stage.scene.diagram.cards
+    cards = ui.window.canvas.live_scene.scene.diagram.cards
     assert [row.name for card in cards if card.node == fused.id for row in card.rows] == ["B"]
 
     ui.press("F5")

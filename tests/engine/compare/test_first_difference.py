@@ -8,8 +8,8 @@ import pytest
 
 from opscope.engine.compare import targets
 from opscope.engine.compare.tolerance import Tolerance
-from opscope.engine.formats.onnx_read import model_from_proto
-from opscope.engine.runtime.sample_feeds import complete_feeds
+from opscope.engine.feeds.samples import complete_feeds
+from opscope.engine.formats.onnx.read import model_from_proto
 from tests.support.cli import opscope
 from tests.support.corpus import arrays_beside, corpus_file, large_model
 from tests.support.models import session_of

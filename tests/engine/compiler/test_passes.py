@@ -11,8 +11,8 @@ from opscope.engine.compiler.cost import flops
 from opscope.engine.compiler.stages import CompileError, Pass
 from opscope.engine.kernels import threads
 from opscope.engine.kernels.simd import W
-from opscope.engine.ops import winograd
-from opscope.engine.ops.shaping import Flatten
+from opscope.engine.ops.convolution import winograd
+from opscope.engine.ops.shape.shaping import Flatten
 from tests.support.compiled import assert_same_values, compiled, finished_machine, types_in
 from tests.support.models import run_onnxruntime, session_of
 from tests.support.random_graphs import Builder

@@ -57,7 +57,7 @@ def test_any_pass_can_be_switched_off(name):
         assert [stage.name for stage in compilation.stages if not stage.enabled] == [name]
         program = Program(compilation, Recorder(store.context), store)
         for feeds in (random_feeds(shapes, 0), random_feeds(shapes, 1)):
-            got = program.run(feeds, session.states, RunOptions())
+            got = program.run(feeds, session.mutable_buffers, RunOptions())
             assert_same_values(got, source_outputs(session, feeds))
 
 

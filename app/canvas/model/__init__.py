@@ -1,0 +1,1 @@
+"""What the canvas shows: cards, wires, groups and their states."""

@@ -1,0 +1,107 @@
+"""Finds the nodes that need no card: constants, shape arithmetic and quantisation."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from opscope.app.canvas.model.operators import Operators
+from opscope.engine.graph.graph import Graph
+from opscope.engine.graph.node import Node
+from opscope.engine.graph.tensor import Tensor
+
+_QUANTISE, _DEQUANTISE = "QuantizeLinear", "DequantizeLinear"
+_WEIGHT_DECODERS = (_QUANTISE, _DEQUANTISE, "FakeQuantize", "Convert")
+
+
+class Folding:
+    """The outputs of a `hidden` node are rows of their readers, or `bypassed`.
+
+    `constants` are those that the graph can read, its Constant nodes' included.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        outer: Mapping[str, Tensor],
+        operators: Operators,
+        shapes: bool,
+        quantisation: bool,
+    ) -> None:
+        self._graph, self._outputs = graph, set(graph.outputs)
+        self.constants = {n: t for n, t in outer.items() if not graph.defines(n)}
+        self.constants.update(graph.constants)
+        self.hidden: set[int] = set()
+        self.bypassed: dict[str, str] = {}  # a dequantised tensor, to the one that was quantised
+        self.decoded: dict[str, Tensor] = {}  # a decoded weight, to the one that is stored
+        nodes = graph.sorted_nodes()
+        for node in nodes:
+            if not node.inputs and (tensor := operators.constant_of(node)):
+                self.constants[node.outputs[0]] = tensor
+                self._hide(node)
+        self.shape_only = self._find_shape_only(nodes, operators)
+        if shapes:
+            for node in nodes:
+                if node.id in self.shape_only:
+                    self._hide(node)
+        if quantisation:
+            self._fold_quantisation(nodes)
+
+    def _can_hide(self, node: Node) -> bool:
+        topology = self._graph.topology
+        return (
+            bool(topology.users[node.id])
+            and self._outputs.isdisjoint(node.outputs)
+            and not node.subgraphs
+            and node.id not in topology.unordered
+        )
+
+    def _hide(self, node: Node) -> None:
+        if self._can_hide(node):
+            self.hidden.add(node.id)
+
+    def _find_shape_only(self, nodes: list[Node], operators: Operators) -> set[int]:
+        """Those computed from sizes and constants alone, and the constant ones that feed them."""
+        constant, no_data = {"", *self.constants}, {"", *self.constants}
+        found, from_constants = set(), []
+        for node in nodes:
+            reads = node.reads
+            if reads and constant.issuperset(reads):
+                constant.update(node.outputs)
+                no_data.update(node.outputs)
+                from_constants.append(node.id)
+            elif reads and (no_data.issuperset(reads) or operators.of(node).reads_sizes_only):
+                no_data.update(node.outputs)
+                found.add(node.id)
+        for node_id in reversed(from_constants):
+            users = self._graph.topology.users[node_id]
+            if users and found.issuperset(users):
+                found.add(node_id)
+        return found
+
+    def _fold_quantisation(self, nodes: list[Node]) -> None:
+        graph = self._graph
+        for node in nodes:
+            if node.type not in _WEIGHT_DECODERS or not node.inputs or not self._can_hide(node):
+                continue
+            source = node.inputs[0]
+            stored = self.constants.get(source) or self.decoded.get(source)
+            if stored and self._has_constant_settings(node):
+                self.decoded[node.outputs[0]] = stored
+                self.hidden.add(node.id)
+            elif node.type == _QUANTISE and self._has_constant_settings(node):
+                readers = graph.readers(node.outputs[0])
+                if all(self._undoes(reader, node) for reader in readers):
+                    self.hidden.update(n.id for n in (node, *readers))
+                    origin = self.bypassed.get(source, source)
+                    self.bypassed.update((reader.outputs[0], origin) for reader in readers)
+
+    def _undoes(self, reader: Node, quantise: Node) -> bool:
+        return (
+            reader.type == _DEQUANTISE
+            and reader.inputs[0] == quantise.outputs[0]
+            and self._has_constant_settings(reader)
+            and self._can_hide(reader)
+        )
+
+    def _has_constant_settings(self, node: Node) -> bool:
+        return all(not name or name in self.constants for name in node.inputs[1:])

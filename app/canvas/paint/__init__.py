@@ -1,0 +1,1 @@
+"""Draws a scene, on the screen or into a file."""

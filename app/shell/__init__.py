@@ -1,0 +1,1 @@
+"""The frame of the window: menus, toolbar, docks, status bar and welcome page."""

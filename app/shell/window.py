@@ -1,0 +1,177 @@
+"""The main window: a frame into which each area of the product installs itself."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import QByteArray, QSize, Qt, Signal
+from PySide6.QtGui import QCloseEvent
+from PySide6.QtWidgets import (
+    QDockWidget,
+    QLabel,
+    QMainWindow,
+    QStackedWidget,
+    QVBoxLayout,
+    QWidget,
+)
+
+from opscope.app.actions import (
+    compare,
+    compiled,
+    edit,
+    file,
+    help,
+    history,
+    layouts,
+    navigate,
+    run,
+    save,
+    view,
+)
+from opscope.app.canvas.view import GraphView
+from opscope.app.document import Document
+from opscope.app.running.runner import Runner
+from opscope.app.settings import settings
+from opscope.app.shell.colour_chooser import ColourChooser
+from opscope.app.shell.command import Command
+from opscope.app.shell.commands import Commands
+from opscope.app.shell.docks import DockArrangement
+from opscope.app.shell.status import Banner, Progress
+from opscope.app.shell.welcome import WelcomePage
+from opscope.app.theme import SPACING
+from opscope.app.widgets.basic import label
+
+_AREAS = (edit, file, help, history, layouts, navigate, run, save, view, compiled, compare)
+_FRAME = QSize(0, 32)  # room for a title bar, whose height is unknown until the window shows
+
+
+class Window(QMainWindow):
+    closing = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.document = Document(self)
+        self.commands = Commands(self)
+        self.runner = Runner(self.document)
+        self.colours = ColourChooser(self.document, self.commands)
+        self.canvas = GraphView(self.document)
+        self.welcome = WelcomePage(self.open_file, lambda key: self.commands.actions[key].trigger())
+        self.banner, self.progress = Banner(self.document), Progress(self.document)
+        self.panels: dict[str, QWidget] = {}
+        self.docks: dict[str, QDockWidget] = {}
+        # Asked before the model is replaced or closed; it calls its argument to go ahead.
+        self.confirm_leaving: Callable[[Callable[[], object]], object] = lambda proceed: proceed()
+        self._may_close = False
+        self._status_fields: dict[int, QLabel] = {}
+        self._build_centre()
+        for area in _AREAS:
+            area.install(self)
+        self._arrangement = DockArrangement(self, self.docks)
+        self._add_panel_commands()
+        self.commands.build()
+        for _, field in sorted(self._status_fields.items()):
+            self.statusBar().addWidget(field)
+        self.statusBar().addPermanentWidget(self.progress)
+        document = self.document
+        document.opened.connect(self._show_page)
+        document.changed.connect(self._show_title)
+        for signal in (document.shown_changed, document.selection_changed, document.marks_changed):
+            signal.connect(self.commands.refresh)
+        geometry = settings().value("window/geometry")
+        if not isinstance(geometry, QByteArray) or not self.restoreGeometry(geometry):
+            self.resize(QSize(1366, 768).boundedTo(self.screen().availableSize() - _FRAME))
+        self._show_page()
+        self._show_title()
+
+    def open_file(self, path: Path) -> None:
+        self.confirm_leaving(lambda: self.document.open(path))
+
+    def add_panel(self, title: str, widget: QWidget) -> None:
+        """`title` is one of those that `docks.py` places."""
+        dock = QDockWidget(title, self)
+        dock.setObjectName(title)
+        dock.setWidget(widget)
+        self.panels[title], self.docks[title] = widget, dock
+
+    def show_panel(self, title: str, focus: bool = False) -> None:
+        self.docks[title].show()
+        self.docks[title].raise_()
+        if focus:
+            self.panels[title].setFocus()
+            self.panels[title].focusNextChild()
+
+    def make_room(self, title: str, width: float = 0.0, height: float = 0.0) -> None:
+        """Grow a panel to at least these shares of the window."""
+        dock = self.docks[title]
+        for wanted, has, direction in (
+            (int(width * self.width()), dock.width(), Qt.Orientation.Horizontal),
+            (int(height * self.height()), dock.height(), Qt.Orientation.Vertical),
+        ):
+            if wanted > has:
+                self.resizeDocks([dock], [wanted], direction)
+
+    def status_field(self, order: int) -> QLabel:
+        field = self._status_fields[order] = label(role="muted")
+        field.setContentsMargins(SPACING, 0, SPACING, 0)
+        return field
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        if not self._may_close:
+            self.confirm_leaving(self._allow_closing)
+        event.setAccepted(self._may_close)
+        if self._may_close:
+            self._arrangement.remember()
+            settings().setValue("window/geometry", self.saveGeometry())
+            self.closing.emit()
+            self.document.shut_down(wait_seconds=2)
+
+    def _allow_closing(self) -> None:
+        self._may_close = True
+        self.close()  # does nothing if the answer came while Qt was still asking
+
+    def _build_centre(self) -> None:
+        self._pages = QStackedWidget()
+        self._pages.addWidget(self.welcome)
+        self._pages.addWidget(self.canvas)
+        centre = QWidget()
+        self.centre_column = QVBoxLayout(centre)
+        self.centre_column.setContentsMargins(0, 0, 0, 0)
+        self.centre_column.setSpacing(0)
+        self.centre_column.addWidget(self.banner)
+        self.centre_column.addWidget(self._pages, 1)
+        self.setCentralWidget(centre)
+
+    def _add_panel_commands(self) -> None:
+        def is_open() -> bool:
+            return self.document.snapshot is not None
+
+        for title in self.docks:
+            show = partial(self.show_panel, title, focus=True)
+            self.commands.add(
+                Command(f"panel.{title}", title, show, "View/Panels", 90, enabled=is_open)
+            )
+        self.commands.add(
+            Command(
+                "panel.canvas", "Go to the canvas", self.canvas.setFocus, "View/Panels", 100, "F6",
+                enabled=is_open,
+            ),
+            Command(
+                "panel.reset", "Reset the arrangement", self._arrangement.reset, "View/Panels", 101,
+                enabled=is_open,
+            ),
+        )  # fmt: skip
+
+    def _show_page(self) -> None:
+        is_open = self.document.snapshot is not None
+        self._pages.setCurrentWidget(self.canvas if is_open else self.welcome)
+        self._arrangement.set_shown(is_open)
+        if is_open:
+            self.canvas.setFocus()
+
+    def _show_title(self) -> None:
+        snapshot = self.document.snapshot
+        name = (snapshot.path.name if snapshot.path else "Untitled") if snapshot else ""
+        self.setWindowTitle(f"{name}[*] - Opscope" if name else "Opscope[*]")
+        self.setWindowModified(bool(snapshot and snapshot.modified))

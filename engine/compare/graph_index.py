@@ -1,0 +1,117 @@
+"""What matching needs to know of one model's main graph, whatever its format and its names."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from opscope.engine.analysis.infer import Analysis
+from opscope.engine.compare.tolerance import QUANTISED, coarsest, precision_of
+from opscope.engine.graph.node import Node
+from opscope.engine.graph.tensor import Tensor
+from opscope.engine.ops.core.base import Constant
+
+# Spellings of one idea, in ONNX, OpenVINO and their quantised and fused forms.
+_KINDS = {
+    "quantiser": "(de)?quantizelinear|fakequantize|dynamicquantizelinear",
+    "deconv": "convtranspose|deconvolution|(group)?convolutionbackpropdata",
+    "conv": "(qlinear|fused|nhwc|group)*conv(olution|integer)?",
+    "matmul": "(q|qlinear|fused|dynamicquantize)?(matmul|gemm)(integer(tofloat)?|nbits)?"
+    "|fullyconnected|innerproduct",
+    "pool": "(qlinear|nhwc)?(global)?(max|avg|average)?pool(ing)?",
+    "add": "(qlinear)?add",
+    "mul": "(qlinear)?mul(tiply)?",
+    "sub": "sub(tract)?",
+    "div": "div(ide)?",
+    "clip": "clip|clamp",
+    "cast": "cast|convert",
+    "transpose": "transpose|permute",
+    "reshape": "reshape|flatten",
+    "batchnorm": "batchnorm(alization|inference)",
+}
+WEIGHTED = frozenset(("conv", "deconv", "matmul"))
+
+
+@cache
+def kind_of(op_type: str) -> str:
+    name = op_type.lower()
+    spelled = (kind for kind, pattern in _KINDS.items() if re.fullmatch(pattern, name))
+    return next(spelled, name.removeprefix("qlinear"))
+
+
+class GraphIndex:
+    """Its analysis has the sizes of the feeds. A `static` tensor depends on no input."""
+
+    def __init__(self, analysis: Analysis, feeds: Mapping[str, Any]) -> None:
+        model, inputs = analysis.model, dict(analysis.graph.inputs)
+        for name, value in feeds.items():
+            if isinstance(value, np.ndarray) and name not in model.graph.constants:
+                inputs[name] = inputs[name]._replace(shape=value.shape)
+        sized = replace(model, graph=model.graph.with_fields(inputs=inputs))
+        self.analysis = Analysis(sized, analysis.binder)
+        self.analysis.settle_in_place()
+        self.graph = graph = self.analysis.graph
+        self.constants: dict[str, Tensor] = dict(graph.constants)
+        self.static = set(graph.constants)
+        self.nodes: list[Node] = []  # in order, without those that only hold a constant
+        self.precision = {n: self.own_precision(n) for n in (*graph.constants, *graph.inputs)}
+        for node in graph.sorted_nodes():
+            self._add(node)
+
+    def _add(self, node: Node) -> None:
+        binding, reads = self.analysis.binder.try_bind(node), [n for n in node.reads if n]
+        if binding and isinstance(binding.op, Constant):
+            self.constants.update(dict.fromkeys(node.outputs[:1], binding.op.tensor))
+        else:
+            self.nodes.append(node)
+        if binding and binding.op.pure and self.static.issuperset(reads):
+            self.static.update(node.outputs)
+        inherited = [self.precision[name] for name in reads if name in self.precision]
+        if re.search("quantize|qlinear|integer|nbits|^q[ga]", node.type.lower()):
+            inherited.append(QUANTISED)
+        for name in node.outputs:
+            self.precision[name] = coarsest([*inherited, self.own_precision(name)])
+
+    def own_precision(self, name: str) -> str:
+        layout = self.analysis.layout(name)
+        return precision_of(layout and layout.dtype)
+
+    def shape(self, name: str) -> tuple[int, ...] | None:
+        """None unless every size is known."""
+        layout = self.analysis.layout(name)
+        sizes: Any = layout and layout.shape
+        return sizes if sizes is not None and all(isinstance(n, int) for n in sizes) else None
+
+    def data_inputs(self, node: Node) -> list[str]:
+        """Without weights, and without the scales that come with a dynamic quantiser's codes."""
+        reads = [name for name in node.reads if name and name not in self.static]
+        return [name for name in reads if not self._is_scale(name)]
+
+    def is_static(self, node: Node) -> bool:
+        return self.static.issuperset(node.outputs)
+
+    def users(self, node: Node) -> list[Node]:
+        return [self.graph.nodes[i] for i in dict.fromkeys(self.graph.topology.users[node.id])]
+
+    def weights(self, node: Node) -> Tensor | None:
+        """The largest constant that it reads, even through a cast or a dequantiser."""
+        binding = self.analysis.binder.try_bind(node)
+        found = [x for x in (binding.operands if binding else ()) if isinstance(x, Tensor)]
+        names = [name for name in node.inputs if name in self.static]
+        for name in names:
+            if name in self.constants:
+                found.append(self.constants[name])
+            elif (producer := self.graph.producer(name)) and len(names) < 32:
+                names += filter(None, producer.inputs)
+        return max(found, key=lambda tensor: tensor.size, default=None)
+
+    def _is_scale(self, name: str) -> bool:
+        producer = self.graph.producer(name)
+        return bool(
+            producer and kind_of(producer.type) == "quantiser" and name != producer.outputs[0]
+        )

@@ -1,0 +1,1 @@
+"""What every format needs of the disk: mapped weights, safe replacement and change detection."""

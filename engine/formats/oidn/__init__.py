@@ -1,0 +1,1 @@
+"""Open Image Denoise: an archive of weights, around which the network is built."""

@@ -1,0 +1,1 @@
+"""ONNX: one protobuf file, with or without files of weights beside it."""

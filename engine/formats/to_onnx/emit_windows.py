@@ -1,0 +1,179 @@
+"""Standard forms of convolutions, pools, resizing and the operations on regions."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from opscope.engine.errors import UnsupportedError
+from opscope.engine.formats.to_onnx.builder import Builder, emit
+from opscope.engine.graph.tensor import Tensor
+from opscope.engine.ops.convolution.conv import Conv, ConvTranspose
+from opscope.engine.ops.convolution.pooling import AveragePool, MaxPool
+from opscope.engine.ops.convolution.window import Axis, Window
+from opscope.engine.ops.core.evaluate import infer_op
+from opscope.engine.ops.core.formula import FLOAT32, ints
+from opscope.engine.ops.shape.padding import Pad
+from opscope.engine.ops.vision.anchors import PriorBoxes
+from opscope.engine.ops.vision.regions import MaxRoiPool, NonMaxSuppression, RoiAlign
+from opscope.engine.ops.vision.resize import Resize
+from opscope.engine.ops.vision.sampling import DeformConv, GridSample
+
+_NEEDS_SIZES = "it needs inputs of fixed sizes"
+
+
+def _extent(axis: Axis) -> Any:
+    return (axis.kernel - 1) * axis.dilation + 1
+
+
+def _placement(op: Window, x: Any, kernel: Any) -> dict[str, Any]:
+    """Pads are spelled out where they are known, since runtimes differ on `auto_pad`."""
+    settings = {"strides": op.strides, "dilations": op.dilations, "kernel_shape": op.kernel}
+    if not op.auto_pad.startswith("same"):
+        return settings | {"pads": () if op.auto_pad else op.pads}
+    axes = op.axes(x.shape[2:], kernel)
+    pads = (*(axis.lower for axis in axes), *(axis.upper for axis in axes))
+    if all(isinstance(pad, int) for pad in pads):
+        return settings | {"pads": pads}
+    if max(op.dilations, default=1) > 1:
+        raise UnsupportedError(f"with dilations, strides and '{op.auto_pad}', {_NEEDS_SIZES}")
+    return settings | {"auto_pad": op.auto_pad.upper()}
+
+
+@emit.register
+def _conv(op: Conv, f: Builder, x: Any, weights: Any, bias: Any = None) -> Any:
+    placement = _placement(op, x, weights.shape[2:])
+    return f.node("Conv", x, weights, bias, group=op.groups, **placement)
+
+
+@emit.register
+def _conv_transpose(op: ConvTranspose, f: Builder, x: Any, weights: Any, bias: Any = None) -> Any:
+    axes = op.axes(x.shape[2:], weights.shape[2:])
+    before = [axis.lower for axis in axes]
+    after = [(a.size - 1) * a.stride + _extent(a) - a.lower - a.output for a in axes]
+    if not all(isinstance(pad, int) for pad in before + after):
+        raise UnsupportedError(_NEEDS_SIZES)
+    pads, extra = (*before, *(max(pad, 0) for pad in after)), [max(-pad, 0) for pad in after]
+    settings: Any = {"group": op.groups, "strides": op.strides, "dilations": op.dilations}
+    if all(more < axis.stride for more, axis in zip(extra, axes, strict=True)):
+        settings["output_padding"] = tuple(extra)
+        return f.node("ConvTranspose", x, weights, bias, pads=pads, **settings)
+    y = f.node("ConvTranspose", x, weights, pads=pads, **settings)
+    y = f(Pad(), y, ints([0] * (x.ndim + 2) + extra))
+    return y if bias is None else f.add(y, f.per_channel(bias, y))
+
+
+@emit.register
+def _pool(op: MaxPool | AveragePool, f: Builder, x: Any) -> Any:
+    settings, axes = _placement(op, x, op.kernel), op.axes(x.shape[2:], op.kernel)
+    counts_padding = isinstance(op, AveragePool) and op.count_padding
+    if all(isinstance(axis.size, int) for axis in axes):
+        # The last window is stated as padding, since runtimes differ on when it is dropped.
+        before = [axis.lower for axis in axes]
+        after = [max((a.output - 1) * a.stride + _extent(a) - a.size - a.lower, 0) for a in axes]
+        declared = [min(axis.upper, end) for axis, end in zip(axes, after, strict=True)]
+        is_wide = any(np.maximum(before, after) >= op.kernel)
+        if counts_padding and (after != declared or is_wide):
+            x = f(Pad(), x, ints([0, 0, *before, 0, 0, *declared]))
+            before, after = [0] * len(axes), np.subtract(after, declared).tolist()
+            counts_padding = False
+        elif isinstance(op, MaxPool) and is_wide and not op.with_indices:
+            lowest = Tensor.of(
+                (np.finfo if x.dtype.kind == "f" else np.iinfo)(x.dtype).min, x.dtype
+            )
+            x = f(Pad(), x, ints([0, 0, *before, 0, 0, *after]), lowest)
+            before = after = [0] * len(axes)
+        if any(np.maximum(before, after) >= op.kernel):
+            raise UnsupportedError("one of its windows lies wholly in the padding")
+        settings["pads"] = (*before, *after)
+    elif op.ceil_mode and "auto_pad" not in settings:
+        if op.keeps_empty_window and any(a.upper + a.stride > _extent(a) for a in axes):
+            raise UnsupportedError(f"its last window may be empty, so {_NEEDS_SIZES}")
+        settings["ceil_mode"] = 1
+    if isinstance(op, AveragePool):
+        return f.node("AveragePool", x, count_include_pad=counts_padding, **settings)
+    return f.node("MaxPool", x, outputs=1 + op.with_indices, **settings)
+
+
+@emit.register
+def _resize(op: Resize, f: Builder, x: Any, roi: Any, scales: Any, sizes: Any = None) -> Any:
+    if op.coordinates == "tf_half_pixel_for_nn" and (op.mode, op.rounding) == ("nearest", "floor"):
+        op = replace(op, coordinates="half_pixel", rounding="round_prefer_ceil")
+    if op.rounding == "simple" and scales and scales.is_numeric and min(scales.numbers()) >= 1:
+        op = replace(op, rounding="floor")
+    is_nearest = op.mode == "nearest"
+    if op.coordinates == "tf_half_pixel_for_nn" or (is_nearest and op.rounding == "simple"):
+        if not is_nearest:
+            raise UnsupportedError("ONNX has withdrawn the coordinates 'tf_half_pixel_for_nn'")
+        return _nearest_by_indices(op, f, x, scales, sizes)
+    return f.node(
+        "Resize",
+        *(x, roi, scales, sizes),
+        mode=op.mode,
+        coordinate_transformation_mode=op.coordinates,
+        nearest_mode=op.rounding if is_nearest else None,
+        cubic_coeff_a=op.cubic_coefficient if op.mode == "cubic" else None,
+        exclude_outside=op.exclude_outside or None,
+        antialias=op.antialias or None,
+    )
+
+
+def _nearest_by_indices(op: Resize, f: Builder, x: Any, scales: Any, sizes: Any) -> Any:
+    """Resizing a list of positions tells which element each place takes."""
+    (result,) = infer_op(op, [x, None, scales, sizes], 1)
+    for axis, (old, new) in enumerate(zip(x.shape, result.shape, strict=True)):
+        if old != new or (scales and scales.numbers()[axis] != 1):
+            if not isinstance(old, int) or not isinstance(new, int):
+                raise UnsupportedError(f"with this rounding, {_NEEDS_SIZES}")
+            target = (f.take(scales, [axis]), None) if scales else (None, ints([new]))
+            x = f.take(x, f.cast(f(op, Tensor.of(range(old), FLOAT32), None, *target)), axis)
+    return x
+
+
+@emit.register
+def _grid_sample(op: GridSample, f: Builder, x: Any, grid: Any) -> Any:
+    return f.node(
+        "GridSample", x, grid, mode=op.mode, padding_mode=op.padding, align_corners=op.align_corners
+    )
+
+
+@emit.register
+def _deformable(op: DeformConv, f: Builder, x: Any, weights: Any, *rest: Any) -> Any:
+    placement = _placement(op.window, x, weights.shape[2:])
+    if "auto_pad" in placement:
+        raise UnsupportedError(_NEEDS_SIZES)
+    return f.node(
+        "DeformConv", x, weights, *rest, group=op.groups, offset_group=op.offset_groups, **placement
+    )
+
+
+@emit.register
+def _roi_pool(op: MaxRoiPool, f: Builder, x: Any, regions: Any) -> Any:
+    return f.node("MaxRoiPool", x, regions, pooled_shape=op.bins, spatial_scale=op.scale)
+
+
+@emit.register
+def _roi_align(op: RoiAlign, f: Builder, x: Any, regions: Any, items: Any) -> Any:
+    return f.node(
+        "RoiAlign",
+        *(x, regions, f.cast(items)),
+        output_height=op.bins[0],
+        output_width=op.bins[1],
+        spatial_scale=op.scale,
+        sampling_ratio=op.samples,
+        mode="max" if op.largest else "avg",
+        coordinate_transformation_mode="half_pixel" if op.half_pixel else "output_half_pixel",
+    )
+
+
+@emit.register
+def _suppression(op: NonMaxSuppression, f: Builder, boxes: Any, scores: Any, *rest: Any) -> Any:
+    settings = [x and f.reshape(x, 1) for x in rest[:3]]
+    return f.node("NonMaxSuppression", boxes, scores, *settings, center_point_box=op.centred)
+
+
+@emit.register
+def _prior_boxes(op: PriorBoxes, f: Builder, cells: Any, image: Any) -> Any:
+    raise UnsupportedError(f"its boxes are stored as a constant, so {_NEEDS_SIZES}")

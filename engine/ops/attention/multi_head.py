@@ -1,0 +1,165 @@
+"""Attention as optimisers fuse it: with its projections' biases, and masks of integers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from opscope.engine.errors import GraphError
+from opscope.engine.graph.dims import Dim, format_shape
+from opscope.engine.graph.fact import Fact
+from opscope.engine.graph.stored import Array
+from opscope.engine.graph.tensor import Tensor
+from opscope.engine.ops.attention import heads
+from opscope.engine.ops.core.base import Apply, Composite, Family, Op
+from opscope.engine.ops.core.checks import (
+    common_type,
+    expect_rank,
+    expect_shape,
+    filled,
+    split_evenly,
+)
+from opscope.engine.ops.core.context import Context
+from opscope.engine.ops.linear.matmul import MatMul
+from opscope.engine.ops.quantised.quantize import Coding
+from opscope.engine.ops.quantised.quantized_layers import ScaledMatMul
+from opscope.engine.ops.shape.gather import Gather
+from opscope.engine.ops.shape.shaping import Unsqueeze
+from opscope.engine.ops.shape.slicing import Concat, Split
+
+_FIRST, _SECOND, _FRONT = Tensor.of(0), Tensor.of(1), Tensor.of([0])
+
+
+@dataclass(frozen=True)
+class MultiHeadAttention(Op):
+    """Operands: query, key and value, then optionally one bias for all three, a mask, a bias for
+    the scores, and past keys and values. It gives the result, all keys, all values and the scores.
+
+    The mask is 0 at keys that get `penalty` added, or holds each item's end and then its start.
+    Keys and values that are already heads take no bias.
+    """
+
+    number: int
+    scale: float | None = None
+    causal: bool = False
+    penalty: float = -10000.0
+
+    family: ClassVar[Family] = "attention"
+
+    def result_types(self, *facts: Any) -> tuple[Any, ...]:
+        return (facts[0].dtype,) * 4
+
+    def infer(self, query: Any, key: Any, value: Any, *others: Any) -> tuple[Fact, ...]:
+        bias, mask, score_bias, past_key, past_value = filled(others, 5)
+        dtype = common_type(query, key, value, bias, None, score_bias, past_key, past_value)
+        expect_rank(query, 0, "a query", 3)
+        q = heads.heads_of(query, 0, "a query", self.number)
+        k = heads.heads_of(key, 1, "a key", self.number)
+        v = heads.heads_of(value, 2, "a value", self.number)
+        heads.check_heads(q, k, v)
+        expect_shape(bias, 3, "the bias", [self.number * (q.size + k.size + v.size)])
+        total = heads.cached_length(k, v, past_key, past_value, 6) + k.length
+        if mask is not None and mask.ndim != 1:
+            sizes = (q.batch, total) if mask.ndim == 2 else (q.batch, q.length, total)
+            expect_shape(mask, 4, "the mask", sizes)
+        heads.check_bias(score_bias, 5, "the attention bias", (*q[:3], total))
+        return (
+            Fact.of(dtype, q._replace(size=v.size).merged),
+            Fact.of(dtype, k._replace(length=total)),
+            Fact.of(dtype, v._replace(length=total)),
+            Fact.of(dtype, (*q[:3], total)),
+        )
+
+    def run(self, ctx: Context, query: Array, key: Array, value: Array, *others: Any) -> Any:
+        self.infer(query, key, value, *others)
+        bias, mask, score_bias, past_key, past_value = filled(others, 5)
+        parts = [query, key, value]
+        if bias is not None:
+            biases = np.split(bias, [query.shape[2], 2 * query.shape[2]])
+            parts = [x + b if x.ndim == 3 else x for x, b in zip(parts, biases, strict=True)]
+        q, k, v = (heads.split_heads(x, self.number) for x in parts)
+        k, v = heads.after_cache(past_key, k), heads.after_cache(past_value, v)
+        scores = heads.scaled_scores(ctx, q, k, self.scale)
+        batch, _, queries, keys = scores.shape
+        if score_bias is not None:
+            scores += score_bias
+        if mask is not None:
+            scores += np.where(_kept(mask, batch, keys), 0, self.penalty).astype(scores.dtype)
+        if self.causal and queries > 1:
+            past = 0 if past_key is None else past_key.shape[2]
+            seen = heads.band(past + np.arange(queries), keys, -1, 0)
+            np.copyto(scores, np.finfo(scores.dtype).min, where=~seen)
+        y = heads.grouped_product(ctx, heads.softmax(ctx, scores), v)
+        ctx.kernel = "attention"
+        return heads.merge_heads(y), k, v, scores
+
+
+def _kept(mask: Array, batch: int, keys: int) -> Array:
+    if mask.ndim > 1:
+        return (mask[:, None, None] if mask.ndim == 2 else mask[:, None]) > 0
+    if len(mask) not in (batch, 2 * batch, 3 * batch + 2):
+        raise GraphError(
+            f"expected an end, or an end and a start, for each of {batch} items, "
+            f"found {format_shape(mask.shape)}",
+            [(4, 0)],
+        )
+    limits, at = mask.reshape(-1, 1, 1, 1), np.arange(keys)
+    return (at < limits[:batch]) & (at >= (limits[batch:] if len(mask) == 2 * batch else 0))
+
+
+@dataclass(frozen=True)
+class SelfAttention(Composite):
+    """Operands: x and the weights of all three projections, then optionally their bias, a mask,
+    the past, and a bias for the scores. It gives the result and the present.
+
+    The past and the present are keys stacked on values. `widths` are the projections' if unequal.
+    """
+
+    attention: MultiHeadAttention
+    widths: tuple[int, ...] = ()
+    keeps_present: bool = False
+
+    family: ClassVar[Family] = "attention"
+
+    def expand(self, apply: Apply, x: Any, weights: Any, *others: Any) -> Any:
+        self._check(x, weights)
+        return self._attend(apply, apply(MatMul(), x, weights), *filled(others, 4))
+
+    def _check(self, x: Any, weights: Any) -> None:
+        expect_rank(x, 0, "an input", 3)
+        width: Dim | None = sum(self.widths) or None
+        expect_shape(weights, 1, "the weights", (x.shape[2], width), {0: (0, 2)})
+        if len(self.widths) not in (0, 3):
+            raise GraphError(f"expected three hidden sizes, found {len(self.widths)}")
+        if not self.widths:
+            split_evenly(weights.shape[1], 3, "projections", (1, 1))
+
+    def _attend(
+        self, apply: Apply, projected: Any, bias: Any, mask: Any, past: Any, score_bias: Any
+    ) -> Any:
+        widths = Tensor.of(self.widths) if self.widths else None
+        parts = apply(Split(2, 3), projected, widths, outputs=3)
+        cache = () if past is None else [apply(Gather(0), past, at) for at in (_FIRST, _SECOND)]
+        y, *present = apply(self.attention, *parts, bias, mask, score_bias, *cache, outputs=3)
+        if not self.keeps_present:
+            return y
+        return y, apply(Concat(0), *(apply(Unsqueeze(), x, _FRONT) for x in present))
+
+
+@dataclass(frozen=True)
+class QuantizedSelfAttention(SelfAttention):
+    """Operands: codes of x and the weights, the bias, both scales, a mask, both zeros, the past."""
+
+    widens: ClassVar[bool] = False
+    codings: ClassVar[tuple[Coding, ...]] = (Coding(0, 3, 6), Coding(1, 4, 7))
+
+    def result_types(self, *facts: Any) -> tuple[Any, ...]:
+        return (facts[2].dtype,) * 2
+
+    def expand(self, apply: Apply, x: Any, weights: Any, *others: Any) -> Any:
+        bias, x_scale, w_scale, mask, x_zero, w_zero, past = filled(others, 7)
+        self._check(x, weights)
+        projected = apply(ScaledMatMul(), x, weights, x_scale, w_scale, x_zero, w_zero)
+        return self._attend(apply, projected, bias, mask, past, None)

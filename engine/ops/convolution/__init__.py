@@ -1,0 +1,1 @@
+"""Convolutions and pools: operations that slide a window."""

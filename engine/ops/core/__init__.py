@@ -1,0 +1,1 @@
+"""What every operation builds on: its kinds, its context, its checks and its formulas."""

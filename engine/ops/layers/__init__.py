@@ -1,1 +1,0 @@
-"""Operations that OpenVINO and Open Image Denoise have and ONNX lacks, mostly made of others."""

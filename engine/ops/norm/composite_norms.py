@@ -1,0 +1,90 @@
+"""Normalisations."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from opscope.engine.graph.dims import product
+from opscope.engine.graph.tensor import Tensor
+from opscope.engine.ops.core.base import Family
+from opscope.engine.ops.core.formula import (
+    FLOAT32,
+    Derived,
+    Formula,
+    ints,
+    known,
+)
+from opscope.engine.ops.norm.normalize import LRN, BatchNorm, MeanVarianceNorm
+from opscope.engine.ops.reduction.reduce import Reduce
+
+
+@dataclass(frozen=True)
+class NormalizeL2(Derived):
+    """Operands: x and the axes. `combine` (add or max) joins the sum of squares with epsilon."""
+
+    epsilon: float
+    combine: str = "add"
+
+    family: ClassVar[Family] = "normalisation"
+
+    def formula(self, f: Formula, x: Any, axes: Any) -> Any:
+        squares = f(Reduce("sum", noop_if_empty=True), f.mul(x, x), axes)
+        return f.div(x, f.unary("sqrt", f.binary(self.combine, squares, self.epsilon)))
+
+
+@dataclass(frozen=True)
+class ScaledNormalize(Derived):
+    """Operands: x and a scale for each channel. The norm spans the channels, or a whole item."""
+
+    epsilon: float
+    across_spatial: bool = False
+
+    family: ClassVar[Family] = "normalisation"
+
+    def formula(self, f: Formula, x: Any, scale: Any = None) -> Any:
+        axes = range(1, x.ndim) if self.across_spatial else [1]
+        y = f(NormalizeL2(self.epsilon), x, ints(axes))
+        return y if scale is None else f.mul(y, f.per_channel(scale, x))
+
+
+@dataclass(frozen=True)
+class TrailingNorm(Derived):
+    """Normalises the axes from `first` on."""
+
+    norm: MeanVarianceNorm
+    first: int
+
+    family: ClassVar[Family] = "normalisation"
+
+    def formula(self, f: Formula, x: Any) -> Any:
+        return f(self.norm, x, ints(range(min(self.first, x.ndim - 1), x.ndim)))
+
+
+@dataclass(frozen=True)
+class Standardize(Derived):
+    """Operands: x, then the variance and the mean of each channel."""
+
+    epsilon: float
+
+    family: ClassVar[Family] = "normalisation"
+
+    def formula(self, f: Formula, x: Any, variance: Any, mean: Any) -> Any:
+        count = known(product(variance.shape))
+        scale, bias = (Tensor.of(np.full(count, value, FLOAT32)) for value in (1, 0))
+        return f(BatchNorm(self.epsilon), x, scale, bias, mean, variance)
+
+
+@dataclass(frozen=True)
+class LocalResponse(Derived):
+    """Operands: x and the axes, which are either the channels alone or all the spatial ones."""
+
+    lrn: LRN
+
+    family: ClassVar[Family] = "normalisation"
+
+    def formula(self, f: Formula, x: Any, axes: Any) -> Any:
+        across = known(product(axes.shape)) == 1
+        return f(replace(self.lrn, axes=(1,) if across else tuple(range(2, x.ndim))), x)

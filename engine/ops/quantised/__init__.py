@@ -1,0 +1,1 @@
+"""Operations on integer codes that stand for real numbers."""

@@ -1,0 +1,33 @@
+"""Quantisation that is simulated in floats."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from opscope.engine.errors import GraphError
+from opscope.engine.ops.core.base import Family
+from opscope.engine.ops.core.formula import (
+    Derived,
+    Formula,
+)
+
+
+@dataclass(frozen=True)
+class FakeQuantize(Derived):
+    """Rounds x to one of `levels` values in the input range, then maps that to the output range."""
+
+    levels: int
+
+    family: ClassVar[Family] = "quantisation"
+
+    def __post_init__(self) -> None:
+        if self.levels < 2:
+            raise GraphError(f"expected at least 2 levels, found {self.levels}")
+
+    def formula(self, f: Formula, x: Any, low: Any, high: Any, out_low: Any, out_high: Any) -> Any:
+        steps, width = self.levels - 1, f.sub(high, low)
+        # An empty range is a threshold, which is how binary networks use it.
+        width = f.where(f.binary("equal", width, 0), 1e-25, width)
+        level = f.unary("round", f.clamp(f.mul(f.sub(x, low), f.div(steps, width)), 0, steps))
+        return f.add(f.mul(level, f.div(f.sub(out_high, out_low), steps)), out_low)

@@ -1,0 +1,1 @@
+"""Operations that few networks use: classical models, text, optimisers and GGUF blocks."""

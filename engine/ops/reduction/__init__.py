@@ -1,0 +1,1 @@
+"""Operations that sum up, order or pick elements along an axis."""

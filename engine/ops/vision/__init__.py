@@ -1,0 +1,1 @@
+"""Resizing, sampling, and what detectors and denoisers do around their networks."""

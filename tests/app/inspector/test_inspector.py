@@ -1,0 +1,140 @@
+"""The Inspector, the Changes panel and manual recalculation."""
+
+import json
+import re
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper
+from PySide6.QtCore import Qt
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication, QFileDialog, QLabel
+
+from opscope.resources import sample_path
+from tests.support.models import make_model
+
+
+@pytest.fixture
+def sample(ui):
+    ui.open(sample_path("primitives"))
+    return ui
+
+
+def dims(ui, tensor):
+    return ui.document.snapshot.analysis.layout(tensor).dims
+
+
+def invalid(ui):
+    analysis = ui.document.snapshot.analysis
+    return {analysis.graph.nodes[i].label for i in analysis.invalid}
+
+
+def test_a_run_names_the_kernel_and_keeps_what_is_being_typed(sample):
+    sample.click_node("features")
+    field, before = sample.find("attribute:strides"), sample.find("description").toPlainText()
+    sample.click(field)
+    field.selectAll()
+    QTest.keyClicks(field, "[1,")
+    sample.press("F5")
+    sample.wait(lambda: sample.find("description").toPlainText() != before)
+    described = json.loads(sample.find("description").toPlainText())
+    (node,) = sample.document.selection.nodes
+    assert described["implementation"] == sample.window.runner.kernel_of(node)
+    assert sample.find("attribute:strides").text() == "[1,"
+
+
+def test_an_attribute_edit_shows_before_and_after(sample):
+    sample.click_node("features")
+    sample.type_into(sample.find("attribute:strides"), "[1, 1]")
+    assert dims(sample, "mix") == (1, 8, 62, 94)
+    assert QApplication.focusWidget() is sample.find("attribute:strides")
+    changes = sample.window.panels["Changes"]
+    assert not changes.visibleRegion().isEmpty()
+    cells = [changes.table.model().index(0, column).data() for column in range(4)]
+    assert cells == ["changed", "features", "1x8x31x47", "1x8x62x94"]
+    assert "head" not in [row.node for row in changes.table.rows]
+    sample.click(changes.show_unchanged)
+    assert "head" in [row.node for row in changes.table.rows]
+
+
+def test_the_summary_of_a_wave_accounts_for_the_edited_node(sample):
+    sample.click_node("features")
+    sample.type_into(sample.find("attribute:strides"), "[1, 1]")
+    changes = sample.window.panels["Changes"]
+    sample.click(changes.show_unchanged)
+    reach, tally = (re.findall(r"\d+", part) for part in changes.summary.text().split(":"))
+    assert sum(map(int, reach)) == sum(map(int, tally)) == len(changes.table.rows)
+
+
+def test_an_edit_that_changes_no_layout_says_so(sample):
+    sample.click_node("energy")
+    sample.type_into(sample.find("attribute:power"), "0.5")
+    assert sample.document.snapshot.model.locate("energy")[1].attributes["power"] == 0.5
+    assert "No wave" in sample.window.panels["Changes"].summary.text()
+
+
+def test_text_that_does_not_parse_changes_nothing(sample):
+    sample.type_into(sample.find("shape:image"), "1, 3, 6.5, 9")
+    assert "6.5" in sample.window.banner.text.text()
+    assert not sample.document.snapshot.modified
+
+
+def test_a_choice_is_made_with_the_keyboard(sample):
+    sample.click_node("padded_weights")
+    QTest.keyClick(sample.find("attribute:block"), Qt.Key.Key_Down)
+    sample.wait()
+    assert dims(sample, "padded_weights") == (16, 16, 3, 3)
+
+
+def test_manual_mode_recalculates_on_request(sample):
+    sample.press("Ctrl+Shift+M")
+    sample.type_into(sample.find("shape:image"), "1x3x32x32")
+    assert {"normalise", "mix", "head"} <= invalid(sample)
+    sample.click_node("features")
+    sample.click(sample.find("recalculate"))
+    assert dims(sample, "features") == (1, 8, 15, 15) and dims(sample, "mix") == (1, 8, 31, 47)
+    sample.click_node("mix")
+    sample.press("F7")
+    assert dims(sample, "mix") == (1, 8, 15, 15) and "sizes" in invalid(sample)
+    sample.press("Shift+F7")
+    assert invalid(sample) == set()
+
+
+def test_the_description_is_copied_as_json(sample):
+    sample.click_node("at_least")
+    sample.click(sample.find("copy"))
+    assert json.loads(QApplication.clipboard().text())["dependencies"] == ["mix", "fill"]
+
+
+def test_the_buffer_controls(sample, tmp_path, monkeypatch):
+    np.save(tmp_path / "memory.npy", np.zeros((1, 8, 31, 47), np.float32))
+    monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_: (f"{tmp_path}/memory.npy", ""))
+    sample.click_node("recall")
+    sample.press("F5")
+    states, model = sample.document.session.mutable_buffers, sample.document.snapshot.model
+    assert list(states.contents(model)) == ["last_mean"]
+    sample.click(sample.find("reset"))
+    assert states.contents(model) == {}
+    sample.click(sample.find("attach"))
+    assert dims(sample, "recall") == (1, 8, 31, 47)
+
+
+def test_the_batch_limit_is_set_on_a_power(sample):
+    sample.click_node("normalise")
+    sample.type_into(sample.find("batch_limit"), "1")
+    assert sample.window.runner.batch_limit == 1
+
+
+def test_markup_in_a_model_stays_text(ui, tmp_path):
+    name = "<b>bold</b> & <img src='x'>"
+    node = helper.make_node("Reshape", ["x", name], ["y"], name)
+    onnx.save(
+        make_model([node], {"x": (2, 3)}, ["y"], {name: np.int64([4, 2])}), tmp_path / "m.onnx"
+    )
+    ui.open(tmp_path / "m.onnx")
+    ui.click_node(name)
+    labels = [label for label in ui.window.findChildren(QLabel) if "<b>" in label.text()]
+    assert labels and all(label.textFormat() == Qt.TextFormat.PlainText for label in labels)
+    tip = ui.window.panels["Problems"].table.model().index(0, 1).data(Qt.ItemDataRole.ToolTipRole)
+    assert "&lt;b&gt;" in tip and "<img" not in tip
