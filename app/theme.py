@@ -8,7 +8,7 @@ from PySide6.QtCore import QObject, Qt, Signal
 from PySide6.QtGui import QColor, QFont, QFontDatabase, QIcon, QPalette
 from PySide6.QtWidgets import QApplication
 
-from opscope.app.widgets.icons import glyph_icon
+from opscope.app.icons import glyph_icon
 
 TEXT_PIXELS = 12
 SMALL_TEXT_PIXELS = 11

@@ -1,1 +1,1 @@
-"""Comparing in the window: the Compare panel, the colours of the errors and both sides."""
+"""Comparing in the window: the comparison, the colours of its errors and both sides."""

@@ -100,8 +100,8 @@ class Comparer(QObject):
         def work(job: Job) -> tuple[Target, Comparison]:
             from opscope.engine.compare.targets import compare
 
-            for slow in ("error_plot", "sides_view"):
-                importlib.import_module(f"opscope.app.comparing.{slow}")
+            for slow in ("panels.compare.error_plot", "comparing.sides_view"):
+                importlib.import_module(f"opscope.app.{slow}")
             target = choice(model)
             given = feeds(model) | target.inputs(model, model.graph.inputs.keys() - sources.keys())
             pairs = {name: twin for name, twin in by_hand.items() if model.graph.defines(name)}

@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QWidget
 
 from opscope.app.comparing.comparer import Comparer
 from opscope.app.marks import Colouring, Selection
-from opscope.app.panels.tensor import TensorPanel
+from opscope.app.panels.tensor.panel import TensorPanel
 from opscope.app.shell.colour_chooser import BY_OPERATOR
 
 if TYPE_CHECKING:

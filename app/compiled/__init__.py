@@ -1,1 +1,1 @@
-"""The compiler in the window: the compiled graph, its passes and its memory plan."""
+"""The compiler in the window: keeps a compilation, and puts its stages on the canvas."""

@@ -116,7 +116,7 @@ class Compiler(QObject):
             from opscope.engine.compiler.pipeline import compile_model
             from opscope.engine.compiler.rewriter import Options
 
-            importlib.import_module("opscope.app.compiled.memory_plot")  # too slow for the GUI
+            importlib.import_module("opscope.app.panels.memory.plot")  # too slow for the GUI
             try:
                 inputs = fed_layouts(snapshot.model.graph, feeds(snapshot.model))
                 return compile_model(

@@ -12,7 +12,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QImage, QPixmap
 from PySide6.QtWidgets import QCheckBox, QComboBox, QFileDialog, QLineEdit, QWidget
 
-from opscope.app.actions.file import MODEL_SUFFIXES
+from opscope.app.commands.file import MODEL_SUFFIXES
 from opscope.app.document import Message
 from opscope.app.marks import Selection
 from opscope.app.running.report import Source

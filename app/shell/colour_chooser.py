@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QComboBox
 from opscope.app.document import Document
 from opscope.app.marks import Colouring
 from opscope.app.shell.command import Command
-from opscope.app.shell.commands import Commands
+from opscope.app.shell.menus import Commands
 
 BY_OPERATOR = "operator"
 

@@ -8,7 +8,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction, QKeyEvent, QKeySequence
 from PySide6.QtWidgets import QApplication, QFrame, QLineEdit, QVBoxLayout, QWidget
 
-from opscope.app.shell.commands import Commands
+from opscope.app.shell.menus import Commands
 from opscope.app.theme import SPACING
 from opscope.app.widgets.table import Column, Table
 

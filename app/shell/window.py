@@ -17,7 +17,8 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from opscope.app.actions import (
+from opscope.app.canvas.view import GraphView
+from opscope.app.commands import (
     compare,
     compiled,
     edit,
@@ -30,14 +31,13 @@ from opscope.app.actions import (
     save,
     view,
 )
-from opscope.app.canvas.view import GraphView
 from opscope.app.document import Document
 from opscope.app.running.runner import Runner
 from opscope.app.settings import settings
 from opscope.app.shell.colour_chooser import ColourChooser
 from opscope.app.shell.command import Command
-from opscope.app.shell.commands import Commands
 from opscope.app.shell.docks import DockArrangement
+from opscope.app.shell.menus import Commands
 from opscope.app.shell.status import Banner, Progress
 from opscope.app.shell.welcome import WelcomePage
 from opscope.app.theme import SPACING

@@ -1,4 +1,4 @@
-"""Which axes of a tensor go across, down and into tiles, and the flat sheet that this makes."""
+"""Which axes of a tensor go across, down and into tiles, and the flat tiling that this makes."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ MODES = {
     "top": "Top-k",
 }
 PICTURES = ("mosaic", "plane", "rgb")
-DATA, GAP, PADDING = 0, 2, 1  # what a cell of a sheet holds; the least shows when cells are merged
+DATA, GAP, PADDING = 0, 2, 1  # what a cell of a tiling holds; the least shows when cells are merged
 _SMALL_PLANE = 11 * 11  # a convolution's kernel
 
 
@@ -92,7 +92,7 @@ def in_memory_order(shape: Index, blocked: bool) -> Arrangement:
     return Arrangement("mosaic", rows, axes[-inner:], tiles, (0,) * len(shape))
 
 
-class Sheet:
+class Tiling:
     """`block` is tiles by rows by columns. A cell (x, y) is one element of the laid-out tiles."""
 
     def __init__(self, array: Array, arrangement: Arrangement, aspect: float = 1.0) -> None:
@@ -150,7 +150,7 @@ class Sheet:
         return places[0], places[1], places[2]
 
     def index_at(self, x: float, y: float) -> Index | None:
-        """None in a gap, or off the sheet."""
+        """None in a gap, or off the tiling."""
         across, column = divmod(math.floor(x), self.pitch[0])
         down, row = divmod(math.floor(y), self.pitch[1])
         tile = down * self.across + across

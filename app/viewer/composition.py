@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from opscope.app.viewer.arrangement import PICTURES, Arrangement, Sheet
+from opscope.app.viewer.arrangement import PICTURES, Arrangement, Tiling
 from opscope.app.viewer.picture import Patch, Picture
 from opscope.app.viewer.plots import plotted
 from opscope.app.viewer.shading import Shading, shading_for
@@ -30,7 +30,7 @@ class Composition(NamedTuple):
     subject: Subject
     arrangement: Arrangement
     shading: Shading | None = None
-    sheet: Sheet | None = None
+    tiling: Tiling | None = None
     content: Any = None
     whole: Patch | None = None
 
@@ -46,7 +46,7 @@ def compose(
         return Composition(subject, arrangement)
     if not subject.numeric:
         arrangement = replace(arrangement, mode="table")
-        return Composition(subject, arrangement, None, Sheet(subject.array, arrangement))
+        return Composition(subject, arrangement, None, Tiling(subject.array, arrangement))
     mode = arrangement.mode
     colour_map = "grey" if mode == "rgb" else choices.colour_map
     shading = shading_for(subject.numbers, subject.statistics, colour_map, choices.extent)
@@ -55,11 +55,11 @@ def compose(
         return found._replace(content=subject.channels(arrangement.channel_axis))
     if mode == "top":
         return found._replace(content=subject.top(TOP_COUNT))
-    sheet = Sheet(subject.array if mode == "table" else subject.numbers, arrangement, aspect)
+    tiling = Tiling(subject.array if mode == "table" else subject.numbers, arrangement, aspect)
     if mode in PICTURES:
-        picture = Picture(sheet, shading, subject.padding)
-        return found._replace(sheet=sheet, content=picture, whole=picture.whole(*pixels))
-    return found._replace(sheet=sheet, content=plotted(sheet) if mode == "line" else None)
+        picture = Picture(tiling, shading, subject.padding)
+        return found._replace(tiling=tiling, content=picture, whole=picture.whole(*pixels))
+    return found._replace(tiling=tiling, content=plotted(tiling) if mode == "line" else None)
 
 
 def in_mode(arrangement: Arrangement, mode: str, shape: tuple[int, ...]) -> Arrangement:

@@ -62,7 +62,7 @@ class Heatmap(pg.GraphicsView):
         return max(self.width() - 2, 16) * scale, max(self.height() - 2, 16) * scale
 
     def show_picture(self, picture: Picture, whole: Patch, lanes: int) -> None:
-        same_size = self.picture is not None and self.picture.sheet.size == picture.sheet.size
+        same_size = self.picture is not None and self.picture.tiling.size == picture.tiling.size
         self.picture, self.lanes, self._whole_steps = picture, lanes, whole.steps
         self.setBackground(theme.colours.panel)
         _put(self._whole, whole)
@@ -75,14 +75,14 @@ class Heatmap(pg.GraphicsView):
     def fit(self) -> None:
         if self.picture:
             self.is_fitted = True
-            self.box.setRange(QRectF(0, 0, *self.picture.sheet.size), padding=_MARGIN)
+            self.box.setRange(QRectF(0, 0, *self.picture.tiling.size), padding=_MARGIN)
 
     def follow(self, other: Heatmap) -> None:
         """Show the same part of this picture as the other shows of its own."""
         if other.is_fitted or not self.picture or not other.picture:
             self.fit()
             return
-        sizes = zip(self.picture.sheet.size, other.picture.sheet.size, strict=True)
+        sizes = zip(self.picture.tiling.size, other.picture.tiling.size, strict=True)
         across, down = (mine / theirs for mine, theirs in sizes)
         x, y, width, height = other.box.viewRect().getRect()
         self.is_fitted = False
@@ -91,7 +91,7 @@ class Heatmap(pg.GraphicsView):
     def reveal(self, index: Index, cells: int = 0) -> None:
         """Bring an element into view and, given `cells`, zoom until about that many are across."""
         assert self.picture is not None
-        x, y = self.picture.sheet.cell_of(index)
+        x, y = self.picture.tiling.cell_of(index)
         view, centre = self.box.viewRect(), QPointF(x + 0.5, y + 0.5)
         if cells and view.width() > 2 * cells:
             view = QRectF(0, 0, cells, min(view.height(), cells * self.height() / self.width()))
@@ -103,7 +103,7 @@ class Heatmap(pg.GraphicsView):
 
     def point_of(self, index: Index) -> QPointF:
         assert self.picture is not None
-        x, y = self.picture.sheet.cell_of(index)
+        x, y = self.picture.tiling.cell_of(index)
         return self._on_screen(x + 0.5, y + 0.5)
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
@@ -158,7 +158,7 @@ class Heatmap(pg.GraphicsView):
             self._rule_blocks(painter, self.picture)
         if min(cell.x(), 3 * cell.y()) >= _NUMBERED_CELL:
             self._write_numbers(painter, self.picture)
-        elif self.picture.sheet.count > 1:
+        elif self.picture.tiling.count > 1:
             self._label_tiles(painter, self.picture, cell)
         if self.marker is not None:
             side = QPointF(max(cell.x(), 9), max(cell.y(), 9))
@@ -169,7 +169,7 @@ class Heatmap(pg.GraphicsView):
 
     def _visible(self, picture: Picture, across: int = 1, down: int = 1) -> tuple[range, range]:
         """The first cells of the parts of that size that are in view."""
-        view, (width, height) = self.box.viewRect(), picture.sheet.size
+        view, (width, height) = self.box.viewRect(), picture.tiling.size
         left, top = max(0, int(view.left())), max(0, int(view.top()))
         return (
             range(left - left % across, min(width, math.ceil(view.right())), across),
@@ -177,26 +177,26 @@ class Heatmap(pg.GraphicsView):
         )
 
     def _label_tiles(self, painter: QPainter, picture: Picture, cell: QPointF) -> None:
-        sheet = picture.sheet
-        if min(sheet.width * cell.x(), 1.5 * sheet.height * cell.y()) < _LABELLED_TILE:
+        tiling = picture.tiling
+        if min(tiling.width * cell.x(), 1.5 * tiling.height * cell.y()) < _LABELLED_TILE:
             return
         shade = QColor(theme.colours.panel)
         shade.setAlpha(200)
         painter.setPen(QColor(theme.colours.text))
-        columns, rows = self._visible(picture, *sheet.pitch)
+        columns, rows = self._visible(picture, *tiling.pitch)
         for x, y in ((x, y) for x in columns for y in rows):
-            if (index := sheet.index_at(x, y)) is not None:
-                text = ",".join(str(index[axis]) for axis in sheet.arrangement.tiles)
+            if (index := tiling.index_at(x, y)) is not None:
+                text = ",".join(str(index[axis]) for axis in tiling.arrangement.tiles)
                 area = QRectF(0, 0, painter.fontMetrics().horizontalAdvance(text) + 5, 12)
                 area.moveTopLeft(self._on_screen(x, y))
                 painter.fillRect(area, shade)
                 painter.drawText(area, Qt.AlignmentFlag.AlignCenter, text)
 
     def _write_numbers(self, painter: QPainter, picture: Picture) -> None:
-        sheet, (columns, rows) = picture.sheet, self._visible(picture)
+        tiling, (columns, rows) = picture.tiling, self._visible(picture)
         for x, y in ((x, y) for x in columns for y in rows):
-            if sheet.arrangement.mode != "rgb" and (index := sheet.index_at(x, y)) is not None:
-                value = sheet.block[sheet.place_of(index)]
+            if tiling.arrangement.mode != "rgb" and (index := tiling.index_at(x, y)) is not None:
+                value = tiling.block[tiling.place_of(index)]
                 behind = QColor(*as_rgba(picture.shading.colours(value.reshape(1, 1)))[0].tolist())
                 light = behind.redF() * 0.3 + behind.greenF() * 0.6 + behind.blueF() * 0.1 > 0.55
                 painter.setPen(Qt.GlobalColor.black if light else Qt.GlobalColor.white)
@@ -205,19 +205,19 @@ class Heatmap(pg.GraphicsView):
                 painter.drawText(area, Qt.AlignmentFlag.AlignCenter, text)
 
     def _rule_blocks(self, painter: QPainter, picture: Picture) -> None:
-        sheet, (columns, rows) = picture.sheet, self._visible(picture)
+        tiling, (columns, rows) = picture.tiling, self._visible(picture)
         painter.setPen(QColor(theme.colours.panel))
         for x in columns:
-            if x % sheet.pitch[0] % self.lanes == 0:
+            if x % tiling.pitch[0] % self.lanes == 0:
                 ends = self._on_screen(x, rows.start), self._on_screen(x, rows.stop)
                 painter.drawLine(QLineF(*ends))
 
     def _move_marker(self, across: int, down: int) -> None:
         assert self.picture is not None
-        sheet = self.picture.sheet
-        x, y = (-across, -down) if self.marker is None else sheet.cell_of(self.marker)
-        for distance in (1, sheet.gap + 1):
-            if (index := sheet.index_at(x + across * distance, y + down * distance)) is not None:
+        tiling = self.picture.tiling
+        x, y = (-across, -down) if self.marker is None else tiling.cell_of(self.marker)
+        for distance in (1, tiling.gap + 1):
+            if (index := tiling.index_at(x + across * distance, y + down * distance)) is not None:
                 self.picked.emit(index)
                 self.reveal(index)
                 return
@@ -227,7 +227,7 @@ class Heatmap(pg.GraphicsView):
 
     def _index_at(self, point: QPointF) -> Index | None:
         cell = self.box.mapSceneToView(point)
-        return self.picture.sheet.index_at(cell.x(), cell.y()) if self.picture else None
+        return self.picture.tiling.index_at(cell.x(), cell.y()) if self.picture else None
 
     def _moved_by_hand(self, *_: object) -> None:
         self.is_fitted = False

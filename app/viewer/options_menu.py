@@ -21,7 +21,7 @@ from opscope.engine.runtime.export import replacing, save_array, save_csv
 if TYPE_CHECKING:
     from opscope.app.viewer.view import TensorView
 
-_PNG_SIDES = 512, 8192  # a small sheet is enlarged, and a vast one shrunk as on the screen
+_PNG_SIDES = 512, 8192  # a small tiling is enlarged, and a vast one shrunk as on the screen
 
 
 def fill_menu(menu: QMenu, view: TensorView) -> None:

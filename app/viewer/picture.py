@@ -1,4 +1,4 @@
-"""A sheet in colour, drawn at the resolution of the screen."""
+"""A tiling in colour, drawn at the resolution of the screen."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from opscope.app.theme import ELEMENT_COLOURS, theme
-from opscope.app.viewer.arrangement import DATA, GAP, PADDING, Sheet
+from opscope.app.viewer.arrangement import DATA, GAP, PADDING, Tiling
 from opscope.app.viewer.shading import Shading, as_rgba, merged, packed, shrunk
 from opscope.engine.graph.stored import Array
 
 Region = tuple[float, float, float, float]  # left, top, right and bottom, in cells
-_MOST_STRETCHED = 10  # a sheet that is longer than this, for its width, fills the view instead
+_MOST_STRETCHED = 10  # a tiling that is longer than this, for its width, fills the view instead
 
 
 class Patch(NamedTuple):
@@ -31,39 +31,39 @@ class Patch(NamedTuple):
 
 
 class Picture:
-    def __init__(self, sheet: Sheet, shading: Shading, padding: Array | None = None) -> None:
-        self.sheet, self.shading = sheet, shading
-        block = sheet.block
-        if sheet.arrangement.mode == "rgb" and len(block) >= 3:
+    def __init__(self, tiling: Tiling, shading: Shading, padding: Array | None = None) -> None:
+        self.tiling, self.shading = tiling, shading
+        block = tiling.block
+        if tiling.arrangement.mode == "rgb" and len(block) >= 3:
             self._planes = list(block[:3])
         else:
-            self._planes = [sheet.laid_out(block, shading.centre)]
+            self._planes = [tiling.laid_out(block, shading.centre)]
         self._kinds = None
         if padding is not None:
-            self._kinds = sheet.laid_out(
-                np.where(sheet.cut(padding), PADDING, DATA).astype("u1"), GAP
+            self._kinds = tiling.laid_out(
+                np.where(tiling.cut(padding), PADDING, DATA).astype("u1"), GAP
             )
-        elif sheet.count > 1:
-            self._kinds = sheet.laid_out(np.broadcast_to(np.uint8(DATA), block.shape), GAP)
+        elif tiling.count > 1:
+            self._kinds = tiling.laid_out(np.broadcast_to(np.uint8(DATA), block.shape), GAP)
 
     @property
     def keeps_aspect(self) -> bool:
-        return max(self.sheet.size) <= _MOST_STRETCHED * min(self.sheet.size) or (
-            max(self.sheet.size) <= 32
+        return max(self.tiling.size) <= _MOST_STRETCHED * min(self.tiling.size) or (
+            max(self.tiling.size) <= 32
         )
 
     def whole(self, width: float, height: float) -> Patch:
         """To fit that many pixels."""
-        across, down = self.sheet.size[0] / width, self.sheet.size[1] / height
+        across, down = self.tiling.size[0] / width, self.tiling.size[1] / height
         if self.keeps_aspect:
             across = down = max(across, down)
-        return self.draw((0, 0, *self.sheet.size), (math.ceil(across), math.ceil(down)))
+        return self.draw((0, 0, *self.tiling.size), (math.ceil(across), math.ceil(down)))
 
     def draw(self, region: Region, steps: tuple[int, int]) -> Patch:
         across, down = steps
         left, top = (
             min(max(0, math.floor(start)), size - 1) // step * step
-            for start, size, step in zip(region, self.sheet.size, steps, strict=False)
+            for start, size, step in zip(region, self.tiling.size, steps, strict=False)
         )
         right, bottom = max(math.ceil(region[2]), left + 1), max(math.ceil(region[3]), top + 1)
         window = slice(top, bottom + -bottom % down), slice(left, right + -right % across)

@@ -10,7 +10,7 @@ from PySide6.QtCore import QEvent, QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QMouseEvent
 
 from opscope.app.theme import ELEMENT_COLOURS, theme
-from opscope.app.viewer.arrangement import Sheet
+from opscope.app.viewer.arrangement import Tiling
 from opscope.app.viewer.shading import Shading, as_rgba
 from opscope.app.viewer.themed_plot import ThemedPlot
 from opscope.engine.graph.stored import Array
@@ -63,13 +63,13 @@ class LinePlot(ThemedPlot):
 
     def __init__(self) -> None:
         super().__init__()
-        self._sheet: Sheet | None = None
+        self._tiling: Tiling | None = None
         self.setAccessibleName("Tensor line plot")
         self.setMouseEnabled(True, False)
 
-    def show_sheet(self, sheet: Sheet, values: Array, flags: dict[str, Array]) -> None:
+    def show_tiling(self, tiling: Tiling, values: Array, flags: dict[str, Array]) -> None:
         """`values` and `flags` come from `plotted`."""
-        self._sheet = sheet
+        self._tiling = tiling
         self.dress()
         self.plotItem.clear()
         colour = theme.colours.accent
@@ -111,13 +111,13 @@ class LinePlot(ThemedPlot):
 
     def _index_at(self, event: QMouseEvent) -> Any:
         column = round(self.getViewBox().mapSceneToView(event.position()).x())
-        inside = self._sheet is not None and 0 <= column < self._sheet.width
-        return self._sheet.index_of(0, 0, column) if self._sheet and inside else None
+        inside = self._tiling is not None and 0 <= column < self._tiling.width
+        return self._tiling.index_of(0, 0, column) if self._tiling and inside else None
 
 
-def plotted(sheet: Sheet) -> tuple[Array, dict[str, Array]]:
+def plotted(tiling: Tiling) -> tuple[Array, dict[str, Array]]:
     """The line with NaN at zero and Inf at the finite extremes, and where each of those is."""
-    values = sheet.block[0, 0].astype(np.float64)
+    values = tiling.block[0, 0].astype(np.float64)
     flags = {}
     for kind, test in (("NaN", np.isnan), ("+Inf", np.isposinf), ("-Inf", np.isneginf)):
         if (places := np.flatnonzero(test(values))).size:

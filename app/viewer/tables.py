@@ -10,7 +10,7 @@ from PySide6.QtGui import QColor, QKeyEvent, QKeySequence
 from PySide6.QtWidgets import QApplication, QTableView
 
 from opscope.app.theme import ROW_PIXELS, theme
-from opscope.app.viewer.arrangement import Index, Sheet
+from opscope.app.viewer.arrangement import Index, Tiling
 from opscope.app.viewer.subject import Channels, Subject
 from opscope.app.widgets.table import Column, Table
 
@@ -20,24 +20,24 @@ _COLUMN_PIXELS = 88
 
 
 class _Cells(QAbstractTableModel):
-    sheet: Sheet | None = None
+    tiling: Tiling | None = None
 
     def rowCount(self, parent: _Place | None = None) -> int:
-        return self.sheet.height if self.sheet else 0
+        return self.tiling.height if self.tiling else 0
 
     def columnCount(self, parent: _Place | None = None) -> int:
-        return self.sheet.width if self.sheet else 0
+        return self.tiling.width if self.tiling else 0
 
     def headerData(self, section: int, orientation: Qt.Orientation, role: int = 0) -> Any:
         return str(section) if role == _Role.DisplayRole else None
 
     def data(self, index: _Place, role: int = 0) -> Any:
-        assert self.sheet is not None
+        assert self.tiling is not None
         if role == _Role.TextAlignmentRole:
             return Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
         if role not in (_Role.DisplayRole, _Role.ForegroundRole):
             return None
-        text = str(self.sheet.block[0, index.row(), index.column()])
+        text = str(self.tiling.block[0, index.row(), index.column()])
         if role == _Role.DisplayRole:
             return text
         return QColor(theme.colours.nonfinite) if text in ("nan", "inf", "-inf") else None
@@ -58,17 +58,17 @@ class Numbers(QTableView):
         self.clicked.connect(self._pick)
         self.activated.connect(self._pick)
 
-    def show_sheet(self, sheet: Sheet) -> None:
+    def show_tiling(self, tiling: Tiling) -> None:
         self._cells.beginResetModel()
-        self._cells.sheet = sheet
+        self._cells.tiling = tiling
         self._cells.endResetModel()
-        self.horizontalHeader().setStretchLastSection(sheet.block.dtype.kind in "OU")
+        self.horizontalHeader().setStretchLastSection(tiling.block.dtype.kind in "OU")
 
     def mark(self, row: int, column: int) -> None:
         self.setCurrentIndex(self._cells.index(row, column))
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        if not event.matches(QKeySequence.StandardKey.Copy) or self._cells.sheet is None:
+        if not event.matches(QKeySequence.StandardKey.Copy) or self._cells.tiling is None:
             super().keyPressEvent(event)
             return
         for part in self.selectionModel().selection().toList()[:1]:
@@ -76,12 +76,12 @@ class Numbers(QTableView):
                 slice(part.top(), part.bottom() + 1),
                 slice(part.left(), part.right() + 1),
             )
-            cells = self._cells.sheet.block[0, rows, columns]
+            cells = self._cells.tiling.block[0, rows, columns]
             QApplication.clipboard().setText("\n".join("\t".join(map(str, row)) for row in cells))
 
     def _pick(self, place: QModelIndex) -> None:
-        if sheet := self._cells.sheet:
-            self.picked.emit(sheet.index_of(0, place.row(), place.column()))
+        if tiling := self._cells.tiling:
+            self.picked.emit(tiling.index_of(0, place.row(), place.column()))
 
 
 class ChannelTable(Table):

@@ -9,7 +9,7 @@ import numpy as np
 from PySide6.QtGui import QImage
 
 from opscope.app.theme import THUMBNAIL_SIZE
-from opscope.app.viewer.arrangement import Sheet, suited
+from opscope.app.viewer.arrangement import Tiling, suited
 from opscope.app.viewer.picture import Picture
 from opscope.app.viewer.shading import shading_for
 from opscope.engine.graph.stored import Array, Stored
@@ -33,7 +33,7 @@ def thumbnail(value: Any) -> QImage:
     part = array[tuple(slice(None if axis in spread else n) for axis, n in enumerate(counts))]
     numbers = real_numbers(part)
     shading = shading_for(numbers, statistics_of(numbers), _colour_map(arrangement.mode))
-    rgba = Picture(Sheet(numbers, arrangement), shading).whole(_PIXELS, _PIXELS).rgba
+    rgba = Picture(Tiling(numbers, arrangement), shading).whole(_PIXELS, _PIXELS).rgba
     height, width = rgba.shape[:2]
     image = QImage(rgba.data, width, height, 4 * width, QImage.Format.Format_RGBA8888).copy()
     # Enlarged here without smoothing, so that a 7x7 map keeps its cells.

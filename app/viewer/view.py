@@ -234,9 +234,9 @@ class TensorView(QWidget):
         elif mode in PICTURES:
             self._page(Heatmap).show_picture(shown.content, shown.whole, shown.subject.lanes)
         elif mode == "line":
-            self._page(LinePlot).show_sheet(shown.sheet, *shown.content)
+            self._page(LinePlot).show_tiling(shown.tiling, *shown.content)
         elif mode == "table":
-            self._page(Numbers).show_sheet(shown.sheet)
+            self._page(Numbers).show_tiling(shown.tiling)
         elif mode == "channels":
             self._page(ChannelTable).show_channels(shown.content)
         else:
@@ -280,16 +280,16 @@ class TensorView(QWidget):
 
     def _mark(self, index: Index | None) -> None:
         assert self.shown is not None
-        sheet, arrangement = self.shown.sheet, self.shown.arrangement
+        tiling, arrangement = self.shown.tiling, self.shown.arrangement
         self.marker = index
         self._read_out(index)
         in_slice = index and all(index[a] == arrangement.indices[a] for a in arrangement.sliding)
         self.heatmap.marker = index if in_slice and self.shown.whole else None
         self.heatmap.viewport().update()
-        if index and in_slice and sheet and arrangement.mode == "table":
-            self._page(Numbers).mark(*sheet.place_of(index)[1:])
-        elif index and in_slice and sheet and arrangement.mode == "line":
-            self._page(LinePlot).mark(sheet.place_of(index)[2])
+        if index and in_slice and tiling and arrangement.mode == "table":
+            self._page(Numbers).mark(*tiling.place_of(index)[1:])
+        elif index and in_slice and tiling and arrangement.mode == "line":
+            self._page(LinePlot).mark(tiling.place_of(index)[2])
 
     def _read_out(self, index: Index | None) -> None:
         assert self.shown is not None

@@ -45,14 +45,14 @@ def _inside(box, others):
 
 def check_geometry(scene):
     diagram, (segments, wires) = scene.diagram, _segments(scene)
-    segment_sheet = diagram.card_graph_index[diagram.wire_card[wires]]
-    for sheet, frame in enumerate(diagram.graph_frame):
-        cards = np.flatnonzero(diagram.card_graph_index == sheet)
-        boxes, lines = scene.flow_boxes[:, cards], segments[:, segment_sheet == sheet]
+    segment_tiling = diagram.card_graph_index[diagram.wire_card[wires]]
+    for tiling, frame in enumerate(diagram.graph_frame):
+        cards = np.flatnonzero(diagram.card_graph_index == tiling)
+        boxes, lines = scene.flow_boxes[:, cards], segments[:, segment_tiling == tiling]
         for card, box in zip(cards, boxes.T, strict=True):
             assert _inside(box, boxes).sum() == 1, f"{diagram.cards[card].key} overlaps a card"
             assert not _inside(box, lines).any(), f"{diagram.cards[card].key} is struck"
-            assert frame < 0 or scene.body_rect(sheet).contains(scene.rect(card))
+            assert frame < 0 or scene.body_rect(tiling).contains(scene.rect(card))
     ports = [scene.edge_point(edge).toTuple() for edge in range(len(diagram.edge_card))]
     assert len(set(ports)) == len(diagram.edge_card), "two inputs share a port"
     ends = scene.piece_edge >= 0

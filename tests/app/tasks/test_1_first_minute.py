@@ -21,6 +21,6 @@ def test_a_sample_shows_its_feature_maps(ui):
     model.graph.output.add(name=conv.outputs[0])
     want = run_onnxruntime(model, dict(np.load(path.with_suffix(".inputs.npz"))))[conv.outputs[0]]
     np.testing.assert_allclose(view.shown.subject.array, want, atol=1e-5)
-    assert view.shown.arrangement.mode == "mosaic" and view.shown.sheet.count == want.shape[1]
+    assert view.shown.arrangement.mode == "mosaic" and view.shown.tiling.count == want.shape[1]
     assert view.histogram.isVisible() and f"{want.max():.4g}" in view.summary.text()
     assert conv.id in ui.document.marks.thumbnails

@@ -72,10 +72,10 @@ def test_axes_can_be_chosen_and_slid_through(ui, view):
     show(ui, view, value)
     view.axes.sliders[0].setFocus()
     ui.press("Right")
-    assert np.array_equal(view.shown.sheet.block, value[1, 0])
+    assert np.array_equal(view.shown.tiling.block, value[1, 0])
     from_menu(ui, view, "Choose rows, columns and tiles")
     pick(ui, view.axes.roles["columns"], "columns: 3 (7)")
-    assert np.array_equal(view.shown.sheet.block, value[1, 0].transpose(0, 2, 1))
+    assert np.array_equal(view.shown.tiling.block, value[1, 0].transpose(0, 2, 1))
 
 
 def test_top_k_with_labels_as_notepad_saves_them(ui, view, tmp_path):

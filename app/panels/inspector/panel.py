@@ -12,7 +12,7 @@ from opscope.app.widgets.basic import Panel
 from opscope.app.widgets.form import FormView
 
 if TYPE_CHECKING:
-    from opscope.app.inspector.subject import Subject
+    from opscope.app.panels.inspector.subject import Subject
     from opscope.app.shell.window import Window
 
 
@@ -52,7 +52,7 @@ class Inspector(Panel):
 
         def work(_: Job) -> Subject:
             # Imported here, so that the GUI thread finds the pages' engine modules loaded.
-            from opscope.app.inspector import node_page, subject  # noqa: F401
+            from opscope.app.panels.inspector import node_page, subject  # noqa: F401
 
             return subject.look_up(shown, selection, kernel)
 
@@ -63,8 +63,8 @@ class Inspector(Panel):
         self._document.model_worker.submit(work, done, key="inspect")
 
     def _show(self, subject: Subject, selection: Selection) -> None:
-        from opscope.app.inspector.node_page import NodePage
-        from opscope.app.inspector.page import ModelPage, TensorPage
+        from opscope.app.panels.inspector.node_page import NodePage
+        from opscope.app.panels.inspector.page import ModelPage, TensorPage
 
         # A step must not rebuild the page, which is slow and would lose what is being typed.
         on_show = self._view.widget()

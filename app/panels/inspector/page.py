@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from PySide6.QtWidgets import QApplication, QPlainTextEdit, QWidget
 
-from opscope.app.inspector.fields import Choice, TextField
-from opscope.app.inspector.subject import Subject
 from opscope.app.marks import Selection
+from opscope.app.panels.inspector.fields import Choice, TextField
+from opscope.app.panels.inspector.subject import Subject
 from opscope.app.theme import SMALL_TEXT_PIXELS, font
 from opscope.app.widgets.basic import Link, button, label
 from opscope.app.widgets.form import Form, paragraph

@@ -6,8 +6,8 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from opscope.app.compiled.compiler import Compiler
-from opscope.app.compiled.memory_panel import MemoryPanel
-from opscope.app.compiled.passes_panel import PassesPanel
+from opscope.app.panels.memory.panel import MemoryPanel
+from opscope.app.panels.passes import PassesPanel
 from opscope.app.shell.command import Command
 from opscope.app.widgets.visibility import follow_visibility
 

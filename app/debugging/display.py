@@ -11,9 +11,9 @@ from PySide6.QtCore import QObject
 from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QFileDialog
 
+from opscope.app.debugging.measures import MEASURES, Measure, colouring
 from opscope.app.document import Message
 from opscope.app.marks import Colouring, Selection
-from opscope.app.running.measures import MEASURES, Measure, colouring
 from opscope.app.running.report import Report, bytes_text
 
 if TYPE_CHECKING:

@@ -13,8 +13,8 @@ from opscope.app.document import Remembered
 from opscope.app.widgets.basic import Panel
 
 if TYPE_CHECKING:
+    from opscope.app.panels.tensor.board import Board
     from opscope.app.shell.window import Window
-    from opscope.app.viewer.board import Board
     from opscope.engine.graph.node import Node
 
 _MOST_PINNED, _MOST_INPUTS_BESIDE = 4, 2
@@ -52,7 +52,7 @@ class TensorPanel(Panel):
             # pyqtgraph takes half a second to import, which neither the GUI thread nor the first
             # drawing of the graph can spare.
             self._document.run_worker.submit(
-                lambda _: importlib.import_module("opscope.app.viewer.board").Board,
+                lambda _: importlib.import_module("opscope.app.panels.tensor.board").Board,
                 self._build,
                 key="viewer",
             )

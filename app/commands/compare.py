@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QFileDialog
 
-from opscope.app.actions.file import MODEL_FILES
+from opscope.app.commands.file import MODEL_FILES
 from opscope.app.comparing import choices
 from opscope.app.comparing.comparer import Choice, Comparer
 from opscope.app.comparing.marking import Marking
-from opscope.app.comparing.panel import STRUCTURE_TAB, ComparePanel
+from opscope.app.panels.compare.panel import STRUCTURE_TAB, ComparePanel
 from opscope.app.panels.inputs import FEED_FILES
 from opscope.app.shell.command import Command
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QMenu
 
+from opscope.app.debugging.display import RunDisplay
 from opscope.app.panels.inputs import InputsPanel
 from opscope.app.panels.steps import StepsPanel
-from opscope.app.panels.tensor import TensorPanel
-from opscope.app.running.display import RunDisplay
+from opscope.app.panels.tensor.panel import TensorPanel
 from opscope.app.running.remembering import remember_run_settings
 from opscope.app.shell.command import Command
 

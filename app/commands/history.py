@@ -5,8 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from opscope.app.editing.history_panel import HistoryPanel
 from opscope.app.editing.saving import STATUS_MS, choose_file, proposed_path
+from opscope.app.panels.history import HistoryPanel
 from opscope.app.shell.command import Command
 
 if TYPE_CHECKING:

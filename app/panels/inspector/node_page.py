@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog
 
-from opscope.app.inspector.fields import attribute_editor
-from opscope.app.inspector.page import Page
-from opscope.app.inspector.subject import Subject
+from opscope.app.panels.inspector.fields import attribute_editor
+from opscope.app.panels.inspector.page import Page
+from opscope.app.panels.inspector.subject import Subject
 from opscope.app.widgets.basic import button, icon_button, label, spin_box, tooltip
 from opscope.app.widgets.form import paragraph
 from opscope.engine.dialects.base import AttributeSpec, PortSpec

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from opscope.app.inspector.panel import Inspector
 from opscope.app.panels.changes import ChangesPanel
+from opscope.app.panels.inspector.panel import Inspector
 from opscope.app.panels.problems import ProblemsPanel
 from opscope.app.shell.command import Command
 from opscope.app.widgets.basic import counted

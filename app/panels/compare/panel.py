@@ -17,7 +17,7 @@ from opscope.app.widgets.basic import Panel, button, icon_button, label, stacked
 from opscope.app.widgets.table import Column, Table, figure
 
 if TYPE_CHECKING:
-    from opscope.app.comparing.error_plot import ErrorPlot
+    from opscope.app.panels.compare.error_plot import ErrorPlot
     from opscope.engine.compare.comparison import Comparison, Difference
     from opscope.engine.compare.structure import Change
 
@@ -156,7 +156,7 @@ class ComparePanel(Panel):
         self.show_content(self._content)
 
     def _list(self, comparison: Comparison) -> None:
-        from opscope.app.comparing.error_plot import ErrorPlot
+        from opscope.app.panels.compare.error_plot import ErrorPlot
 
         if self.plot is None:
             self.plot = ErrorPlot()

@@ -13,8 +13,8 @@ from opscope.app.canvas.model.relatives import Relation, relatives
 from opscope.app.document import Message
 from opscope.app.marks import Selection
 from opscope.app.panels.outline import Outline
+from opscope.app.panels.summary.panel import SummaryPanel
 from opscope.app.shell.command import Command
-from opscope.app.summary.panel import SummaryPanel
 from opscope.app.widgets.visibility import follow_visibility
 
 if TYPE_CHECKING:

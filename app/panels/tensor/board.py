@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QComboBox, QSplitter, QVBoxLayout, QWidget
 
-from opscope.app.running.display import patch_from_file
+from opscope.app.debugging.display import patch_from_file
+from opscope.app.panels.tensor.patch_bar import PatchBar
 from opscope.app.running.report import Reading
-from opscope.app.viewer.patch_bar import PatchBar
 from opscope.app.viewer.view import TensorView
 from opscope.app.widgets.basic import Link, icon_button, tooltip
 from opscope.engine.errors import OpscopeError

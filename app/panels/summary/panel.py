@@ -39,7 +39,7 @@ class Summary(NamedTuple):
 def summarise(
     whole: Analysis, path: GroupPath, selected: Sequence[int], job: Job | None = None
 ) -> Summary:
-    from opscope.app.summary.costs import Accountant, Costs, amount_text, total
+    from opscope.app.panels.summary.costs import Accountant, Costs, amount_text, total
 
     abbreviate = Abbreviations.of(whole.graph)
 

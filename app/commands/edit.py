@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QMenu
 
-from opscope.app.editing.palette import Palette
 from opscope.app.editing.prompt import Prompt
+from opscope.app.panels.palette import Palette
 from opscope.app.shell.command import Command
 from opscope.app.widgets.visibility import follow_visibility
 

@@ -17,7 +17,7 @@ from opscope.app.widgets.basic import Link, Panel
 from opscope.app.widgets.form import Form, FormView
 
 if TYPE_CHECKING:
-    from opscope.app.compiled.memory_plot import MemoryPlot
+    from opscope.app.panels.memory.plot import MemoryPlot
     from opscope.engine.compiler.memory import Buffer, MemoryPlan
     from opscope.engine.compiler.stages import Compilation
 
@@ -75,7 +75,7 @@ class MemoryPanel(Panel):
         self.show_content(self._content)
 
     def _make_plot(self) -> MemoryPlot:
-        from opscope.app.compiled.memory_plot import MemoryPlot
+        from opscope.app.panels.memory.plot import MemoryPlot
 
         self.plot = MemoryPlot()
         self.plot.picked.connect(lambda buffer: self._select(buffer.name))

@@ -1,0 +1,1 @@
+"""The Tensor panel: the selected tensor, beside the pinned ones."""
