@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from opscope.engine.editing.scopes import all_scopes
 from opscope.engine.graph.graph import Graph
@@ -21,9 +20,21 @@ class Call(NamedTuple):
     node: str | None = None
 
 
+class Recorded(NamedTuple):
+    """The method of `Workspace` that repeats an edit, and the fields that are its arguments.
+
+    Users' recovery records and scripts hold these calls, so a released one never changes.
+    """
+
+    method: str
+    fields: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True)
 class Edit(ABC):
     """A frozen record. Undo returns to the previous revision, so no edit has an inverse."""
+
+    recorded_as: ClassVar[Recorded]  # unless it overrides `call`
 
     @property
     @abstractmethod
@@ -35,12 +46,12 @@ class Edit(ABC):
         """Raises `EditError` or `NotFoundError` to refuse. A shape error is no reason to."""
 
     def call(self) -> Call:
-        """The call that repeats it: the method of its own name, given its fields."""
-        given = list(fields(self))
-        while given and _is_default(getattr(self, given[-1].name), given[-1].default):
+        """The call that repeats it, without the last arguments if they are the defaults."""
+        defaults = {field.name: field.default for field in fields(self)}
+        given = list(self.recorded_as.fields)
+        while given and _is_default(getattr(self, given[-1]), defaults[given[-1]]):
             given.pop()
-        method = re.sub("(?<!^)(?=[A-Z])", "_", type(self).__name__).lower()
-        return Call(method, tuple(getattr(self, field.name) for field in given))
+        return Call(self.recorded_as.method, tuple(getattr(self, name) for name in given))
 
 
 def _is_default(value: Any, default: Any) -> bool:

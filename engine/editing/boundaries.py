@@ -12,7 +12,7 @@ import numpy as np
 
 from opscope.engine.analysis.infer import Analysis
 from opscope.engine.editing import rewiring
-from opscope.engine.editing.base import Edit
+from opscope.engine.editing.base import Edit, Recorded
 from opscope.engine.editing.operators import new_outputs
 from opscope.engine.editing.parsing import element_type, input_shape
 from opscope.engine.editing.scopes import (
@@ -43,6 +43,8 @@ class AddInput(Edit):
     dtype: str = "float32"
     graph: str = ""
 
+    recorded_as = Recorded("add_input", ("name", "dims", "dtype", "graph"))
+
     @property
     def title(self) -> str:
         return f"Add the input {self.name}"
@@ -60,6 +62,8 @@ class MakeInput(Edit):
 
     tensor: str
     graph: str = ""
+
+    recorded_as = Recorded("make_input", ("tensor", "graph"))
 
     @property
     def title(self) -> str:
@@ -80,6 +84,8 @@ class RemoveInput(Edit):
 
     name: str
     graph: str = ""
+
+    recorded_as = Recorded("remove_input", ("name", "graph"))
 
     @property
     def title(self) -> str:
@@ -102,6 +108,8 @@ class AddOutput(Edit):
     tensor: str
     graph: str = ""
     local: bool = False
+
+    recorded_as = Recorded("add_output", ("tensor", "graph", "local"))
 
     @property
     def title(self) -> str:
@@ -132,6 +140,8 @@ class ReplaceOutput(Edit):
     tensor: str
     graph: str = ""
 
+    recorded_as = Recorded("replace_output", ("output", "tensor", "graph"))
+
     @property
     def title(self) -> str:
         return f"Replace the output {self.output} with {self.tensor}"
@@ -150,6 +160,8 @@ class ReplaceOutput(Edit):
 class RemoveOutput(Edit):
     name: str
     graph: str = ""
+
+    recorded_as = Recorded("remove_output", ("name", "graph"))
 
     @property
     def title(self) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 
 from opscope.engine import limits
 from opscope.engine.editing import rewiring
-from opscope.engine.editing.base import Edit
+from opscope.engine.editing.base import Edit, Recorded
 from opscope.engine.editing.parsing import (
     converted,
     element_type,
@@ -40,6 +40,8 @@ class AddConstant(Edit):
     slot: int | str | None = None
     graph: str = ""
 
+    recorded_as = Recorded("add_constant", ("name", "tensor", "node", "slot", "graph"))
+
     @property
     def title(self) -> str:
         return f"Add the constant {self.name}"
@@ -58,6 +60,8 @@ class SetElement(Edit):
     index: tuple[int, ...]
     value: Any
     graph: str = ""
+
+    recorded_as = Recorded("set_element", ("name", "index", "value", "graph"))
 
     @property
     def title(self) -> str:
@@ -87,6 +91,8 @@ class FillTensor(Edit):
     filler: str
     graph: str = ""
 
+    recorded_as = Recorded("fill_tensor", ("name", "filler", "graph"))
+
     @property
     def title(self) -> str:
         return f"Fill {self.name} with {self.filler}"
@@ -112,6 +118,8 @@ class CastTensor(Edit):
     name: str
     dtype: str
     graph: str = ""
+
+    recorded_as = Recorded("cast_tensor", ("name", "dtype", "graph"))
 
     @property
     def title(self) -> str:
@@ -142,6 +150,8 @@ class ReshapeTensor(Edit):
     name: str
     dims: tuple[int | str | None, ...]
     graph: str = ""
+
+    recorded_as = Recorded("reshape_tensor", ("name", "dims", "graph"))
 
     @property
     def title(self) -> str:
@@ -180,6 +190,8 @@ class UnshareTensor(Edit):
     name: str
     node: str
     copy: str | None = None
+
+    recorded_as = Recorded("unshare_tensor", ("name", "node", "copy"))
 
     @property
     def title(self) -> str:

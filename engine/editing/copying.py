@@ -14,7 +14,7 @@ import numpy as np
 
 from opscope.engine.dialects.registry import dialect
 from opscope.engine.editing import rewiring
-from opscope.engine.editing.base import Edit, count_of
+from opscope.engine.editing.base import Edit, Recorded, count_of
 from opscope.engine.editing.operators import importing
 from opscope.engine.editing.parsing import element_type, input_shape, tensor_of
 from opscope.engine.editing.scopes import Scope, find_nodes, free_name, node_names, scope_named
@@ -57,6 +57,8 @@ class Paste(Edit):
     clipping: Clipping
     graph: str = ""
 
+    recorded_as = Recorded("paste", ("clipping", "graph"))
+
     @property
     def title(self) -> str:
         return f"Paste {count_of(tuple(node['name'] for node in self.clipping['graph']['nodes']))}"
@@ -91,6 +93,8 @@ class DuplicateNodes(Edit):
     """The copies read what the originals read, and each other."""
 
     nodes: tuple[str, ...]
+
+    recorded_as = Recorded("duplicate_nodes", ("nodes",))
 
     @property
     def title(self) -> str:

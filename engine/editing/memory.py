@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from opscope.engine.dialects.onnx.types import TYPE_NUMBERS
 from opscope.engine.dialects.registry import Binder
-from opscope.engine.editing.base import Edit, change_graph
+from opscope.engine.editing.base import Edit, Recorded, change_graph
 from opscope.engine.errors import EditError
 from opscope.engine.graph.layout import type_name
 from opscope.engine.graph.model import Model
@@ -21,6 +21,8 @@ class AttachMemory(Edit):
 
     node: str
     tensor: Tensor
+
+    recorded_as = Recorded("attach_memory", ("node", "tensor"))
 
     @property
     def title(self) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from opscope.engine.editing.base import Edit
+from opscope.engine.editing.base import Edit, Recorded
 from opscope.engine.editing.rewiring import rename
 from opscope.engine.editing.scopes import check_new_name, find_node, find_tensor
 from opscope.engine.graph.model import Model
@@ -14,6 +14,8 @@ from opscope.engine.graph.model import Model
 class RenameNode(Edit):
     node: str
     name: str
+
+    recorded_as = Recorded("rename_node", ("node", "name"))
 
     @property
     def title(self) -> str:
@@ -38,6 +40,8 @@ class RenameTensor(Edit):
     tensor: str
     name: str
     graph: str = ""
+
+    recorded_as = Recorded("rename_tensor", ("tensor", "name", "graph"))
 
     @property
     def title(self) -> str:

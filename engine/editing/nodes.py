@@ -9,7 +9,7 @@ from typing import Any
 from opscope.engine.dialects.base import OpSpec
 from opscope.engine.dialects.registry import spec_of
 from opscope.engine.editing import operators, rewiring
-from opscope.engine.editing.base import Edit, count_of
+from opscope.engine.editing.base import Edit, Recorded, count_of
 from opscope.engine.editing.operators import find_operator, importing, new_node, new_outputs
 from opscope.engine.editing.parsing import attribute_value
 from opscope.engine.editing.scopes import (
@@ -37,6 +37,8 @@ class AddNode(Edit):
     attributes: Mapping[str, Any] | None = None
     name: str | None = None
     graph: str = ""
+
+    recorded_as = Recorded("add_node", ("type", "inputs", "attributes", "name", "graph"))
 
     @property
     def title(self) -> str:
@@ -66,6 +68,10 @@ class InsertNode(Edit):
     attributes: Mapping[str, Any] | None = None
     name: str | None = None
     graph: str = ""
+
+    recorded_as = Recorded(
+        "insert_node", ("type", "tensor", "reader", "slot", "attributes", "name", "graph")
+    )
 
     @property
     def title(self) -> str:
@@ -121,6 +127,8 @@ class DeleteNodes(Edit):
 
     nodes: tuple[str, ...]
 
+    recorded_as = Recorded("delete_nodes", ("nodes",))
+
     @property
     def title(self) -> str:
         return f"Delete {count_of(self.nodes)}"
@@ -137,6 +145,8 @@ class BypassNodes(Edit):
     """Remove each, and give its readers its first input that is not a constant."""
 
     nodes: tuple[str, ...]
+
+    recorded_as = Recorded("bypass_nodes", ("nodes",))
 
     @property
     def title(self) -> str:
@@ -184,6 +194,8 @@ class ChangeType(Edit):
     node: str
     type: str
 
+    recorded_as = Recorded("change_type", ("node", "type"))
+
     @property
     def title(self) -> str:
         return f"Change {self.node} to {self.type}"
@@ -226,6 +238,8 @@ class SetOutputCount(Edit):
 
     node: str
     count: int
+
+    recorded_as = Recorded("set_output_count", ("node", "count"))
 
     @property
     def title(self) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from opscope.engine.analysis.infer import Analysis
 from opscope.engine.dialects.registry import Binder
 from opscope.engine.editing import rewiring
-from opscope.engine.editing.base import Edit
+from opscope.engine.editing.base import Edit, Recorded
 from opscope.engine.editing.boundaries import cut_at, layout_of, lead_out
 from opscope.engine.editing.scopes import find_tensor, scope_named
 from opscope.engine.errors import EditError
@@ -18,6 +18,8 @@ from opscope.engine.graph.model import Model
 @dataclass(frozen=True)
 class RemoveUnused(Edit):
     """The nodes, constants, inputs and functions that no output depends on."""
+
+    recorded_as = Recorded("remove_unused")
 
     @property
     def title(self) -> str:
@@ -34,6 +36,8 @@ class Extract(Edit):
     inputs: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
     graph: str = ""
+
+    recorded_as = Recorded("extract", ("inputs", "outputs", "graph"))
 
     @property
     def title(self) -> str:

@@ -9,7 +9,7 @@ from opscope.engine.analysis.diagnostics import contradict
 from opscope.engine.analysis.problem import Repair
 from opscope.engine.dialects.base import AttributeSpec
 from opscope.engine.dialects.registry import Binder, dialect, spec_of
-from opscope.engine.editing.base import Call, Edit
+from opscope.engine.editing.base import Call, Edit, Recorded
 from opscope.engine.editing.parsing import attribute_value, element_type, input_shape
 from opscope.engine.editing.scopes import Scope, find_node, find_tensor
 from opscope.engine.errors import EditError, NotFoundError
@@ -29,6 +29,8 @@ class SetInputShape(Edit):
     dims: tuple[int | str | None, ...]
     graph: str = ""
 
+    recorded_as = Recorded("set_input_shape", ("name", "dims", "graph"))
+
     @property
     def title(self) -> str:
         return f"Set the shape of {self.name}"
@@ -42,6 +44,8 @@ class SetInputType(Edit):
     name: str
     dtype: str
     graph: str = ""
+
+    recorded_as = Recorded("set_input_type", ("name", "dtype", "graph"))
 
     @property
     def title(self) -> str:
@@ -80,6 +84,8 @@ class SetAttribute(Edit):
     node: str
     name: str
     value: Any
+
+    recorded_as = Recorded("set_attribute", ("node", "name", "value"))
 
     @property
     def title(self) -> str:
@@ -126,6 +132,8 @@ class SetTensor(Edit):
     name: str
     tensor: Tensor
     graph: str = ""
+
+    recorded_as = Recorded("set_tensor", ("name", "tensor", "graph"))
 
     @property
     def title(self) -> str:

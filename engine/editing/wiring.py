@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from opscope.engine.dialects.registry import spec_of
-from opscope.engine.editing.base import Edit
+from opscope.engine.editing.base import Edit, Recorded
 from opscope.engine.editing.operators import required_inputs
 from opscope.engine.editing.rewiring import in_order, with_item, without_unread_constants
 from opscope.engine.editing.scopes import Scope, find_node, find_tensor
@@ -22,6 +22,8 @@ class Connect(Edit):
     node: str
     slot: int | str | None = None
 
+    recorded_as = Recorded("connect", ("tensor", "node", "slot"))
+
     @property
     def title(self) -> str:
         return f"Connect {self.tensor} to {self.node}"
@@ -37,6 +39,8 @@ class Connect(Edit):
 class Disconnect(Edit):
     node: str
     slot: int | str
+
+    recorded_as = Recorded("disconnect", ("node", "slot"))
 
     @property
     def title(self) -> str:
