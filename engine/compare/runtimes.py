@@ -17,6 +17,7 @@ import numpy as np
 
 from opscope.engine.analysis.infer import Analysis
 from opscope.engine.errors import OpscopeError
+from opscope.engine.formats.registry import EXPORT_FORMAT, format_of
 from opscope.engine.formats.saving import save_model
 from opscope.engine.graph.stored import Array
 
@@ -58,10 +59,11 @@ def run_elsewhere(
     if importlib.util.find_spec(runtime) is None:
         raise OpscopeError(f"{title} is not installed; add it with: pip install {runtime}")
     holder = tempfile.TemporaryDirectory(prefix="opscope-", ignore_cleanup_errors=True)
-    folder, dialect = Path(holder.name), analysis.model.dialect
+    folder = Path(holder.name)
     try:
-        is_native = dialect == runtime == "openvino"
-        model = folder / ("model.xml" if is_native else "model.onnx")
+        own = format_of(analysis.model)
+        is_native = own.runtimes.get(runtime) == analysis.model.dialect
+        model = folder / f"model{(own if is_native else EXPORT_FORMAT).suffix}"
         has_primitives = any(node.op.domain == "opscope" for _, node in analysis.model.walk())
         save_model(analysis, model, standard=has_primitives)
         for index, (name, value) in enumerate(feeds.items()):

@@ -6,17 +6,19 @@ from pathlib import Path
 
 from opscope.engine import limits
 from opscope.engine.errors import FileError, LimitError
+from opscope.engine.formats.registry import FORMATS, format_of_file
 from opscope.engine.formats.signatures import foreign_kind, head_of, sibling
 from opscope.engine.graph.model import Model
 
-_BEFORE_XML = b"\xef\xbb\xbf\xfe\xff\0 \t\r\n"  # byte-order marks, wide characters and blanks
-
 
 def model_file(path: Path) -> Path:
-    """The .xml that describes a .bin, and otherwise the file itself."""
-    if path.suffix.lower() == ".bin" and (described := sibling(path, ".xml")).exists():
-        return described
-    return path
+    """The file that describes a file of weights, and otherwise the file itself."""
+    return next((file for file in _describing_files(path) if file.exists()), path)
+
+
+def _describing_files(weights: Path) -> list[Path]:
+    suffix = weights.suffix.lower()
+    return [sibling(weights, f.suffix) for f in FORMATS if suffix and suffix == f.weights_suffix]
 
 
 def read_model(path: Path) -> Model:
@@ -38,26 +40,12 @@ def _read_file(path: Path) -> Model:
         raise FileError(path, "the file is empty")
     try:
         limits.FILE_BYTES.check(size)
-        return _read_contents(path)
+        return format_of_file(path, head_of(path)).read(path)
     except (FileError, LimitError) as error:
         if kind := foreign_kind(path):
             raise FileError(path, f"it is {kind}") from error
-        if path.suffix.lower() == ".bin":
-            cause = f"a .bin file holds only weights, and '{path.stem}.xml' is not beside it"
+        if missing := _describing_files(path):
+            suffix, name = path.suffix.lower(), missing[0].name
+            cause = f"a {suffix} file holds only weights, and '{name}' is not beside it"
             raise FileError(path, cause) from error
         raise
-
-
-def _read_contents(path: Path) -> Model:
-    head, suffix = head_of(path), path.suffix.lower()
-    if head.startswith(b"\xd7\x41") or suffix == ".tza":
-        from opscope.engine.formats.oidn.tza import read_tza
-
-        return read_tza(path)
-    if head.lstrip(_BEFORE_XML).startswith(b"<") or suffix == ".xml":
-        from opscope.engine.formats.ir.read import read_ir
-
-        return read_ir(path)
-    from opscope.engine.formats.onnx.read import read_onnx
-
-    return read_onnx(path)

@@ -10,35 +10,37 @@ from pathlib import Path
 from opscope.engine.analysis.infer import Analysis
 from opscope.engine.errors import FileError
 from opscope.engine.formats.files.atomic import Files, write_atomically
+from opscope.engine.formats.registry import EXPORT_FORMAT, format_of, has_model_suffix
 from opscope.engine.graph.model import Model
-
-_FORMATS = {
-    "onnx": ("ONNX", ".onnx"),
-    "openvino": ("OpenVINO IR", ".xml"),
-    "legacy": ("legacy IR", ".xml"),
-    "oidn": ("Open Image Denoise", ".tza"),
-}
-_SUFFIXES = {suffix for _, suffix in _FORMATS.values()}
 
 
 def is_export(model: Model, path: Path) -> bool:
     """Whether saving to this path means converting to ONNX."""
-    return model.dialect != "onnx" and path.suffix.lower() == ".onnx"
+    return format_of(model) is not EXPORT_FORMAT and path.suffix.lower() in EXPORT_FORMAT.suffixes
 
 
 def own_suffix(model: Model) -> str:
-    return _FORMATS[model.dialect][1]
+    return format_of(model).suffix
+
+
+def export_suffix(model: Model) -> str:
+    """One that keeps an export from taking the name of the model's own file."""
+    return ".standard" * (format_of(model) is EXPORT_FORMAT) + EXPORT_FORMAT.suffix
 
 
 def save_model(analysis: Analysis, path: Path, standard: bool = False) -> list[Path]:
     """Returns the files written. With `standard`, they hold ONNX of standard operators only."""
-    standard = standard or is_export(analysis.model, path)
-    title, suffix = _FORMATS["onnx" if standard else analysis.model.dialect]
-    if path.suffix.lower() in _SUFFIXES - {suffix}:
-        raise FileError(path, f"this would be an {title} model, whose name ends in {suffix}")
+    standard = is_export(analysis.model, path) or standard
+    written = EXPORT_FORMAT if standard else format_of(analysis.model)
+    title = written.name if standard else written.dialects[analysis.model.dialect]
+    if written.write is None:
+        raise FileError(path, f"{title} models cannot be written; export this one as ONNX")
+    if has_model_suffix(path) and path.suffix.lower() not in written.suffixes:
+        kind = f"{'an' if title[0] in 'AEIOU' else 'a'} {title} model"
+        raise FileError(path, f"this would be {kind}, whose name ends in {written.suffix}")
     with _reporting(path):
         target = _writable(path)
-        steps, spares = _steps(_standard(analysis) if standard else analysis, target)
+        steps, spares = written.write(_standard(analysis) if standard else analysis, target)
         write_atomically(steps, spares)
     return [file for step in steps for file in step if file not in spares]
 
@@ -79,26 +81,8 @@ def _standard(analysis: Analysis) -> Analysis:
     from opscope.engine.formats.to_onnx.lowering import lower_primitives
 
     analysis, _ = analysis.settled()
-    if analysis.model.dialect == "onnx":
+    if format_of(analysis.model) is EXPORT_FORMAT:
         return invalidate(analysis, lower_primitives(analysis))[0]
     from opscope.engine.formats.to_onnx.conversion import convert
 
     return Analysis(convert(analysis))
-
-
-def _steps(analysis: Analysis, path: Path) -> tuple[list[Files], list[Path]]:
-    # Each writer is imported when it is first needed.
-    match analysis.model.dialect:
-        case "onnx":
-            from opscope.engine.formats.onnx.stored_shapes import with_fresh_shapes
-            from opscope.engine.formats.onnx.write import write_onnx
-
-            return write_onnx(with_fresh_shapes(analysis), path)
-        case "oidn":
-            from opscope.engine.formats.oidn.tza import write_tza
-
-            return [write_tza(analysis.model, path)], []
-        case _:
-            from opscope.engine.formats.ir.write import write_ir
-
-            return [write_ir(analysis, path)], []

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from opscope.engine.errors import FileError
 from opscope.engine.formats.files.weights_file import Stamp, stamp_of
+from opscope.engine.formats.registry import format_of
 from opscope.engine.graph.model import Model
 
 
@@ -21,9 +22,9 @@ class OnDisk:
     def __init__(self, model: Model, path: Path | None) -> None:
         self._files: dict[str, dict[Path, Stamp | None]] = {}
         if path:
-            weights = [file.path for file in getattr(model.source, "weights_files", ())]
-            beside = [path.with_suffix(".bin")] if path.suffix.lower() == ".xml" else []
-            self.note(path, [*weights, *beside])
+            own = format_of(model)
+            beside = [path.with_suffix(own.weights_suffix)] if own.weights_suffix else []
+            self.note(path, [*own.weights_files(model), *beside])
 
     def note(self, path: Path, others: Iterable[Path]) -> None:
         """Take the model at `path`, and its other files, to be ours as they are now."""

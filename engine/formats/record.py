@@ -1,0 +1,41 @@
+"""What a file format says about itself."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from opscope.engine.analysis.infer import Analysis
+    from opscope.engine.formats.files.atomic import Files
+    from opscope.engine.graph.model import Model
+
+
+class Writing(NamedTuple):
+    """Files to write in order, with the model whole after each step, and files to delete then."""
+
+    steps: Sequence[Files]
+    spares: Sequence[Path] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Format:
+    """The window reads these as it starts, so `read` and `write` import their code when called."""
+
+    name: str  # as in "an ONNX or OpenVINO IR file"
+    dialects: Mapping[str, str]  # modules of `engine.dialects`, and what to call a model of each
+    suffixes: tuple[str, ...]  # in lower case; a saved file gets the first
+    read: Callable[[Path], Model]
+    write: Callable[[Analysis, Path], Writing] | None = None
+    signature: Callable[[bytes], bool] = lambda head: False  # given a file's first bytes
+    weights_suffix: str = ""  # of a file of the same name that holds the weights
+    weights_files: Callable[[Model], Iterable[Path]] = lambda model: ()  # as they were found
+    # The reference runtimes that load these files, each with the dialect that it takes.
+    # Any other runtime gets an export to ONNX.
+    runtimes: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def suffix(self) -> str:
+        return self.suffixes[0]
