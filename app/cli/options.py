@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from opscope.engine.errors import OpscopeError
+from opscope.engine.formats.registry import format_names
 
 if TYPE_CHECKING:
     from opscope.engine.session import Session
 
 FINDING = 1  # the exit status for an error in the graph, a stop on NaN or a difference
 
-ModelArgument = Annotated[Path, typer.Argument(help="An ONNX, OpenVINO IR or .tza file.")]
+ModelArgument = Annotated[Path, typer.Argument(help=f"An {format_names()} file.")]
 ShapeOption = Annotated[
     list[str] | None,
     typer.Option("--shape", metavar="NAME=4,3,224,224", help="Set an input's shape. Repeatable."),

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from opscope.app.comparing.comparer import Choice
-from opscope.app.running.report import Source
 from opscope.engine.errors import FeedError
+from opscope.engine.feeds.sources import FeedPlan, Source
 
 if TYPE_CHECKING:
     from opscope.engine.compare.targets import Target
@@ -48,16 +48,15 @@ def other_input(path: Path, selected: str | None, sources: Mapping[str, Source])
 
     def load(model: Model) -> Target:
         from opscope.engine.compare.targets import OtherInput
-        from opscope.engine.feeds.files import array_names, read_feed
+        from opscope.engine.feeds.files import array_names
+        from opscope.engine.feeds.loading import load_given
 
         inputs = model.graph.required_inputs
         names = [name for name in array_names(path) if name in inputs]
         names = names or ([selected] if selected in inputs and selected else list(inputs))
         if not array_names(path) and len(names) != 1:
             raise FeedError(f"select the input that {path.name} should feed, and compare again")
-        feeds = {}
-        for name in names:
-            feeds.update(read_feed(path, model, name, sources.get(name, Source(path)).images))
-        return OtherInput(path.name, feeds)
+        plan = FeedPlan({n: sources.get(n, Source(path))._replace(path=path) for n in names})
+        return OtherInput(path.name, load_given(model, plan).feeds)
 
     return load

@@ -11,11 +11,12 @@ from typing import Any
 
 from opscope.app.jobs import Job
 from opscope.app.running.report import Reading, Report, Request, Step
-from opscope.app.running.sources import load_feeds
 from opscope.app.viewer.thumbnail import thumbnail
 from opscope.engine.analysis.real_values import find_quantisation
 from opscope.engine.compiler.cost import flops, peak_flops
 from opscope.engine.errors import CancelledError, NotFoundError, OpscopeError, RunError
+from opscope.engine.feeds.loading import load_feeds
+from opscope.engine.feeds.sources import FeedPlan
 from opscope.engine.graph.stored import Stored
 from opscope.engine.kernels.jit import reporting_compiles
 from opscope.engine.ops.core.base import Constant
@@ -169,7 +170,8 @@ class Host:
         request = self._request
         if self._feeds[0] != (key := _feeds_key(request)):
             model, path = request.source.model, request.source.path
-            self._feeds = key, load_feeds(model, path, request.sources)[0]
+            plan = FeedPlan.remembered(model, path, request.sources)
+            self._feeds = key, load_feeds(model, plan).feeds
         inputs = request.shown.model.graph.inputs
         feeds = {name: value for name, value in self._feeds[1].items() if name in inputs}
         machine = request.session.machine(feeds, True, request.batch_limit, request.shown)

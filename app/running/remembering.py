@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 from opscope.app.document import Document, Remembered
-from opscope.app.running.report import Source
 from opscope.app.running.runner import Runner
-from opscope.engine.feeds.picture_options import ImageOptions
+from opscope.engine.feeds.sources import Source
 
 _NAME_SETS = ("nodes", "types", "ignored")
 
@@ -32,16 +29,14 @@ def remember_run_settings(document: Document, runner: Runner) -> None:
         )
 
     def save_inputs() -> dict[str, Any]:
-        sources = runner.sources.items()
-        return {name: {"path": str(path), **asdict(images)} for name, (path, images) in sources}
+        return {name: source.to_json() for name, source in runner.sources.items()}
 
     def restore_inputs(data: dict[str, Any]) -> None:
         assert document.snapshot is not None
         for name, entry in data.items():
-            options = dict(entry)
-            path = Path(options.pop("path"))
-            if name in document.snapshot.model.graph.inputs and path.is_file():
-                runner.set_source(name, Source(path, ImageOptions(**options)))
+            source = Source.from_json(entry)
+            if name in document.snapshot.model.graph.inputs and source.path.is_file():
+                runner.set_source(name, source)
 
     document.remembered["breakpoints"] = Remembered(save_breakpoints, restore_breakpoints)
     document.remembered["inputs"] = Remembered(save_inputs, restore_inputs)

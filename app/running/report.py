@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from opscope.engine.feeds.picture_options import ImageOptions
+from opscope.engine.feeds.sources import Source as Source
 
 if TYPE_CHECKING:
     from PySide6.QtGui import QImage
@@ -16,13 +15,6 @@ if TYPE_CHECKING:
     from opscope.engine.runtime.breakpoints import Stop
     from opscope.engine.runtime.statistics import Statistics
     from opscope.engine.session import Session, Snapshot
-
-
-class Source(NamedTuple):
-    """The file that feeds an input."""
-
-    path: Path
-    images: ImageOptions = ImageOptions()
 
 
 class Request(NamedTuple):

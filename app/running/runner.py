@@ -10,9 +10,9 @@ from PySide6.QtCore import QObject, Signal
 
 from opscope.app.document import Document
 from opscope.app.jobs import Job
-from opscope.app.running.report import Reading, Report, Request, Source
-from opscope.app.running.sources import load_feeds
+from opscope.app.running.report import Reading, Report, Request
 from opscope.app.settings import settings
+from opscope.engine.feeds.sources import FeedPlan, Source
 from opscope.engine.runtime.breakpoints import Breakpoints
 
 if TYPE_CHECKING:
@@ -125,7 +125,14 @@ class Runner(QObject):
     def feeds(self) -> Callable[[Model], dict[str, Any]]:
         """A function for a worker to call, which gives a model the inputs that are set here."""
         snapshot, sources = self._document.snapshot, self.sources
-        return lambda model: load_feeds(model, snapshot.path if snapshot else None, sources)[0]
+
+        def load(model: Model) -> dict[str, Any]:
+            from opscope.engine.feeds.loading import load_feeds
+
+            path = snapshot.path if snapshot else None
+            return load_feeds(model, FeedPlan.remembered(model, path, sources)).feeds
+
+        return load
 
     def kernel_of(self, node: int) -> str:
         step = self.report.steps.get(node)

@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QGridLayout, QHBoxLayout, QPushButton, QVBoxLayout
 from opscope.app.settings import recent_files
 from opscope.app.theme import SPACING
 from opscope.app.widgets.basic import Link, button, label
+from opscope.engine.formats.registry import format_names
 from opscope.resources import ICON, SAMPLES, sample_path
 
 _WIDTH = 620
@@ -35,7 +36,7 @@ class WelcomePage(QWidget):
         commands = QHBoxLayout()
         commands.addWidget(button("Open a model…", lambda: run_command("file.open"), primary=True))
         commands.addWidget(button("New graph", lambda: run_command("file.new")))
-        commands.addWidget(label("or drop an ONNX, OpenVINO IR or .tza file here", "muted"), 1)
+        commands.addWidget(label(f"or drop an {format_names()} file here", "muted"), 1)
         column.addLayout(commands)
         column.addSpacing(SPACING)
         column.addWidget(label("SAMPLES", "section"))
