@@ -51,11 +51,28 @@ class LimitError(OpscopeError):
 
 
 class RunError(OpscopeError):
-    """A node could not be computed. What ran before it is kept."""
+    """A node could not be computed. What ran before it is kept.
 
-    def __init__(self, node: str, cause: str) -> None:
+    It `is_finding` if the graph is at fault, and not a missing file, operator or amount of memory.
+    """
+
+    def __init__(self, node: str, cause: str, is_finding: bool = False) -> None:
         super().__init__(f"node '{node}': {cause}")
-        self.node, self.cause = node, cause
+        self.node, self.cause, self.is_finding = node, cause, is_finding
+
+
+class InternalError(RunError):
+    """Opscope itself failed, which says nothing about the model. Make one with `own_failure`.
+
+    `node` is empty if no node was at hand. `report` has the traceback, and so has the file `log`
+    unless that is None.
+    """
+
+    def __init__(self, node: str, cause: str, report: str, log: os.PathLike[str] | None) -> None:
+        super().__init__(node, cause)
+        self.report, self.log = report, log and os.fspath(log)
+        where = f"The traceback is in {self.log}" if log else "The log could not be written"
+        self.args = (f"{cause}. This is a fault in Opscope, not in the model. {where}",)
 
 
 class CancelledError(OpscopeError):

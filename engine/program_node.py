@@ -92,6 +92,8 @@ class ProgramNode:
         facts, state = scope.calculate(self._operator())
         if state.error:
             raise GraphError(f"'{self.id}': {state.error}")
+        if state.failure:
+            raise state.failure
         return facts[0].layout
 
     def get_output_layout(self, recalculate: bool = True) -> Layout:

@@ -17,6 +17,8 @@ from opscope.engine.collector import collecting_rarely
 from opscope.engine.editing.base import Edit
 from opscope.engine.editing.history import History
 from opscope.engine.editing.script import script_files
+from opscope.engine.errors import InternalError
+from opscope.engine.failures import own_failures
 from opscope.engine.feeds.conform import conform_feeds
 from opscope.engine.formats.detect import model_file, read_model
 from opscope.engine.formats.files.on_disk import OnDisk
@@ -51,10 +53,11 @@ class Snapshot:
     @cached_property
     @collecting_rarely()
     def problems(self) -> list[Problem]:
-        return find_problems(self.analysis)
+        with own_failures("looking for problems"):
+            return find_problems(self.analysis)
 
     @cached_property
-    def faults(self) -> dict[int, str]:
+    def faults(self) -> dict[int, str | InternalError]:
         return self.analysis.faults
 
 
@@ -126,7 +129,8 @@ class Session:
         """An export, unlike a save, leaves the session with the file that it had."""
         if not overwrite:
             self.on_disk.check(path)
-        self.on_disk.note(path, save_model(self.snapshot.analysis, path, standard))
+        with own_failures("saving the model"):
+            self.on_disk.note(path, save_model(self.snapshot.analysis, path, standard))
         if not standard and not is_export(self.model, path):
             self.path, self.saved = path, self.model
         elif self.path and self.path.resolve() == path.resolve():

@@ -100,12 +100,15 @@ def command(
         raise OpscopeError(f"no tensor has a twin in {comparison.reference.title}; try --pair")
     first = comparison.first_difference(tolerance)
     has_error = any(problem.severity == "error" for problem in session.snapshot.problems)
-    if comparison.stopped and not first and not has_error:
+    failure = comparison.failure or next(iter(analysis.failures.values()), None)
+    if comparison.stopped and not (first or has_error or failure):
         raise OpscopeError(comparison.stopped)
     if as_json:
         print(json.dumps({**_report(comparison, tolerance), "inputs": feeding.sources}, indent=1))
     else:
         print("\n".join(map(printable, _lines(comparison, tolerance))))
+    if failure:
+        raise failure
     if first or comparison.stopped:
         raise typer.Exit(FINDING)
 

@@ -36,6 +36,8 @@ def command(
     session = open_session(model, shape)
     if output:
         session.apply(Extract(outputs=tuple(output)))
+    for failure in session.snapshot.analysis.failures.values():
+        raise failure
     try:
         session.save(out, standard)
     except NotStandardError as error:

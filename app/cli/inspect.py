@@ -29,6 +29,8 @@ def command(model: ModelArgument, shape: ShapeOption = None, as_json: JsonOption
         print(json.dumps(_report(snapshot), indent=1))
     else:
         print("\n".join(map(printable, _lines(snapshot))))
+    for failure in snapshot.analysis.failures.values():
+        raise failure
     if any(problem.severity == "error" for problem in snapshot.problems):
         raise typer.Exit(FINDING)
 

@@ -14,6 +14,7 @@ import typer
 from opscope.app.cli import SUBCOMMANDS
 from opscope.app.cli.options import ShapeOption, open_session, printable
 from opscope.engine.errors import FileError, OpscopeError
+from opscope.engine.failures import own_failure
 
 _COULD_NOT = 2
 _HELP = """A debugger for neural-network graphs. With no command, opens the window.
@@ -76,6 +77,8 @@ def run_command_line(arguments: Sequence[str]) -> int:
         return _refuse(OpscopeError("there is not enough memory"), arguments)
     except OSError as error:
         return _refuse(FileError(error.filename or "output", error.strerror or str(error)), ())
+    except Exception as error:
+        return _refuse(own_failure(error, "carrying out the command"), arguments)
     return 0
 
 

@@ -21,7 +21,7 @@ from opscope.app.cli.options import (
     open_session,
     printable,
 )
-from opscope.engine.errors import FileError, GraphError, NotFoundError, OpscopeError, RunError
+from opscope.engine.errors import FileError, InternalError, NotFoundError, OpscopeError, RunError
 
 if TYPE_CHECKING:
     from opscope.engine.runtime.debugger import Debugger
@@ -106,7 +106,11 @@ def command(
     else:
         for line in (*notes, *_lines(outcome), *(f"error: {error}" for error in errors)):
             print(printable(line))
-    if outcome.error and not errors and not _is_finding(outcome.error):
+    if isinstance(outcome.error, InternalError):
+        raise outcome.error
+    for failure in session.snapshot.analysis.failures.values():
+        raise failure
+    if outcome.error and not errors and not outcome.error.is_finding:
         raise outcome.error
     if errors or outcome.stop:
         raise typer.Exit(FINDING)
@@ -164,10 +168,12 @@ def _run_optimized(session: Session, feeding: Feeding, fallback: bool) -> _Outco
 
     try:
         outputs = Workspace(session).run(feeding.feeds, optimize=True, fallback=fallback)
-    except RunError:  # the source graph names the node as the file does
+    except RunError as error:  # the source graph names the node as the file does
         outcome = _run(session.debugger(feeding.feeds, fallback), everything=False)
         if outcome.error is None:
             raise
+        if isinstance(error, InternalError) and not isinstance(outcome.error, InternalError):
+            outcome.error = error
         return outcome
     bind = session.snapshot.analysis.binder.try_bind
     fallbacks = [
@@ -175,12 +181,6 @@ def _run_optimized(session: Session, feeding: Feeding, fallback: bool) -> _Outco
     ]
     statistics = {name: statistics_of(value) for name, value in outputs.items()}
     return _Outcome(statistics, outputs.__getitem__, fallbacks)
-
-
-def _is_finding(error: RunError) -> bool:
-    """Whether the graph is at fault, and not a missing file, operator or amount of memory."""
-    cause = error.__cause__
-    return isinstance(cause, GraphError) or not isinstance(cause, OpscopeError | MemoryError | None)
 
 
 def _report(
@@ -209,7 +209,8 @@ def _lines(outcome: _Outcome) -> Iterator[str]:
         yield f"{name}  {statistics}"
     if (stop := outcome.stop) is None:
         return
-    yield f"stopped: {stop['message']}"
+    failed = isinstance(outcome.error, InternalError)  # its line follows, on standard error
+    yield f"stopped at '{outcome.stopped_at}'" if failed else f"stopped: {stop['message']}"
     for name, statistics in stop["tensors"].items():
         yield f"  {'output' if name == stop['tensor'] else 'input '} {name}  {statistics}"
     for element in stop["elements"]:

@@ -25,8 +25,9 @@ _MOST_NAMED = 3
 def find_problems(analysis: Analysis) -> list[Problem]:
     """Errors first, in execution order. What an invalid node last said is not reported."""
     checks = (
-        _node_errors, _cycles, _missing_outputs, _buffer_clashes, _unsupported, _missing_weights,
-        _failing_branches, _stale_layouts, _unsorted, _repeated_names, _unused_powers,
+        _node_errors, _cycles, _missing_outputs, _buffer_clashes, _failures, _unsupported,
+        _missing_weights, _failing_branches, _stale_layouts, _unsorted, _repeated_names,
+        _unused_powers,
     )  # fmt: skip
     problems = [problem for check in checks for problem in check(analysis)]
     failed = {problem.node for problem in problems if problem.severity == "error"}
@@ -91,6 +92,11 @@ def _buffer_clashes(analysis: Analysis) -> Iterator[Problem]:
                     f"'{other.label}', but {layout} here"
                 )
                 yield Problem("error", node.label, message, (other.label,))
+
+
+def _failures(analysis: Analysis) -> Iterator[Problem]:
+    for failure in analysis.failures.values():
+        yield Problem("warning", failure.node, str(failure), failure=failure)
 
 
 def _unsupported(analysis: Analysis) -> Iterator[Problem]:

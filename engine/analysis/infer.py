@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 from opscope.engine.analysis.trace import Event, Outcome
 from opscope.engine.dialects.base import Binding
+from opscope.engine.dialects.malformed import operand_fault
 from opscope.engine.dialects.registry import Binder
-from opscope.engine.errors import GraphError, OpscopeError
+from opscope.engine.errors import GraphError, InternalError, OpscopeError
+from opscope.engine.failures import own_failure
 from opscope.engine.graph.dims import Unknown
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.graph import Graph
@@ -18,9 +20,10 @@ from opscope.engine.graph.model import Model
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.tensor import Tensor
 from opscope.engine.ops.core.base import ControlOp
-from opscope.engine.ops.core.evaluate import MALFORMED, infer_op
+from opscope.engine.ops.core.evaluate import infer_op
 
 _BEHIND_A_FAILURE = Fact.unknown("a node before it has an error")
+_UNCHECKED = Fact.unknown("Opscope failed on a node before it")
 
 
 class NodeState(NamedTuple):
@@ -30,10 +33,11 @@ class NodeState(NamedTuple):
     blocked_by: int | None = None  # the id of the failed node upstream
     unsupported: str = ""
     inner: tuple[Analysis, ...] = ()  # of the subgraphs that its rule looked into
+    failure: InternalError | None = None  # Opscope's own, so the node is unchecked
 
     @property
     def summary(self) -> tuple[str, int | None, str]:
-        return str(self.error or ""), self.blocked_by, self.unsupported
+        return str(self.error or self.failure or ""), self.blocked_by, self.unsupported
 
 
 _FINE = NodeState()
@@ -94,15 +98,26 @@ class Analysis:
         return found
 
     @property
-    def faults(self) -> dict[int, str]:
-        """Where a run must stop. A fault inside a subgraph shows when the run gets there."""
+    def failures(self) -> dict[int, InternalError]:
+        """The nodes that Opscope failed on, those of subgraphs included."""
         return {
+            node_id: state.failure
+            for scope in self.nested()
+            for node_id, state in scope.states.items()
+            if state.failure and node_id not in scope.invalid
+        }
+
+    @property
+    def faults(self) -> dict[int, str | InternalError]:
+        """Where a run must stop. A fault inside a subgraph shows when the run gets there."""
+        errors = {
             node_id: str(state.error)
             for node_id, state in self.states.items()
             if state.error
             and node_id not in self.invalid
             and not isinstance(state.error, InnerGraphError)
         }
+        return {**errors, **self.failures}
 
     def settled(self, ids: Iterable[int] | None = None) -> tuple[Analysis, list[Event]]:
         """With these nodes and their invalid ancestors recalculated; by default, every node."""
@@ -172,6 +187,8 @@ class Analysis:
         except GraphError as error:
             state = NodeState(error.with_traceback(None), inner=tuple(inner))
             return [_BEHIND_A_FAILURE] * count, state
+        except InternalError as failure:
+            return [_UNCHECKED] * count, NodeState(failure=failure.with_traceback(None))
         except OpscopeError as error:
             return self._declared(node, str(error)), NodeState(unsupported=str(error))
         if self.graph.lacks_contents:
@@ -206,8 +223,11 @@ class Analysis:
 
         try:
             return infer_op(binding.op, facts, len(node.outputs), infer_graph)
-        except MALFORMED as error:
-            raise GraphError(f"its inputs or attributes do not fit together ({error})") from error
+        except (OpscopeError, MemoryError):
+            raise
+        except Exception as error:
+            fault = operand_fault(node, binding, facts)
+            raise fault or own_failure(error, "working out its layout", node.label) from error
 
     def _infer_subgraph(
         self, graph: Graph, inputs: Sequence[Fact], inner: list[Analysis]

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from opscope.engine.errors import InternalError
 from opscope.engine.graph.model import Model
 
 
@@ -22,7 +23,7 @@ class Problem:
     """An error is a provable fault. `node` is None for a problem of the whole model.
 
     `causes` names the nodes, constants and inputs to blame, and `path` the nodes that lie between
-    them and `node`.
+    them and `node`. A warning with a `failure` says that Opscope failed and left `node` unchecked.
     """
 
     severity: Literal["error", "warning"]
@@ -31,6 +32,7 @@ class Problem:
     causes: tuple[str, ...] = ()
     path: tuple[str, ...] = ()
     repair: Repair | None = field(default=None, compare=False)
+    failure: InternalError | None = field(default=None, compare=False)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -39,4 +41,5 @@ class Problem:
             "message": self.message,
             "causes": list(self.causes),
             "repair": self.repair and self.repair.title,
+            **({"failure": {"log": self.failure.log}} if self.failure else {}),
         }

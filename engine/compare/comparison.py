@@ -14,7 +14,7 @@ from opscope.engine.compare.references import Reference
 from opscope.engine.compare.sides import Run, as_operand, real_values
 from opscope.engine.compare.tensor_matching import Twin, comparable
 from opscope.engine.compare.tolerance import EXACT, Tolerance, coarsest, precision_of
-from opscope.engine.errors import NotFoundError, RunError
+from opscope.engine.errors import InternalError, NotFoundError, RunError
 from opscope.engine.graph.node import Node
 
 
@@ -68,6 +68,7 @@ class Comparison:
         used = {twin.name for twin in twins.values()}
         self.unmatched = [name for name in ours if name not in twins]
         self.unmatched_in_reference = [name for name in reference.names if name not in used]
+        self.failure: InternalError | None = None  # if that is why it stopped
         self._tainted: set[str] = set()
         self._precisions: dict[str, str] = {}
 
@@ -92,6 +93,7 @@ class Comparison:
                         tainted.add(name)
         except RunError as error:
             self.stopped = str(error)
+            self.failure = error if isinstance(error, InternalError) else None
         finally:
             self.run.on_step = lambda: None
             if isinstance(self.reference.side, Run):
@@ -103,6 +105,8 @@ class Comparison:
     def verdict(self, tolerance: Tolerance) -> str:
         over = [found for found in self.differences if found.is_over(tolerance)]
         subject = f"{len(self.differences):,} tensors compared with {self.reference.title}"
+        if self.failure and not over:
+            return f"The comparison is incomplete: Opscope failed after {subject}."
         if not over:
             return f"No difference in {subject}."
         return f"{len(over):,} of {subject} differ. The first is '{over[0].tensor}'."
@@ -130,6 +134,8 @@ class Comparison:
     def twin_of(self, name: str, ours: Any) -> Any:
         try:
             return line_up(ours, self.reference.real(self.twins[name].name))
+        except InternalError:
+            raise
         except RunError as error:
             raise RunError(error.node, f"in {self.reference.title}, {error.cause}") from error
 
@@ -160,6 +166,8 @@ class Comparison:
         try:
             with np.errstate(all="ignore"):
                 redone = recompute(self.run, name, self.twins, self._tainted, reference)
+        except InternalError:
+            raise
         except RunError:
             return None
         if redone is None:

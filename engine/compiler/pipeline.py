@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from time import perf_counter
 
-from opscope.engine.analysis.infer import Analysis, InnerGraphError
+from opscope.engine.analysis.infer import Analysis
 from opscope.engine.compiler.memory import plan_memory
 from opscope.engine.compiler.passes import (
     absorb_pads,
@@ -30,6 +30,7 @@ from opscope.engine.compiler.rewriter import Options, Rewriter
 from opscope.engine.compiler.stages import Compilation, CompileError, FaultySourceError, Pass, Stage
 from opscope.engine.compiler.verifier import first_fault, verify
 from opscope.engine.errors import NotFoundError
+from opscope.engine.failures import own_failures
 from opscope.engine.graph.layout import Layout
 
 # Every tensor of the file still exists after these.
@@ -73,11 +74,15 @@ def compile_model(
     for each in OPTIMIZED_PASSES if optimize else DEBUG_PASSES:
         names = {"name": each.name, "title": each.title, "summary": each.summary}
         stage = replace(stages[-1], **names, rewrites=(), enabled=False, seconds=0.0)  # type: ignore[arg-type]
-        stages.append(stage if each.name in disabled else _apply(each, stage, stages[0], options))
+        if each.name not in disabled:
+            with own_failures(f"applying the pass '{each.name}'"):
+                stage = _apply(each, stage, stages[0], options)
+        stages.append(stage)
     pooled = optimize and share_memory.PASS.name not in disabled
     # The last pass only notes on the nodes what this same plan keeps apart.
     planned = stages[-2] if pooled else stages[-1]
-    return Compilation(tuple(stages), plan_memory(Rewriter(planned, options), pooled))
+    with own_failures("planning memory"):
+        return Compilation(tuple(stages), plan_memory(Rewriter(planned, options), pooled))
 
 
 def _source_stage(source: Analysis, given: Mapping[str, Layout]) -> Stage:
@@ -87,10 +92,10 @@ def _source_stage(source: Analysis, given: Mapping[str, Layout]) -> Stage:
     model = replace(source.model, graph=graph.with_fields(inputs=inputs, constants=constants))
     analysis = Analysis(model, source.binder.fork())
     analysis.settle_in_place()
+    for failure in analysis.failures.values():
+        raise failure
     if fault := first_fault(analysis):
-        errors = {i: state.error for i, state in analysis.states.items() if state.error}
-        faults = {i: str(e) for i, e in errors.items() if not isinstance(e, InnerGraphError)}
-        raise FaultySourceError(f"the graph cannot be compiled: {fault}", faults)
+        raise FaultySourceError(f"the graph cannot be compiled: {fault}", analysis.faults)
     sources, tensors = {i: (i,) for i in graph.nodes}, {name: name for name in analysis.facts}
     return Stage("source", "Source", "The graph as its file has it.", analysis, sources, tensors)
 
@@ -106,6 +111,8 @@ def _apply(each: Pass, stage: Stage, source: Stage, options: Options) -> Stage:
         sources = {node_id: rewriter.sources[node_id] for node_id in graph.nodes}
         tensors = {name: was for name, was in rewriter.tensors.items() if name in analysis.facts}
         stage = replace(stage, analysis=analysis, sources=sources, tensors=tensors)
+        for failure in analysis.failures.values():
+            raise failure
         if fault := verify(source, stage):
             raise CompileError(f"the pass '{each.name}' broke the graph: {fault}")
     rewrites = tuple(rewriter.rewrites)

@@ -11,7 +11,8 @@ import numpy as np
 
 from opscope.engine.compiler.memory import bytes_of
 from opscope.engine.compiler.stages import Compilation
-from opscope.engine.errors import CancelledError, GraphError, RunError
+from opscope.engine.errors import CancelledError, GraphError, InternalError, RunError
+from opscope.engine.failures import own_failure, own_failures
 from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.node import Node
@@ -23,11 +24,10 @@ from opscope.engine.ops.core.checks import check_fits
 from opscope.engine.ops.core.image_grids import value_in
 from opscope.engine.ops.core.values import plain
 from opscope.engine.runtime.deadline import check_deadline
-from opscope.engine.runtime.execute import FAILURES, explain
+from opscope.engine.runtime.execute import explain
 from opscope.engine.runtime.machine import Machine, RunOptions
 from opscope.engine.runtime.mutable_buffers import MutableBuffers
 from opscope.engine.runtime.replay import Calls, Recorder, memory_of
-from opscope.engine.runtime.result import Result
 from opscope.engine.runtime.store import Store
 
 
@@ -115,7 +115,7 @@ class Program:
             else:
                 self._values[name] = value
         held = _HeldStates(mutable_buffers)
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), own_failures("running the optimised graph"):
             for step in self._steps:
                 start = 0.0 if seconds is None else perf_counter()
                 if step.calls is None:
@@ -137,7 +137,10 @@ class Program:
         if error.node != node.label:  # it lies within a subgraph, which no pass has touched
             return error
         first = self.compilation.last.sources[node.id][0]
-        return RunError(self.compilation.stages[0].model.graph.nodes[first].label, error.cause)
+        label = self.compilation.stages[0].model.graph.nodes[first].label
+        if isinstance(error, InternalError):
+            return own_failure(error.__cause__ or error, "computing it", label)
+        return RunError(label, error.cause, error.is_finding)
 
     def _layout(self, name: str) -> Layout:
         return self._analysis.facts[name].layout
@@ -180,10 +183,8 @@ class Program:
                     self._ctx.deliver(value, target)
         except CancelledError:
             raise
-        except FAILURES as error:
-            failed = Result(())
-            failed.node, failed.binding = node, binding
-            raise explain(failed, operands, error) from error
+        except Exception as error:
+            raise explain(node, binding, operands, error) from error
         if ordinary:
             step.calls = [] if step.constant else calls
         for value in results if step.constant else ():

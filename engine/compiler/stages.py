@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from opscope.engine.analysis.infer import Analysis
-from opscope.engine.errors import OpscopeError
+from opscope.engine.errors import InternalError, OpscopeError
 from opscope.engine.graph.model import Model
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ class CompileError(OpscopeError):
 class FaultySourceError(CompileError):
     """The graph has a fault of its own. `faults` is as in `RunOptions`."""
 
-    def __init__(self, message: str, faults: Mapping[int, str]) -> None:
+    def __init__(self, message: str, faults: Mapping[int, str | InternalError]) -> None:
         super().__init__(message)
         self.faults = faults
 

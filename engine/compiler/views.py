@@ -25,7 +25,6 @@ from opscope.engine.ops.shape.shaping import (
     Unsqueeze,
 )
 from opscope.engine.ops.shape.slicing import Slice, Split
-from opscope.engine.runtime.execute import FAILURES
 
 
 def view_offsets(
@@ -91,7 +90,7 @@ def _probe(rewriter: Rewriter, node: Node, op: Any, layout: Any) -> list[int]:
     try:
         x = np.empty(layout.shape, layout.dtype)
         results = run_op(op, Context(refuse), [x, *(rewriter.array(s) for s in settings)])
-    except FAILURES:
+    except Exception:  # then it is computed in a run, which says whose fault that is
         return []
     if not all(each.flags.c_contiguous and np.may_share_memory(each, x) for each in results):
         return []

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.model import Model
 from opscope.engine.graph.node import Node, OpKey
 from opscope.engine.graph.tensor import Tensor, new_token
@@ -79,4 +80,17 @@ class Dialect(ABC):
 
     def violation(self, node: Node, dtype_of: Callable[[str], Any]) -> str:
         """Why the format forbids a node that could be computed; empty if it does not."""
+        return ""
+
+    def attribute_fault(self, node: Node) -> str:
+        """How its attributes break the operator's definition; empty if they do not."""
+        return ""
+
+    def input_fault(self, node: Node, inputs: Sequence[Fact | None]) -> str:
+        """Likewise for its inputs. Both are asked only after an unexpected exception."""
+        for name, fact in zip(node.inputs, inputs, strict=True):
+            if fact and fact.layout.container:
+                return f"expected a tensor, but '{name}' is a {fact.layout.container}"
+            if fact and fact.dtype == object:
+                return f"expected numbers, but '{name}' holds text"
         return ""

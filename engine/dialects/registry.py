@@ -7,9 +7,9 @@ from functools import cache
 
 from opscope.engine.dialects.base import Binding, Dialect, OpSpec
 from opscope.engine.errors import GraphError, OpscopeError
+from opscope.engine.failures import own_failure
 from opscope.engine.graph.model import Model
 from opscope.engine.graph.node import Node
-from opscope.engine.ops.core.evaluate import MALFORMED
 
 
 @cache
@@ -45,8 +45,12 @@ class Binder:
         if binding is None:
             try:
                 binding = dialect(node.op.dialect).bind(node, self._model)
-            except MALFORMED as error:
-                raise GraphError(f"its attributes or inputs are malformed ({error})") from error
+            except (OpscopeError, MemoryError):
+                raise
+            except Exception as error:
+                if fault := dialect(node.op.dialect).attribute_fault(node):
+                    raise GraphError(fault) from error
+                raise own_failure(error, "reading its attributes", node.label) from error
             self._bindings[node.token] = binding
         return binding
 

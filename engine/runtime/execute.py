@@ -7,27 +7,30 @@ from typing import Any
 
 import numpy as np
 
-from opscope.engine.errors import CancelledError, GraphError, LimitError, OpscopeError, RunError
-from opscope.engine.graph.fact import Fact, Undecidable
+from opscope.engine.dialects.base import Binding
+from opscope.engine.dialects.malformed import operand_fault
+from opscope.engine.errors import CancelledError, GraphError, InternalError, OpscopeError, RunError
+from opscope.engine.failures import own_failure
+from opscope.engine.graph.fact import Fact
+from opscope.engine.graph.layout import Layout
+from opscope.engine.graph.node import Node
 from opscope.engine.graph.stored import Stored
 from opscope.engine.ops.core.base import ControlOp
 from opscope.engine.ops.core.checks import check_fits
 from opscope.engine.ops.core.context import Context
-from opscope.engine.ops.core.evaluate import MALFORMED, infer_op, run_op
+from opscope.engine.ops.core.evaluate import infer_op, run_op
 from opscope.engine.runtime.result import Result
-
-FAILURES = (OpscopeError, MemoryError, *MALFORMED)
 
 
 def compute(ctx: Context, result: Result, operands: Sequence[Any]) -> None:
     """Fill in a result's values from its recipe. Call it under `np.errstate(all="ignore")`."""
-    assert result.binding is not None
+    assert result.node is not None and result.binding is not None
     try:
         result.values = run_op(result.binding.op, ctx, operands)
     except CancelledError:
         raise
-    except FAILURES as error:
-        raise explain(result, operands, error) from error
+    except Exception as error:
+        raise explain(result.node, result.binding, operands, error) from error
     if not result.roots:
         mark_constants(ctx, result)
 
@@ -38,26 +41,33 @@ def mark_constants(ctx: Context, result: Result) -> None:
             ctx.mark_constant(value)
 
 
-def explain(result: Result, operands: Sequence[Any], error: BaseException) -> RunError:
-    """The shape rule words a mismatch better than numpy does, so it gets the first say."""
-    node, binding = result.node, result.binding
-    assert node is not None and binding is not None
+def explain(node: Node, binding: Binding, operands: Sequence[Any], error: Exception) -> RunError:
+    """Whose fault an exception in a computation is. Unless a check says otherwise, it is ours."""
+    if isinstance(error, InternalError):
+        return error
     if isinstance(error, MemoryError):
         return RunError(node.label, "its result does not fit in memory")
-    if not isinstance(error, OpscopeError) and not isinstance(binding.op, ControlOp):
-        facts = [None if value is None else Fact.of_value(value) for value in operands]
+    known = error if isinstance(error, OpscopeError) else _checked(node, binding, operands)
+    if known is None:
+        return own_failure(error, "computing it", node.label)
+    cause = str(known).strip().partition("\n")[0]
+    return RunError(node.label, cause, isinstance(known, GraphError))
+
+
+def _checked(node: Node, binding: Binding, operands: Sequence[Any]) -> OpscopeError | None:
+    """The analysis may have known too little to see what the real operands show."""
+    facts = [None if value is None else Fact.of_value(value) for value in operands]
+    for slot, value in enumerate(operands):
+        if isinstance(value, dict):
+            facts[slot] = Fact(Layout(None, None, container="map"))
+    if not isinstance(binding.op, ControlOp):
         try:
             for fact in infer_op(binding.op, facts, len(node.outputs)):
-                shape: Any = fact.shape
-                if shape and all(isinstance(size, int) for size in shape):
+                shape: Any = fact.layout.shape
+                if shape and fact.dtype is not None and all(isinstance(x, int) for x in shape):
                     check_fits(shape, fact.dtype, "its result")
-        except (GraphError, LimitError) as clearer:
-            error = clearer
-        except (Undecidable, *FAILURES):
+        except OpscopeError as clearer:
+            return clearer
+        except Exception:  # the rule has nothing to add to the first exception
             pass
-    if isinstance(error, AttributeError):
-        for name, value in zip(binding.operands, operands, strict=False):
-            if isinstance(value, list | dict):
-                kind = "sequence" if isinstance(value, list) else "map"
-                return RunError(node.label, f"expected a tensor, but '{name}' is a {kind}")
-    return RunError(node.label, str(error).strip().partition("\n")[0] or type(error).__name__)
+    return operand_fault(node, binding, facts)

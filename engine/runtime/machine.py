@@ -12,16 +12,25 @@ import numpy as np
 
 from opscope.engine.dialects.base import Binding
 from opscope.engine.dialects.registry import Binder
-from opscope.engine.errors import FeedError, GraphError, NotFoundError, OpscopeError, RunError
+from opscope.engine.errors import (
+    FeedError,
+    GraphError,
+    InternalError,
+    NotFoundError,
+    OpscopeError,
+    RunError,
+)
+from opscope.engine.failures import own_failures
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.model import Model
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.stored import Stored
 from opscope.engine.graph.tensor import Tensor, new_token
-from opscope.engine.ops.core.base import Call, ControlOp, Op
+from opscope.engine.ops.core.base import Call, Calls, ControlOp, Op
+from opscope.engine.ops.core.context import Context
 from opscope.engine.ops.core.values import plain
 from opscope.engine.runtime.deadline import check_deadline
-from opscope.engine.runtime.execute import FAILURES, compute, explain, mark_constants
+from opscope.engine.runtime.execute import compute, explain, mark_constants
 from opscope.engine.runtime.frame import Frame, Pending, scopes_within
 from opscope.engine.runtime.mutable_buffers import MutableBuffers
 from opscope.engine.runtime.result import Result, Slot
@@ -33,14 +42,14 @@ Patches: TypeAlias = dict[tuple[int, ...], dict[str, Result]]
 
 @dataclass(frozen=True)
 class RunOptions:
-    """`faults` maps the nodes that the analysis proved wrong to the reason; a run stops there.
+    """`faults` maps the nodes where a run stops to what the analysis proved or failed with.
 
     `layout` gives what the analysis expects of a tensor of the main graph.
     """
 
     fallback: bool = True
     batch_limit: int = 0
-    faults: Mapping[int, str] = field(default_factory=dict)
+    faults: Mapping[int, str | InternalError] = field(default_factory=dict)
     layout: Callable[[str], Layout | None] = lambda _: None
 
     def __post_init__(self) -> None:
@@ -96,7 +105,7 @@ class Machine:
         self.patches.setdefault(path, {})[name] = patch
 
     def finish(self) -> None:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), own_failures("running the model"):
             while self.frame.node is not None:
                 self._step()
 
@@ -195,7 +204,8 @@ class Machine:
         slots, sources = self.frame.slots, []
         try:
             if node.id in self.options.faults:
-                raise GraphError(self.options.faults[node.id])
+                fault = self.options.faults[node.id]
+                raise GraphError(fault) if isinstance(fault, str) else fault
             binding = self.binder.bind(node)
             for operand in binding.operands:
                 if isinstance(operand, str):
@@ -204,8 +214,10 @@ class Machine:
                     sources.append((self.store.constant(operand), 0))
             if node.subgraphs:
                 sources += [self.slot(name) for name in node.captures]
+        except InternalError:
+            raise
         except OpscopeError as error:
-            raise RunError(node.label, str(error)) from error
+            raise RunError(node.label, str(error), isinstance(error, GraphError)) from error
         if binding.fallback:
             if not self.options.fallback:
                 raise RunError(node.label, f"{node.type} needs the fallback, which is turned off")
@@ -322,7 +334,7 @@ class Machine:
         ctx, slots = self.store.context, result.ingredients
         operands = [slot and plain(ctx, self.value(slot)) for slot in slots]
         known = {id(x): (x, slot) for x, slot in zip(operands, slots, strict=True) if slot}
-        self.frame.pending = Pending(op.calls(ctx, *operands), result, known)
+        self.frame.pending = Pending(_calls(op, ctx, operands), result, known)
         return self._resume(self.frame, None) is not None
 
     def _resume(self, caller: Frame, done: Frame | None) -> Result | None:
@@ -348,9 +360,11 @@ class Machine:
                 if list(map(id, result.values)) == list(map(id, outputs)) and outputs:
                     result.forwards, result.redoable = slots, True
                 return self._return(caller, pending)
-            except FAILURES as error:
+            except Exception as error:
                 caller.pending = None
-                raise explain(result, (), error) from error
+                assert result.node is not None and result.binding is not None
+                operands = [slot and self.value(slot) for slot in result.ingredients]
+                raise explain(result.node, result.binding, operands, error) from error
             if done is not None:
                 self._discard(done)
             done = self._call(caller, pending, call)
@@ -398,6 +412,11 @@ class Machine:
             for result in (*scope.results.values(), *(slot[0] for slot in scope.slots.values())):
                 if result.token > done.token and (result.roots or done.volatile):
                     self.store.forget(result)
+
+
+def _calls(op: ControlOp, ctx: Context, operands: Sequence[Any]) -> Calls:
+    """Starts late, so that operands that do not fit its signature are explained like any fault."""
+    return (yield from op.calls(ctx, *operands))
 
 
 def _check_outputs(node: Node, result: Result) -> None:

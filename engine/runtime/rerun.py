@@ -15,7 +15,6 @@ import numpy as np
 from opscope.engine.graph.model import Model
 from opscope.engine.graph.stored import Stored
 from opscope.engine.ops.core.base import ControlOp
-from opscope.engine.runtime.execute import FAILURES
 from opscope.engine.runtime.machine import Machine
 from opscope.engine.runtime.replay import Calls, Recorder, memory_of
 from opscope.engine.runtime.result import Result
@@ -70,9 +69,9 @@ class Rerun:
             self._run(roots)
         except BaseException as error:
             machine.store.forget_runs()
-            if not isinstance(error, FAILURES):
+            if not isinstance(error, Exception):
                 raise
-            self.failed = True
+            self.failed = True  # an ordinary run follows, and says whose fault it is
         return not self.failed
 
     def _run(self, roots: int) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from opscope.engine.compiler.passes.trim import trim
 from opscope.engine.compiler.rewriter import Rewriter
 from opscope.engine.compiler.stages import Pass
-from opscope.engine.errors import UnsupportedError
+from opscope.engine.errors import InternalError, OpscopeError, UnsupportedError
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.tensor import Tensor
@@ -16,7 +16,7 @@ from opscope.engine.ops.core.base import Constant, ControlOp
 from opscope.engine.ops.core.context import Context
 from opscope.engine.ops.core.evaluate import run_op
 from opscope.engine.ops.core.values import plain
-from opscope.engine.runtime.execute import FAILURES
+from opscope.engine.runtime.execute import explain
 
 _ANY_GROWTH_BYTES = 16 << 20  # a larger result is folded only if its operands are large too
 _MOST_GROWTH = 32
@@ -40,12 +40,24 @@ def fold_constants(rewriter: Rewriter) -> None:
             identity: Hashable = (*key, *map(_identity, operands), len(node.outputs))
             try:
                 results = earlier.get(identity) or _compute(op, operands, len(node.outputs))
-            except FAILURES as error:
-                rewriter.decline("fold", f"it cannot be folded: {error}", node)
+            except Exception as error:
+                reason = _reason(rewriter, node, operands, error)
+                rewriter.decline("fold", f"it cannot be folded: {reason}", node)
                 continue
             rewriter.options.folded[identity] = results
             _fold(rewriter, node, results, "fold", "all its inputs are constant")
     trim(rewriter)
+
+
+def _reason(rewriter: Rewriter, node: Node, operands: list[Any], error: Exception) -> str:
+    """Why a computation raised. If Opscope is at fault, that ends the compilation."""
+    if isinstance(error, OpscopeError):
+        return str(error)
+    values = [operand.array if operand else None for operand in operands]
+    explained = explain(node, rewriter.binder.bind(node), values, error)
+    if isinstance(explained, InternalError):
+        raise explained from error
+    return explained.cause
 
 
 def _identity(operand: Any) -> Hashable:

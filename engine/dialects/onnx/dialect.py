@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import onnx
@@ -10,11 +10,13 @@ import onnx
 from opscope.engine.dialects.base import Binding, Dialect, OpSpec
 from opscope.engine.dialects.onnx.bodies import StandardBody, has_body
 from opscope.engine.dialects.onnx.constraints import port_fault, required_attributes, type_fault
+from opscope.engine.dialects.onnx.definitions import attribute_fault, input_fault
 from opscope.engine.dialects.onnx.fallback import bind_fallback
 from opscope.engine.dialects.onnx.functions import bind_call, function_spec
 from opscope.engine.dialects.onnx.specs import schema_of, standard_spec
 from opscope.engine.dialects.onnx.table import BINDINGS, find, load_every_family
 from opscope.engine.errors import GraphError, UnsupportedError
+from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.model import Model
 from opscope.engine.graph.node import Node, OpKey
 
@@ -54,6 +56,15 @@ class OnnxDialect(Dialect):
             return fault
         inputs, outputs = tuple(map(dtype_of, node.inputs)), tuple(map(dtype_of, node.outputs))
         return type_fault(node.op, inputs, outputs)
+
+    def attribute_fault(self, node: Node) -> str:
+        return attribute_fault(node)
+
+    def input_fault(self, node: Node, inputs: Sequence[Fact | None]) -> str:
+        if schema_of(node.op):
+            return input_fault(node, inputs)
+        # Only a call of one of the model's functions has no definition, and it takes anything.
+        return super().input_fault(node, inputs) if standard_spec(node.op) else ""
 
 
 def _bind_native(node: Node) -> Binding:

@@ -81,7 +81,9 @@ class Reference(Op):
         }
         try:
             results = iter(self.evaluator.run(None, feeds))
-        except (RuntimeError, AssertionError, ImportError) as error:
+        except MemoryError:
+            raise
+        except Exception as error:  # its code is not ours, and raises whatever it meets
             raise UnsupportedError(f"onnx.reference failed: {error}") from error
         ctx.kernel = "onnx.reference"
         outputs = [next(results) if name else None for name in self.message.output]

@@ -7,7 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from opscope.engine.analysis.infer import Analysis
-from opscope.engine.errors import FileError, OpscopeError, UnsupportedError
+from opscope.engine.dialects.malformed import operand_fault
+from opscope.engine.errors import FileError, InternalError, OpscopeError, UnsupportedError
+from opscope.engine.failures import own_failure
 from opscope.engine.formats.ir.captures import with_captures_mapped
 from opscope.engine.formats.onnx.read import empty_model
 from opscope.engine.formats.to_onnx import (  # noqa: F401  (they register their emitters)
@@ -25,7 +27,6 @@ from opscope.engine.graph.model import Model
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.tensor import Tensor
 from opscope.engine.ops.core.base import ControlOp
-from opscope.engine.ops.core.evaluate import MALFORMED
 from opscope.engine.ops.primitives import ReadBuffer
 
 
@@ -96,15 +97,23 @@ class _Converter:
 
     def _try(self, node: Node, graph: Graph, values: Mapping[str, Traced]) -> Sequence[Traced]:
         state = self._analyses[graph].states[node.id]
+        if state.failure:
+            raise state.failure
         if state.error:
             self.refused[node] = f"it has an error: {state.error}"
         elif state.blocked_by is None:
             try:
                 return self._node(node, graph, values)
-            except FileError:  # missing weights
+            except (FileError, InternalError, MemoryError):  # a file error is missing weights
                 raise
-            except (OpscopeError, Undecidable, *MALFORMED) as error:
+            except (OpscopeError, Undecidable) as error:
                 self.refused[node] = str(error)
+            except Exception as error:
+                binding = self._main.binder.bind(node)
+                facts = self._analyses[graph].operand_facts(binding)
+                if (fault := operand_fault(node, binding, facts)) is None:
+                    raise own_failure(error, "exporting it", node.label) from error
+                self.refused[node] = f"it has an error: {fault}"
         return ()
 
     def _node(self, node: Node, graph: Graph, values: Mapping[str, Traced]) -> Sequence[Traced]:

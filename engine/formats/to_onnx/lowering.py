@@ -12,7 +12,7 @@ from opscope.engine import limits
 from opscope.engine.analysis.infer import Analysis
 from opscope.engine.dialects.onnx.primitives import DOMAIN
 from opscope.engine.dialects.onnx.types import TYPE_NUMBERS
-from opscope.engine.errors import OpscopeError, UnsupportedError
+from opscope.engine.errors import InternalError, OpscopeError, UnsupportedError
 from opscope.engine.formats.to_onnx.refusal import refusal
 from opscope.engine.graph.graph import Graph, by_id
 from opscope.engine.graph.layout import Layout
@@ -86,6 +86,8 @@ class _Lowering:
             if node.op.domain == DOMAIN:
                 try:
                     nodes += self._lowered(node, graph)
+                except InternalError:
+                    raise
                 except OpscopeError as error:
                     self.refused[node] = str(error)
             elif node.subgraphs:
@@ -100,7 +102,7 @@ class _Lowering:
             raise UnsupportedError("its attributes come from the caller of its function")
         seen = [analysis for analysis in self._nested if analysis.graph is graph]
         for analysis in seen:
-            if error := analysis.states[node.id].error:
+            if error := analysis.states[node.id].error or analysis.states[node.id].failure:
                 raise error
         op, out = self._analysis.binder.bind(node).op, _Nodes(node, self.opset, self._taken)
         x = node.inputs[0] if node.inputs else ""

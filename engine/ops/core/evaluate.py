@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from opscope.engine.errors import UnsupportedError
+from opscope.engine.errors import OpscopeError, UnsupportedError
 from opscope.engine.graph.fact import SMALL, Fact, Undecidable
 from opscope.engine.graph.stored import Stored
 from opscope.engine.graph.tensor import Tensor
@@ -117,11 +118,18 @@ def _with_contents(op: Op, facts: Sequence[Any], found: tuple[Fact, ...]) -> tup
     if not numeric and not op.symbolic:
         return found
     values = [None if fact is None else fact.content for fact in facts]
-    try:
-        with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"):
+        try:
             results = run_op(op, Context(), values)
-    except (UnsupportedError, *MALFORMED):  # a symbolic index, say: the layouts still stand
-        return found
+        except UnsupportedError:
+            return found
+        except (TypeError, IndexError):
+            if numeric:
+                raise
+            # A symbol cannot be an index, say. It is to blame only if a number in its place can.
+            with suppress(OpscopeError):
+                run_op(op, Context(), [fact and _without_symbols(fact) for fact in facts])
+            return found
     contents = [np.asarray(x.logical() if isinstance(x, Stored) else x) for x in results]
     return (
         tuple(
@@ -130,3 +138,10 @@ def _with_contents(op: Op, facts: Sequence[Any], found: tuple[Fact, ...]) -> tup
         )
         + found[len(contents) :]
     )
+
+
+def _without_symbols(fact: Any) -> Any:
+    if fact.is_numeric:
+        return fact.content
+    sizes = [size if isinstance(size, int) else 1 for size in fact.sizes()]
+    return np.array(sizes).astype(fact.dtype).reshape(fact.content.shape)
