@@ -61,6 +61,16 @@ class OpSpec:
 class Dialect(ABC):
     # Setting one of these on a node sets it on every node of the graph that has it.
     shared_attributes: frozenset[str] = frozenset()
+    # The model's `opsets` give each node its version. Otherwise each node states its own.
+    versions_by_opset = False
+    # An output cannot be just another name for a tensor, so edits put an Identity before it.
+    outputs_need_identity = False
+    # A float32 constant stays so when it is given other floats, whichever the file holds.
+    keeps_float32 = True
+    # Attaching an array to a buffer may change the layout that its nodes state.
+    resizable_buffers = False
+    # The types of the nodes whose subgraphs an edit can give one more output.
+    extensible_holders: frozenset[str] = frozenset()
 
     @abstractmethod
     def bind(self, node: Node, model: Model) -> Binding:
@@ -77,6 +87,14 @@ class Dialect(ABC):
     @abstractmethod
     def operators(self, model: Model) -> list[OpKey]:
         """The operators that can be added to this model."""
+
+    def lists_every_attribute(self, key: OpKey) -> bool:
+        """Whether an attribute that the operator's spec lacks is a mistake."""
+        return False
+
+    def takes_one_attribute(self, key: OpKey) -> bool:
+        """Whether the operator's attributes exclude each other."""
+        return False
 
     def violation(self, node: Node, dtype_of: Callable[[str], Any]) -> str:
         """Why the format forbids a node that could be computed; empty if it does not."""

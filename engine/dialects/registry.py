@@ -6,7 +6,7 @@ import importlib
 from functools import cache
 
 from opscope.engine.dialects.base import Binding, Dialect, OpSpec
-from opscope.engine.errors import GraphError, OpscopeError
+from opscope.engine.errors import GraphError, OpscopeError, UnsupportedError
 from opscope.engine.failures import own_failure
 from opscope.engine.graph.model import Model
 from opscope.engine.graph.node import Node
@@ -15,7 +15,13 @@ from opscope.engine.graph.node import Node
 @cache
 def dialect(name: str) -> Dialect:
     """The `DIALECT` of the module or package of that name, imported when a file first needs it."""
-    return importlib.import_module(f"opscope.engine.dialects.{name}").DIALECT
+    module = f"opscope.engine.dialects.{name}"
+    try:
+        return importlib.import_module(module).DIALECT
+    except ModuleNotFoundError as error:
+        if error.name != module:
+            raise
+        raise UnsupportedError(f"the dialect '{name}' is unknown") from None
 
 
 def spec_of(node: Node, model: Model) -> OpSpec | None:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from opscope.engine.analysis.infer import Analysis
+from opscope.engine.dialects.registry import dialect
 from opscope.engine.editing import rewiring
 from opscope.engine.editing.base import Edit, Recorded
 from opscope.engine.editing.operators import new_outputs
@@ -272,7 +273,7 @@ def lead_out(scope: Scope, tensor: str) -> Model:
 
 
 def _yielding_one_more(outer: Scope, holder: Node, inner: Scope, tensor: str) -> Node:
-    if holder.op.dialect != "onnx" or holder.type not in ("If", "Loop", "Scan"):
+    if holder.type not in dialect(holder.op.dialect).extensible_holders:
         raise EditError(f"a tensor cannot be led out of a {holder.type} node")
     if holder.type != "If":
         return _with_scan_lists(holder, lambda values: (*values, 0))

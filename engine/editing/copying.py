@@ -156,7 +156,7 @@ def _key_in(model: Model, node: Node) -> OpKey:
     old = node.op
     if old.dialect != model.dialect:
         raise EditError(f"'{node.label}' was copied from a model of another format")
-    if old.dialect != "onnx":  # elsewhere each node states its own version
+    if not dialect(old.dialect).versions_by_opset:
         return old
     new = old._replace(version=model.opsets.get(old.domain, old.version))
     was, now = (dialect(old.dialect).spec(key, model) for key in (old, new))

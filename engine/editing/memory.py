@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from opscope.engine.dialects.onnx.types import TYPE_NUMBERS
-from opscope.engine.dialects.registry import Binder
+from opscope.engine.dialects.registry import Binder, dialect
 from opscope.engine.editing.base import Edit, Recorded, change_graph
 from opscope.engine.errors import EditError
 from opscope.engine.graph.layout import type_name
@@ -40,7 +40,7 @@ class AttachMemory(Edit):
             raise EditError(f"'{self.node}' is a {target.type} node, which has no usable buffer")
         if self.tensor.dtype not in TYPE_NUMBERS:
             raise EditError(f"a buffer cannot hold {type_name(self.tensor.dtype)}")
-        if target.op.dialect != "onnx":
+        if not dialect(target.op.dialect).resizable_buffers:
             self._check_same_layout(op)
         else:
             sharing = [n for _, n in model.walk() if (b := buffer_of(n)) and b.buffer == op.buffer]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from opscope.engine.dialects.base import OpSpec
-from opscope.engine.dialects.registry import spec_of
+from opscope.engine.dialects.registry import dialect, spec_of
 from opscope.engine.editing import operators, rewiring
 from opscope.engine.editing.base import Edit, Recorded, count_of
 from opscope.engine.editing.operators import find_operator, importing, new_node, new_outputs
@@ -180,7 +180,7 @@ def _bypassed(scope: Scope, node: Node) -> Graph:
         declared = rewiring.omit(graph.declared, {source})
         renamed = rewiring.rename(graph.with_fields(declared={}), {source: result})
         return renamed.with_fields(declared=declared)
-    if scope.model.dialect == "onnx":
+    if dialect(scope.model.dialect).outputs_need_identity:
         graph = graph.with_nodes([rewiring.identity(scope, source, result)])
         return rewiring.without_nodes(graph, {node.id})
     outputs = dict.fromkeys(source if name == result else name for name in graph.outputs)

@@ -49,7 +49,7 @@ def find_operator(scope: Scope, name: str) -> OpSpec:
 def importing(model: Model, *keys: OpKey) -> Model:
     """The model with the operators' domains among its operator sets."""
     new = {key.domain: key.version for key in keys if key.domain not in model.opsets}
-    if not new or model.dialect != "onnx":
+    if not new or not dialect(model.dialect).versions_by_opset:
         return model
     return replace(model, opsets={**model.opsets, **new})
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from typing import TypeVar
 
+from opscope.engine.dialects.registry import dialect
 from opscope.engine.editing.scopes import Scope, free_name
 from opscope.engine.graph.graph import Graph, by_id
 from opscope.engine.graph.node import Node, OpKey
@@ -84,7 +85,7 @@ def in_order(graph: Graph) -> Graph:
 def as_own_output(scope: Scope, graph: Graph, tensor: str) -> tuple[Graph, str]:
     """ONNX wants each output of a subgraph or function to come from a node of its own."""
     is_own = graph.producer(tensor) and tensor not in graph.outputs
-    if scope.is_main or is_own or scope.model.dialect != "onnx":
+    if scope.is_main or is_own or not dialect(scope.model.dialect).outputs_need_identity:
         return graph, tensor
     name = free_name(f"{tensor}_out", scope.tensor_names())
     return graph.with_nodes([identity(scope, tensor, name)]), name

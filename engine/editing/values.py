@@ -19,9 +19,6 @@ from opscope.engine.graph.node import Node
 from opscope.engine.graph.tensor import Tensor
 from opscope.engine.ops.core.base import Constant
 
-# The domains whose specs list every attribute there is.
-_FULLY_SPECIFIED = {("onnx", domain) for domain in ("", "ai.onnx.ml", "opscope")}
-
 
 @dataclass(frozen=True)
 class SetInputShape(Edit):
@@ -112,7 +109,7 @@ def with_attribute(model: Model, node: Node, name: str, value: Any) -> Node:
             attributes[name] = attribute_value(value, spec, attributes.get(name))
         except EditError as error:
             raise EditError(f"'{name}' of '{node.label}': {error}") from None
-        if node.op[:3] == ("onnx", "", "Constant"):  # its attributes exclude each other
+        if dialect(node.op.dialect).takes_one_attribute(node.op):
             attributes = {name: attributes[name]}
     return replace(node, attributes=attributes)
 
@@ -120,7 +117,7 @@ def with_attribute(model: Model, node: Node, name: str, value: Any) -> Node:
 def _attribute_spec(model: Model, node: Node, name: str) -> AttributeSpec | None:
     spec = spec_of(node, model)
     known = {attribute.name: attribute for attribute in spec.attributes} if spec else {}
-    is_closed = spec and node.op[:2] in _FULLY_SPECIFIED
+    is_closed = spec and dialect(node.op.dialect).lists_every_attribute(node.op)
     if not name or (is_closed and name not in known and name not in node.attributes):
         has = f"it has {', '.join(known)}" if known else "it has none"
         raise EditError(f"{node.type} has no attribute '{name}'; {has}")
@@ -141,8 +138,8 @@ class SetTensor(Edit):
 
     def apply(self, model: Model) -> Model:
         (scope, old), tensor = find_constant(model, self.name, self.graph), self.tensor
-        # The other formats compute in float32, whichever floats their files hold.
-        if model.dialect != "onnx" and old.dtype == "float32" and tensor.dtype.kind == "f":
+        other_floats = old.dtype == "float32" and tensor.dtype.kind == "f"
+        if other_floats and dialect(model.dialect).keeps_float32:
             tensor = Tensor.of(tensor.array, old.dtype)
         return with_constant(scope, self.name, tensor)
 

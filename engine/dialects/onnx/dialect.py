@@ -22,6 +22,10 @@ from opscope.engine.graph.node import Node, OpKey
 
 
 class OnnxDialect(Dialect):
+    versions_by_opset = outputs_need_identity = resizable_buffers = True
+    keeps_float32 = False
+    extensible_holders = frozenset(["If", "Loop", "Scan"])
+
     def bind(self, node: Node, model: Model) -> Binding:
         """By preference: the model's function, an operation, the standard's body, the fallback."""
         if function := model.functions.get((node.op.domain, node.type)):
@@ -47,6 +51,12 @@ class OnnxDialect(Dialect):
             for domain, name in sorted(known | model.functions.keys())
         )
         return [key for key in keys if self.spec(key, model) and not _is_withdrawn(key)]
+
+    def lists_every_attribute(self, key: OpKey) -> bool:
+        return key.domain in ("", "ai.onnx.ml", "opscope")
+
+    def takes_one_attribute(self, key: OpKey) -> bool:
+        return (key.domain, key.type) == ("", "Constant")
 
     def violation(self, node: Node, dtype_of: Callable[[str], Any]) -> str:
         for name in required_attributes(node.op):

@@ -117,6 +117,11 @@ def test_a_dialect_of_no_format_reaches_no_writer(toy, name):
     assert list(toy.parent.iterdir()) == [toy]
 
 
+def test_an_unknown_dialect_is_named():
+    with pytest.raises(OpscopeError, match="the dialect 'other' is unknown"):
+        dialect("other")
+
+
 def test_the_registry_imports_no_reader():
     code = "import sys, opscope.engine.formats.registry; print(*sys.modules)"
     printed = subprocess.check_output([sys.executable, "-c", code], text=True)
