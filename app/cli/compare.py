@@ -5,13 +5,15 @@ from __future__ import annotations
 import json
 import sys
 from collections import Counter
+from dataclasses import replace
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from opscope.app.cli.feeding import SAMPLE, Feeding, InputOption, InputsOption, gather_feeds
+from opscope.app.cli.feeding import FeedOptions, with_feed_options
 from opscope.app.cli.options import (
     FINDING,
     JsonOption,
@@ -56,13 +58,13 @@ _MOST_LISTED = 20
 _WIDEST_NAME = 56
 
 
+@partial(with_feed_options, without=("resize", "channels", "normalise"))
 def command(
     model: ModelArgument,
+    feed: FeedOptions,
     other: _Other = None,
     against: _Against = None,
     shape: ShapeOption = None,
-    inputs: InputsOption = None,
-    input: InputOption = None,
     other_inputs: _OtherInputs = None,
     other_input: _OtherInput = None,
     pair: _Pair = None,
@@ -73,6 +75,7 @@ def command(
     """Find the first tensor that differs from another model, runtime, input or dump."""
     from opscope.engine.compare import targets
     from opscope.engine.compare.tolerance import Tolerance
+    from opscope.engine.feeds.loading import load_given
 
     if sum(map(bool, (other, against, other_inputs or other_input))) != 1:
         raise OpscopeError("name one reference: a second file, --against or --other-input")
@@ -83,14 +86,10 @@ def command(
     elif against:
         target = targets.OtherRuntime(against.value)
     else:
-        feeds, sources = gather_feeds(session.model, other_inputs, other_input)
-        given = {name: value for name, value in feeds.items() if sources[name] != SAMPLE}
-        target = targets.OtherInput("the other input", given)
-    feeding = gather_feeds(session.model, inputs, input)
-    dumped = target.inputs(
-        session.model, [n for n, kind in feeding.sources.items() if kind == SAMPLE]
-    )
-    feeding = Feeding(feeding.feeds | dumped, feeding.sources | dict.fromkeys(dumped, str(other)))
+        plan = replace(feed, inputs=other_inputs, input=other_input).plan(session.model)
+        target = targets.OtherInput("the other input", load_given(session.model, plan).feeds)
+    feeding = feed.load(session.model)
+    feeding = feeding.overridden(target.inputs(session.model, feeding.sampled), other)
     if feeding.note:
         print(printable(feeding.note), file=sys.stderr)
     analysis, tolerance = session.snapshot.analysis, Tolerance(relative, absolute)
@@ -104,7 +103,7 @@ def command(
     if comparison.stopped and not (first or has_error or failure):
         raise OpscopeError(comparison.stopped)
     if as_json:
-        print(json.dumps({**_report(comparison, tolerance), "inputs": feeding.sources}, indent=1))
+        print(json.dumps({**_report(comparison, tolerance), "inputs": feeding.origins}, indent=1))
     else:
         print("\n".join(map(printable, _lines(comparison, tolerance))))
     if failure:

@@ -2,69 +2,78 @@
 
 from __future__ import annotations
 
+import inspect
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from opscope.engine.errors import FeedError
+from opscope.engine.feeds.picture_options import ImageOptions
+from opscope.engine.feeds.sources import FeedPlan, Source
 
 if TYPE_CHECKING:
-    from opscope.engine.feeds.picture_options import ImageOptions
+    from opscope.engine.feeds.loading import Feeding
     from opscope.engine.graph.model import Model
 
-SAMPLE = "seeded sample data"
 
-InputsOption = Annotated[
-    Path | None,
-    typer.Option(
-        "--inputs", metavar="FEEDS.npz", help="Arrays by input name, or a folder of input_N.pb."
-    ),
-]
-InputOption = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--input",
-        metavar="NAME=FILE",
-        help="Feed one input from .npy, .pb, an image or a WAV file. Repeatable.",
-    ),
-]
+def _option(metavar: str, help: str) -> Any:
+    return typer.Option(metavar=metavar, help=help)
 
 
-class Feeding(NamedTuple):
-    """`sources` has, for each input, the file that it came from or `SAMPLE`."""
+@dataclass(frozen=True)
+class FeedOptions:
+    """Each field is an option of every command that has `with_feed_options`."""
 
-    feeds: dict[str, Any]
-    sources: dict[str, str]
+    inputs: Annotated[
+        Path | None, _option("FEEDS.npz", "Arrays by input name, or a folder of input_N.pb.")
+    ] = None
+    input: Annotated[
+        list[str] | None,
+        _option("NAME=FILE", "Feed one input from .npy, .pb, an image or a WAV file. Repeatable."),
+    ] = None
+    resize: Annotated[str, _option("stretch|crop|pad", "For images.")] = "stretch"
+    channels: Annotated[str, _option("rgb|bgr", "For images.")] = "rgb"
+    normalise: Annotated[str, _option("0..1|-1..1|0..255|imagenet", "For images.")] = "0..1"
 
-    @property
-    def note(self) -> str:
-        """Says which inputs were made up; empty if none was."""
-        sampled = ", ".join(f"'{name}'" for name, kind in self.sources.items() if kind == SAMPLE)
-        return sampled and f"using {SAMPLE} for {sampled}"
+    def plan(self, model: Model) -> FeedPlan:
+        images = ImageOptions(self.resize.lower(), self.channels.lower(), self.normalise.lower())
+        files = dict(_split(text, model) for text in self.input or ())
+        if len(files) < len(self.input or ()):
+            raise FeedError("--input names the same input twice")
+        return FeedPlan({name: Source(path, images) for name, path in files.items()}, self.inputs)
+
+    def load(self, model: Model) -> Feeding:
+        from opscope.engine.feeds.loading import load_feeds
+
+        return load_feeds(model, self.plan(model))
 
 
-def gather_feeds(
-    model: Model,
-    inputs: Path | None,
-    named: list[str] | None,
-    images: ImageOptions | None = None,
-) -> Feeding:
-    """`--input` overrides `--inputs`, and what neither gives gets sample data."""
-    from opscope.engine.feeds.files import read_feed, read_feeds
-    from opscope.engine.feeds.samples import complete_feeds
+def with_feed_options(
+    command: Callable[..., None], without: Collection[str] = ()
+) -> Callable[..., None]:
+    """Typer sees the fields of `FeedOptions` in place of the command's parameter `feed`."""
+    declared = inspect.signature(FeedOptions).parameters
+    fields = {name: field for name, field in declared.items() if name not in without}
+    types = inspect.get_annotations(FeedOptions, eval_str=True)
+    options = [field.replace(annotation=types[name]) for name, field in fields.items()]
+    parameters = [
+        parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for name, own in inspect.signature(command, eval_str=True).parameters.items()
+        for parameter in (options if name == "feed" else [own])
+    ]
 
-    given = read_feeds(inputs, model) if inputs else {}
-    sources = dict.fromkeys(given, str(inputs))
-    files = dict(_split(text, model) for text in named or ())
-    if len(files) < len(named or ()):
-        raise FeedError("--input names the same input twice")
-    for name, path in files.items():
-        for fed, value in read_feed(path, model, name, images).items():
-            if fed == name or fed not in given:
-                given[fed], sources[fed] = value, str(path)
-    feeds, sampled = complete_feeds(model, given)
-    return Feeding(feeds, sources | dict.fromkeys(sampled, SAMPLE))
+    @wraps(command)
+    def gathering(**given: Any) -> None:
+        feed = FeedOptions(**{name: given.pop(name) for name in fields})
+        command(feed=feed, **given)
+
+    gathering.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    gathering.__annotations__ = {each.name: each.annotation for each in parameters}
+    return gathering
 
 
 def _split(text: str, model: Model) -> tuple[str, Path]:

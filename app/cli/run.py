@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from opscope.app.cli.feeding import Feeding, InputOption, InputsOption, gather_feeds
+from opscope.app.cli.feeding import FeedOptions, with_feed_options
 from opscope.app.cli.options import (
     FINDING,
     JsonOption,
@@ -24,6 +24,7 @@ from opscope.app.cli.options import (
 from opscope.engine.errors import FileError, InternalError, NotFoundError, OpscopeError, RunError
 
 if TYPE_CHECKING:
+    from opscope.engine.feeds.loading import Feeding
     from opscope.engine.runtime.debugger import Debugger
     from opscope.engine.runtime.statistics import Statistics
     from opscope.engine.session import Session
@@ -45,10 +46,10 @@ class _Outcome:
     error: RunError | None = None
 
 
+@with_feed_options
 def command(
     model: ModelArgument,
-    inputs: InputsOption = None,
-    named: InputOption = None,
+    feed: FeedOptions,
     shape: ShapeOption = None,
     save: Annotated[Path | None, _option("--save", "Write the outputs.", "OUT.npz")] = None,
     everything: Annotated[bool, _option("--all", "List and save every tensor.")] = False,
@@ -63,27 +64,20 @@ def command(
     no_fallback: Annotated[
         bool, _option("--no-fallback", "Refuse operators that need onnx.reference.")
     ] = False,
-    resize: Annotated[str, _option("--resize", "For images.", "stretch|crop|pad")] = "stretch",
-    channels: Annotated[str, _option("--channels", "For images.", "rgb|bgr")] = "rgb",
-    normalise: Annotated[
-        str, _option("--normalise", "For images.", "0..1|-1..1|0..255|imagenet")
-    ] = "0..1",
     as_json: JsonOption = False,
     seconds: Annotated[
         float | None, _option("--time-limit", "Give up on a longer run.", "SECONDS")
     ] = None,
 ) -> None:
     """Run a model and summarise its outputs."""
-    from opscope.engine.feeds.picture_options import ImageOptions
     from opscope.engine.runtime.deadline import time_limit
     from opscope.engine.runtime.export import save_arrays
 
     conditions = _conditions(stop_on or ())
-    images = ImageOptions(resize.lower(), channels.lower(), normalise.lower())
     session = open_session(model, shape)
     if save and save.exists() and save.samefile(model):
         raise FileError(save, "--save would overwrite the model")
-    feeding = gather_feeds(session.model, inputs, named, images)
+    feeding = feed.load(session.model)
     notes = [feeding.note] if feeding.note else []
     if optimize and (everything or conditions):
         notes.append("not optimising: --all and --stop-on need every tensor of the file")
@@ -192,7 +186,7 @@ def _report(
         "tensors": {name: x.to_json() for name, x in outcome.stop["tensors"].items()},
     }
     return {
-        "inputs": feeding.sources,
+        "inputs": feeding.origins,
         "outputs": {name: found[name] for name in session.model.graph.outputs if name in found},
         **({"tensors": found} if everything else {}),
         "stopped_at": outcome.stopped_at,
