@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from PySide6.QtGui import QIcon
 from PySide6.QtWidgets import QApplication
 
+from opscope.app.assembly import build_window
 from opscope.app.settings import THEMES, chosen_theme
 from opscope.app.shell.window import Window
 from opscope.app.theme import theme
@@ -32,7 +33,7 @@ def make_window() -> Window:
     application.setWindowIcon(QIcon(str(ICON)))
     theme.apply(THEMES[chosen_theme()])
     application.styleHints().colorSchemeChanged.connect(lambda: theme.apply(THEMES[chosen_theme()]))
-    window = Window()
+    window = build_window()
     # An exception in a slot must not end the program, or the user's edits would go with it.
     sys.excepthook = lambda _, error, __: window.document.report(error)
     window.show()

@@ -19,11 +19,9 @@ from PySide6.QtGui import (
     QResizeEvent,
     QWheelEvent,
 )
-from PySide6.QtWidgets import QApplication, QMenu, QToolTip, QWidget
+from PySide6.QtWidgets import QApplication, QMenu, QToolTip
 
-from opscope.app.canvas.interact.camera import Camera
 from opscope.app.canvas.interact.gestures import Gesture, gesture_for, paint_port
-from opscope.app.canvas.interact.live_scene import LiveScene
 from opscope.app.canvas.interact.navigator import Navigator
 from opscope.app.canvas.interact.overlays import Breadcrumb, Legend, Minimap
 from opscope.app.canvas.interact.pointing import (
@@ -36,6 +34,7 @@ from opscope.app.canvas.interact.pointing import (
     selection_of,
 )
 from opscope.app.canvas.interact.replay import ReplayBar
+from opscope.app.canvas.interact.viewport import Viewport
 from opscope.app.canvas.model.appearance import Appearance
 from opscope.app.canvas.model.cards import Kind
 from opscope.app.canvas.model.scene import Scene
@@ -51,16 +50,13 @@ _ZOOM_PER_NOTCH = 1.2
 _NOTCH = 120
 
 
-class GraphView(QWidget):
-    connect_requested = Signal(str, int, int)  # tensor, reading node's id, slot
+class GraphView(Viewport):
     operator_dropped = Signal(str, object)  # palette text; (tensor, reader id, slot) or None
     file_dropped = Signal(object, object)  # path; the input's name if dropped on one, else None
     menu_requested = Signal(object)  # a QMenu for the selection, to which features add actions
 
     def __init__(self, document: Document) -> None:
-        super().__init__()
-        self.document = document
-        self.live_scene, self.camera = LiveScene(document, self), Camera(self)
+        super().__init__(document)
         self.navigator = Navigator(self.live_scene, self.camera, self)
         self.minimap, self.legend = (
             Minimap(self.live_scene, self.camera, self),

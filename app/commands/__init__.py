@@ -1,1 +1,1 @@
-"""Each module adds one area of the product to the window, in `install(window)`."""
+"""Each module adds the commands of one area of the product to a window, in `install(window)`."""

@@ -5,29 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QFileDialog
 
-from opscope.app.commands.file import MODEL_FILES
 from opscope.app.comparing import choices
 from opscope.app.comparing.comparer import Choice, Comparer
 from opscope.app.comparing.marking import Marking
-from opscope.app.panels.compare.panel import STRUCTURE_TAB, ComparePanel
-from opscope.app.panels.inputs import FEED_FILES
+from opscope.app.file_types import FEED_FILES, MODEL_FILES
 from opscope.app.shell.command import Command
-
-if TYPE_CHECKING:
-    from opscope.app.shell.window import Window
+from opscope.app.shell.window import Window
 
 
 def install(window: Window) -> None:
     document, runner = window.document, window.runner
-    comparer = Comparer(document, runner)
+    comparer = window.shared(Comparer)
     marking = Marking(window, comparer)
-    panel = ComparePanel(document, comparer)
-    panel.tabs.currentChanged.connect(lambda tab: marking.set_lists_structure(tab == STRUCTURE_TAB))
-    window.add_panel("Compare", panel)
 
     def is_open() -> bool:
         return document.snapshot is not None

@@ -1,34 +1,22 @@
-"""The Source/Compiled switch, and the Passes and Memory panels."""
+"""The Source/Compiled switch."""
 
 from __future__ import annotations
 
-from functools import partial
-from typing import TYPE_CHECKING
-
 from opscope.app.compiled.compiler import Compiler
-from opscope.app.panels.memory.panel import MemoryPanel
-from opscope.app.panels.passes import PassesPanel
 from opscope.app.shell.command import Command
-from opscope.app.widgets.visibility import follow_visibility
-
-if TYPE_CHECKING:
-    from opscope.app.shell.window import Window
+from opscope.app.shell.window import Window
 
 
 def install(window: Window) -> None:
     document = window.document
-    compiler, status = Compiler(document, window.runner), window.status_field(5)
-    window.add_panel("Memory", MemoryPanel(document, compiler))
-    window.add_panel("Passes", PassesPanel(compiler))
-    for title in ("Memory", "Passes"):
-        follow_visibility(window.docks[title], partial(compiler.watch, title))
+    compiler, status = window.shared(Compiler), window.status_field(5)
 
     def is_open() -> bool:
         return document.snapshot is not None
 
     def show_compiled() -> None:
         compiler.show()
-        if window.panels["Memory"].visibleRegion().isEmpty():
+        if not window.is_in_sight("Memory"):
             window.show_panel("Passes")
         window.make_room("Passes", height=0.27)
 

@@ -1,22 +1,19 @@
-"""The Edit menu, the palette, and what the canvas's drags and context menu do."""
+"""The Edit menu, and what the canvas's drags and context menu do."""
 
 from __future__ import annotations
 
-import importlib
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QMenu
 
-from opscope.app.editing.prompt import Prompt
-from opscope.app.panels.palette import Palette
+from opscope.app.editing.dispatcher import Dispatcher
 from opscope.app.shell.command import Command
-from opscope.app.widgets.visibility import follow_visibility
+from opscope.app.shell.window import Window
 
 if TYPE_CHECKING:
-    from opscope.app.editing.editor import Editor
-    from opscope.app.shell.window import Window
+    pass
 
 # The id after "edit.", title, function in `app/editing`, order, shortcut, and what it needs.
 _COMMANDS = (
@@ -48,24 +45,11 @@ _COMMANDS = (
 _CANVAS_KEYS = ("cut", "copy", "paste", "delete")
 
 
-class _Editing:
-    """The edits import the engine, so they are loaded when the first is asked for."""
+class _Needs:
+    """Says which edits suit the selection."""
 
     def __init__(self, window: Window) -> None:
         self._window, self._document = window, window.document
-        self.prompt = Prompt(window.canvas)
-        self._document.opened.connect(self.prompt.dismiss)
-
-    @cached_property
-    def _editor(self) -> Editor:
-        from opscope.app.editing.editor import Editor
-
-        return Editor(self._window, self.prompt)
-
-    def run(self, function: str, *arguments: Any) -> None:
-        area, name = function.split(".")
-        command = getattr(importlib.import_module(f"opscope.app.editing.{area}_commands"), name)
-        self._editor.attempt(lambda: command(self._editor, *arguments))
 
     def has(self, need: str) -> bool:
         """Asked at every signal, so it looks at the main graph alone and allows the rest."""
@@ -113,28 +97,15 @@ class _Editing:
 
 
 def install(window: Window) -> None:
-    editing, commands = _Editing(window), window.commands
-    window.centre_column.insertWidget(1, editing.prompt)
-    palette = Palette(window.document, editing.run)
-    window.add_panel("Palette", palette)
-    follow_visibility(window.docks["Palette"], palette.set_in_sight)
-
-    def search() -> None:
-        window.show_panel("Palette")
-        palette.search.setFocus()
-        palette.search.selectAll()
-
-    can_edit = partial(editing.has, "model")
-    commands.add(Command("edit.add", "Add a node…", search, "Edit", 20, "Ctrl+K", enabled=can_edit))
+    editing, needs, commands = window.shared(Dispatcher), _Needs(window), window.commands
     for key, title, function, order, shortcut, need in _COMMANDS:
-        run, enabled = partial(editing.run, function), partial(editing.has, need)
+        run, enabled = partial(editing.run, function), partial(needs.has, need)
         commands.add(Command(f"edit.{key}", title, run, "Edit", order, shortcut, enabled=enabled))
     for action in (commands.actions[f"edit.{key}"] for key in _CANVAS_KEYS):
         action.setShortcutContext(Qt.ShortcutContext.WidgetWithChildrenShortcut)
         window.removeAction(action)
         window.canvas.addAction(action)
-    palette.chosen.connect(lambda operator: editing.run("node.add_chosen", operator))
     canvas = window.canvas
     canvas.operator_dropped.connect(lambda text, edge: editing.run("node.add_dropped", text, edge))
     canvas.connect_requested.connect(lambda *edge: editing.run("node.connect_dragged", *edge))
-    canvas.menu_requested.connect(lambda menu: editing.fill_menu(menu))
+    canvas.menu_requested.connect(lambda menu: needs.fill_menu(menu))

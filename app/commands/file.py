@@ -9,15 +9,14 @@ from PySide6.QtCore import QEvent, QObject
 from PySide6.QtGui import QDropEvent
 from PySide6.QtWidgets import QFileDialog
 
+from opscope.app.file_types import MODEL_FILES, MODEL_SUFFIXES
 from opscope.app.settings import recent_files, settings
 from opscope.app.shell.command import Command
+from opscope.app.shell.window import Window
 
 if TYPE_CHECKING:
-    from opscope.app.shell.window import Window
     from opscope.engine.session import Session
 
-MODEL_SUFFIXES = (".onnx", ".xml", ".tza")
-MODEL_FILES = "Models (*.onnx *.xml *.tza *.ONNX *.XML *.TZA);;All files (*)"
 _RECENT_COUNT = 10
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from functools import partial
-from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QApplication
 
@@ -14,11 +13,9 @@ from opscope.app.shell.command import Command
 from opscope.app.shell.command_palette import CommandPalette
 from opscope.app.shell.crash_report import CrashReport, versions
 from opscope.app.shell.desktop_entry import install_desktop_entry
+from opscope.app.shell.window import Window
 from opscope.app.theme import theme
 from opscope.resources import SAMPLES, sample_path
-
-if TYPE_CHECKING:
-    from opscope.app.shell.window import Window
 
 
 def _choose_theme(name: str) -> None:

@@ -1,16 +1,12 @@
-"""Undo, redo and the History panel."""
+"""Undo, redo, and exporting the edits as a script."""
 
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from opscope.app.editing.saving import STATUS_MS, choose_file, proposed_path
-from opscope.app.panels.history import HistoryPanel
 from opscope.app.shell.command import Command
-
-if TYPE_CHECKING:
-    from opscope.app.shell.window import Window
+from opscope.app.shell.window import Window
 
 
 def install(window: Window) -> None:
@@ -32,7 +28,6 @@ def install(window: Window) -> None:
         proposal = proposed_path(document.snapshot, "_edits.py")
         choose_file(window, "Export the edits as a script", proposal, "Python", write_script)
 
-    window.add_panel("History", HistoryPanel(document, export_script))
     window.commands.add(
         Command(
             "file.export_script", "Export the edits as a Python script…", export_script, "File", 21,

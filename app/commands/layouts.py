@@ -1,17 +1,14 @@
-"""The Inspector, the Problems and Changes panels, and recalculating layouts by hand."""
+"""Recalculating layouts by hand, and bringing forward what an edit did to them."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from opscope.app.panels.changes import ChangesPanel
-from opscope.app.panels.inspector.panel import Inspector
-from opscope.app.panels.problems import ProblemsPanel
 from opscope.app.shell.command import Command
+from opscope.app.shell.window import Window
 from opscope.app.widgets.basic import counted
 
 if TYPE_CHECKING:
-    from opscope.app.shell.window import Window
     from opscope.engine.analysis.trace import Trace
     from opscope.engine.session import Snapshot
 
@@ -29,15 +26,12 @@ def _status(snapshot: Snapshot | None) -> str:
 
 def install(window: Window) -> None:
     document, status = window.document, window.status_field(0)
-    window.add_panel("Inspector", Inspector(window))
-    window.add_panel("Problems", ProblemsPanel(document))
-    window.add_panel("Changes", ChangesPanel(document))
 
     def follow(trace: Trace | None) -> None:
         status.setText(_status(document.snapshot))
         if trace and trace.failed:
             window.show_panel("Problems")
-        elif trace and not window.docks["Problems"].visibleRegion().isEmpty():
+        elif trace and window.is_in_sight("Problems"):
             assert document.snapshot is not None
             if not document.snapshot.problems:  # an empty panel gives way to one with news
                 window.show_panel("Changes")

@@ -1,9 +1,8 @@
-"""Finding one's way: search, groups, relatives, the Outline and the Summary."""
+"""Finding one's way: search, groups and relatives."""
 
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QMenu
 
@@ -12,13 +11,8 @@ from opscope.app.canvas.model.groups import Group, GroupKind
 from opscope.app.canvas.model.relatives import Relation, relatives
 from opscope.app.document import Message
 from opscope.app.marks import Selection
-from opscope.app.panels.outline import Outline
-from opscope.app.panels.summary.panel import SummaryPanel
 from opscope.app.shell.command import Command
-from opscope.app.widgets.visibility import follow_visibility
-
-if TYPE_CHECKING:
-    from opscope.app.shell.window import Window
+from opscope.app.shell.window import Window
 
 _RELATIONS: dict[Relation, tuple[str, str]] = {
     "ancestors": ("ancestors", "A"),
@@ -85,11 +79,6 @@ class _Finder:
 def install(window: Window) -> None:
     canvas, commands, finder = window.canvas, window.commands, _Finder(window)
     navigator, bar = canvas.navigator, SearchBar(canvas)
-    outline, summary = Outline(canvas), SummaryPanel(canvas)
-    window.add_panel("Outline", outline)
-    window.add_panel("Summary", summary)
-    follow_visibility(window.docks["Outline"], outline.set_in_sight)
-    follow_visibility(window.docks["Summary"], summary.set_in_sight)
     commands.add_tool(bar, 51)
     action = partial(Command, enabled=lambda: window.document.shown is not None)
     on_nodes = partial(Command, enabled=lambda: bool(window.document.selection.nodes))

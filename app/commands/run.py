@@ -1,4 +1,4 @@
-"""Running and debugging: the commands, and the Inputs, Steps and Tensor panels."""
+"""The Run menu: running, stepping and breakpoints."""
 
 from __future__ import annotations
 
@@ -9,14 +9,11 @@ from typing import TYPE_CHECKING
 from PySide6.QtWidgets import QMenu
 
 from opscope.app.debugging.display import RunDisplay
-from opscope.app.panels.inputs import InputsPanel
-from opscope.app.panels.steps import StepsPanel
-from opscope.app.panels.tensor.panel import TensorPanel
 from opscope.app.running.remembering import remember_run_settings
 from opscope.app.shell.command import Command
+from opscope.app.shell.window import Window
 
 if TYPE_CHECKING:
-    from opscope.app.shell.window import Window
     from opscope.engine.graph.node import Node
 
 _NODE_MENU = ("run.to_node", "run.breakpoint", "run.type_breakpoint", "run.ignore")
@@ -24,9 +21,6 @@ _NODE_MENU = ("run.to_node", "run.breakpoint", "run.type_breakpoint", "run.ignor
 
 def install(window: Window) -> None:
     RunDisplay(window)
-    window.add_panel("Inputs", InputsPanel(window))
-    window.add_panel("Steps", StepsPanel(window))
-    window.add_panel("Tensor", TensorPanel(window))
     remember_run_settings(window.document, window.runner)
     _add_movement(window)
     _add_breakpoints(window)
@@ -128,12 +122,6 @@ def _add_breakpoints(window: Window) -> None:
     def switch(condition: str) -> None:
         runner.set_breakpoints(**{condition: not getattr(runner.breakpoints, condition)})
 
-    def edit_limit() -> None:
-        window.show_panel("Inputs")
-        inputs = window.panels["Inputs"]
-        assert isinstance(inputs, InputsPanel)
-        inputs.focus_field("stop:magnitude")
-
     def clear() -> None:
         runner.set_breakpoints(nodes=frozenset(), types=frozenset(), ignored=frozenset())
 
@@ -157,9 +145,6 @@ def _add_breakpoints(window: Window) -> None:
         Command(
             "run.stop_on_zeros", "Stop on all zeros", partial(switch, "zeros"), "Run", 31,
             enabled=is_open, checked=lambda: runner.breakpoints.zeros,
-        ),
-        Command(
-            "run.stop_above", "Stop above a magnitude…", edit_limit, "Run", 32, enabled=is_open
         ),
         Command(
             "run.ignore", "Toggle ignoring this node", partial(toggle, "ignored", "label"), "Run",

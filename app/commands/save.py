@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from opscope.app.editing.model_state import ModelState
 from opscope.app.editing.recovery import Recovery
 from opscope.app.editing.saving import Saver
 from opscope.app.shell.command import Command
-
-if TYPE_CHECKING:
-    from opscope.app.shell.window import Window
+from opscope.app.shell.window import Window
 
 
 def install(window: Window) -> None:

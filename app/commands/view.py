@@ -18,11 +18,11 @@ from opscope.app.document import Message, Remembered
 from opscope.app.editing.saving import proposed_path
 from opscope.app.settings import settings
 from opscope.app.shell.command import Command
+from opscope.app.shell.window import Window
 from opscope.app.theme import theme
 
 if TYPE_CHECKING:
     from opscope.app.canvas.interact.live_scene import LiveScene
-    from opscope.app.shell.window import Window
 
 _ZOOM_STEP = 1.25
 _MOST_FREELY_PLACED = 400

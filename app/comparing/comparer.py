@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from PySide6.QtCore import QObject, Signal
 
-from opscope.app.document import Document
 from opscope.app.jobs import Job
-from opscope.app.running.runner import Runner
+from opscope.app.shell.window import Window
 
 if TYPE_CHECKING:
     from opscope.engine.compare.comparison import Comparison, Difference
@@ -26,10 +25,13 @@ Choice = Callable[["Model"], "Target"]
 class Comparer(QObject):
     changed = Signal()
     finished = Signal()  # a new comparison has come; `changed` went first
+    listing_changed = Signal()  # of `lists_structure`
 
-    def __init__(self, document: Document, runner: Runner) -> None:
-        super().__init__(document)
-        self._document, self._runner = document, runner
+    def __init__(self, window: Window) -> None:
+        super().__init__(window.document)
+        document = self._document = window.document
+        self._runner = window.runner
+        self.lists_structure = False
         self._job: Job | None = None
         self.shows_both = True
         self._forget()
@@ -75,6 +77,11 @@ class Comparer(QObject):
     def set_shows_both(self, shows_both: bool) -> None:
         self.shows_both = shows_both
         self.changed.emit()
+
+    def set_lists_structure(self, listed: bool) -> None:
+        """Whether the user is looking at the structural changes, and not at the errors."""
+        self.lists_structure = listed
+        self.listing_changed.emit()
 
     def selected(self) -> Difference | None:
         """That of the selected tensor, or of the selected node's first matched output."""

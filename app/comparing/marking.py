@@ -11,12 +11,12 @@ from PySide6.QtWidgets import QWidget
 
 from opscope.app.comparing.comparer import Comparer
 from opscope.app.marks import Colouring, Selection
-from opscope.app.panels.tensor.panel import TensorPanel
 from opscope.app.shell.colour_chooser import BY_OPERATOR
+from opscope.app.shell.window import Window
+from opscope.app.viewer.stand_in import StandIn
 
 if TYPE_CHECKING:
     from opscope.app.comparing.sides_view import SidesView
-    from opscope.app.shell.window import Window
     from opscope.engine.compare.comparison import Difference
     from opscope.engine.compare.metrics import Errors
 
@@ -34,13 +34,12 @@ class Marking(QObject):
         super().__init__(window)
         self._window, self._document, self._comparer = window, window.document, comparer
         self.sides: SidesView | None = None
-        self._lists_structure = False
-        tensor = window.panels["Tensor"]
-        assert isinstance(tensor, TensorPanel)
-        tensor.stand_in = self._sides
+        stand_in = window.shared(StandIn)
+        stand_in.widget = self._sides
         for key, (title, errors_of) in _COLOURINGS.items():
             window.colours.add(key, title, lambda t=title, e=errors_of: self._colouring(t, e))  # type: ignore[misc]
-        comparer.changed.connect(tensor.refresh)
+        comparer.changed.connect(stand_in.changed)
+        comparer.listing_changed.connect(self._refresh)
         comparer.changed.connect(self._refresh)
         comparer.finished.connect(self._announce)
 
@@ -48,10 +47,6 @@ class Marking(QObject):
         comparison, tolerance = self._comparer.comparison, self._comparer.tolerance
         if comparison and tolerance and (first := comparison.first_difference(tolerance)):
             self._document.select(Selection((first.node.id,)), reveal=True)
-
-    def set_lists_structure(self, listed: bool) -> None:
-        self._lists_structure = listed
-        self._refresh()
 
     def _announce(self) -> None:
         window = self._window
@@ -66,7 +61,7 @@ class Marking(QObject):
     def _refresh(self) -> None:
         comparison, colours = self._comparer.comparison, self._window.colours
         changes = comparison.reference.changes if comparison else ()
-        if len(changes) > _FEW_CHANGES and not self._lists_structure:
+        if len(changes) > _FEW_CHANGES and not self._comparer.lists_structure:
             changes = ()  # their tags would bury the colours
         tags = {c.node_id: _TAGS.get(c.kind, c.kind) for c in reversed(changes) if c.node_id}
         if tags != self._document.marks.tags:

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from PySide6.QtCore import QObject, Signal
 
-from opscope.app.document import Document, Message
+from opscope.app.document import Message
 from opscope.app.marks import Selection
-from opscope.app.running.runner import Runner
+from opscope.app.shell.window import Window
 from opscope.engine.errors import OpscopeError
 
 if TYPE_CHECKING:
@@ -24,8 +24,9 @@ class Compiler(QObject):
 
     changed = Signal()
 
-    def __init__(self, document: Document, runner: Runner) -> None:
-        super().__init__(document)
+    def __init__(self, window: Window) -> None:
+        super().__init__(window.document)
+        document, runner = window.document, window.runner
         self._document, self._runner = document, runner
         self._watchers: set[object] = set()
         self._forget()

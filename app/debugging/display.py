@@ -15,9 +15,9 @@ from opscope.app.debugging.measures import MEASURES, Measure, colouring
 from opscope.app.document import Message
 from opscope.app.marks import Colouring, Selection
 from opscope.app.running.report import Report, bytes_text
+from opscope.app.shell.window import Window
 
 if TYPE_CHECKING:
-    from opscope.app.shell.window import Window
     from opscope.engine.graph.node import Node
 
 ARRAY_FILES = "Arrays (*.npy *.npz *.pb);;All files (*)"

@@ -23,6 +23,7 @@ from PySide6.QtWidgets import (
 )
 
 from opscope.app.editing.constant_table import ConstantTable
+from opscope.app.shell.window import Window
 from opscope.app.theme import ROW_PIXELS
 from opscope.app.widgets.basic import button, label
 from opscope.app.widgets.form import paragraph
@@ -38,7 +39,6 @@ from opscope.engine.graph.stored import Array
 from opscope.engine.graph.tensor import Tensor
 
 if TYPE_CHECKING:
-    from opscope.app.shell.window import Window
     from opscope.engine.analysis.trace import Trace
     from opscope.engine.session import Session
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from opscope.app.editing.prompt import Field, Prompt
 from opscope.app.marks import Selection
+from opscope.app.shell.window import Window
 from opscope.engine.editing.base import Edit
 from opscope.engine.editing.copying import Clipping
 from opscope.engine.editing.scopes import Scope, all_scopes
@@ -16,7 +17,6 @@ from opscope.engine.graph.node import Node
 
 if TYPE_CHECKING:
     from opscope.app.editing.constant_editor import ConstantEditor
-    from opscope.app.shell.window import Window
 
 _MAIN = "main graph"
 

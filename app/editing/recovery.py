@@ -14,10 +14,10 @@ from PySide6.QtCore import QLockFile, QObject, QTimer
 from opscope.app.document import Message
 from opscope.app.jobs import Job
 from opscope.app.settings import state_folder
+from opscope.app.shell.window import Window
 
 if TYPE_CHECKING:
     from opscope.app.editing.journal import Journal
-    from opscope.app.shell.window import Window
     from opscope.engine.session import Session, Snapshot
 
 

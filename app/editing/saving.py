@@ -11,10 +11,10 @@ from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
 
 from opscope import resources
 from opscope.app.document import Message
+from opscope.app.shell.window import Window
 from opscope.engine.errors import FileError, OpscopeError
 
 if TYPE_CHECKING:
-    from opscope.app.shell.window import Window
     from opscope.engine.session import Session, Snapshot
 
 _Button = QMessageBox.StandardButton

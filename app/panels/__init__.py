@@ -1,1 +1,1 @@
-"""Docked panels. They talk through the document, and never import one another."""
+"""One module or package for each docked panel, with its record. None imports another."""

@@ -10,6 +10,8 @@ from PySide6.QtWidgets import QCheckBox, QHBoxLayout, QVBoxLayout, QWidget
 
 from opscope.app.document import Document
 from opscope.app.marks import Selection
+from opscope.app.shell.docks import Place
+from opscope.app.shell.panel import PanelRecord
 from opscope.app.theme import SPACING
 from opscope.app.widgets.basic import Panel, counted, label
 from opscope.app.widgets.table import Column, Table
@@ -134,3 +136,6 @@ def _summarise(trace: Trace, changes: list[Change]) -> str:
     if any(change.outcome != "unchanged" for change in changes):
         return "No wave: no valid node reads what changed."
     return "No wave: layouts stay valid, and only the data downstream is stale."
+
+
+PANEL = PanelRecord("Changes", Place.BOTTOM, 20, lambda window: ChangesPanel(window.document))

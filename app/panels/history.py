@@ -8,6 +8,9 @@ from typing import NamedTuple
 from PySide6.QtWidgets import QVBoxLayout, QWidget
 
 from opscope.app.document import Document
+from opscope.app.shell.docks import Place
+from opscope.app.shell.panel import PanelRecord
+from opscope.app.shell.window import Window
 from opscope.app.theme import SPACING
 from opscope.app.widgets.basic import Panel, button
 from opscope.app.widgets.table import Column, Table
@@ -49,3 +52,11 @@ class HistoryPanel(Panel):
         snapshot = self._document.snapshot
         if snapshot and row.position != snapshot.position:
             self._document.change(lambda session: session.go_to(row.position))
+
+
+def _make(window: Window) -> HistoryPanel:
+    commands = window.commands.records
+    return HistoryPanel(window.document, lambda: commands["file.export_script"].run())
+
+
+PANEL = PanelRecord("History", Place.LEFT, 40, _make)

@@ -12,11 +12,15 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QImage, QPixmap
 from PySide6.QtWidgets import QCheckBox, QComboBox, QFileDialog, QLineEdit, QWidget
 
-from opscope.app.commands.file import MODEL_SUFFIXES
 from opscope.app.document import Message
+from opscope.app.file_types import FEED_FILES, MODEL_SUFFIXES
 from opscope.app.marks import Selection
 from opscope.app.running.report import Source
 from opscope.app.running.sources import default_feeds, defaults_file
+from opscope.app.shell.command import Command
+from opscope.app.shell.docks import Place
+from opscope.app.shell.panel import PanelRecord
+from opscope.app.shell.window import Window
 from opscope.app.theme import THUMBNAIL_SIZE
 from opscope.app.widgets.basic import Link, Panel, icon_button, label, spin_box
 from opscope.app.widgets.form import Form, FormView, paragraph
@@ -24,13 +28,9 @@ from opscope.engine.errors import OpscopeError
 from opscope.engine.feeds.picture_options import CHANNEL_ORDERS, NORMALISATIONS, RESIZES
 
 if TYPE_CHECKING:
-    from opscope.app.shell.window import Window
     from opscope.engine.graph.layout import Layout
     from opscope.engine.graph.model import Model
 
-FEED_FILES = (
-    "Feeds (*.npy *.npz *.pb *.wav *.png *.jpg *.jpeg *.bmp *.tif *.tiff *.webp);;All files (*)"
-)
 _MOST_LISTED = 24  # inputs or breakpoints; the canvas has them all
 _MEGABYTE = 10**6
 
@@ -54,6 +54,12 @@ class InputsPanel(Panel):
         self.setAcceptDrops(True)
         self._runner.changed.connect(self._refresh)
         window.canvas.file_dropped.connect(self._dropped_on_canvas)
+        window.commands.add(
+            Command(
+                "run.stop_above", "Stop above a magnitude…", self._edit_limit, "Run", 32,
+                enabled=lambda: window.document.shown is not None,
+            )
+        )  # fmt: skip
 
     def feed(self, name: str, path: Path) -> None:
         """A file that does not suit the input is refused, and leaves the input as it was."""
@@ -73,8 +79,9 @@ class InputsPanel(Panel):
             lambda _: _inputs_fed(snapshot.model, name, source), adopt, title=f"Reading {path.name}"
         )
 
-    def focus_field(self, name: str) -> None:
-        if field := self.findChild(QWidget, name):
+    def _edit_limit(self) -> None:
+        self._window.show_panel(PANEL.title)
+        if field := self.findChild(QWidget, "stop:magnitude"):
             self._view.ensureWidgetVisible(field)
             field.setFocus()
 
@@ -275,3 +282,6 @@ def _previews(model: Model, path: Path | None, sources: dict[str, Source]) -> di
         else:
             previews[name] = _Preview("seeded sample data")
     return previews
+
+
+PANEL = PanelRecord("Inputs", Place.LEFT, 10, InputsPanel)

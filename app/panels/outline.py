@@ -12,6 +12,8 @@ from PySide6.QtWidgets import QHeaderView, QMenu, QTreeWidget, QTreeWidgetItem
 from opscope.app.canvas.model.groups import Group, GroupKind
 from opscope.app.canvas.view import GraphView
 from opscope.app.marks import Selection
+from opscope.app.shell.docks import Place
+from opscope.app.shell.panel import PanelRecord
 from opscope.app.theme import theme
 from opscope.app.widgets.basic import tooltip
 
@@ -215,3 +217,8 @@ def _entries(group: Group) -> list[_Entry]:
         return min(map(start, firsts))
 
     return sorted([*group.children.values(), *group.nodes], key=start)
+
+
+PANEL = PanelRecord(
+    "Outline", Place.LEFT, 20, lambda window: Outline(window.canvas), Outline.set_in_sight
+)

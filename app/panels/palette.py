@@ -30,6 +30,11 @@ from PySide6.QtWidgets import (
 
 from opscope.app.canvas.view import OPERATOR_MIME_TYPE
 from opscope.app.document import Document
+from opscope.app.editing.dispatcher import Dispatcher
+from opscope.app.shell.command import Command
+from opscope.app.shell.docks import Place
+from opscope.app.shell.panel import PanelRecord
+from opscope.app.shell.window import Window
 from opscope.app.theme import SPACING
 from opscope.app.widgets.basic import button
 
@@ -191,3 +196,25 @@ def _short(value: object) -> str:
 
 def _ports(ports: Sequence[PortSpec]) -> str:
     return ", ".join(p.name + ("…" if p.variadic else "?" if p.optional else "") for p in ports)
+
+
+def _make(window: Window) -> Palette:
+    editing = window.shared(Dispatcher)
+    palette = Palette(window.document, editing.run)
+    palette.chosen.connect(lambda operator: editing.run("node.add_chosen", operator))
+
+    def search() -> None:
+        window.show_panel(PANEL.title)
+        palette.search.setFocus()
+        palette.search.selectAll()
+
+    window.commands.add(
+        Command(
+            "edit.add", "Add a node…", search, "Edit", 20, "Ctrl+K",
+            enabled=lambda: window.document.is_editable,
+        )
+    )  # fmt: skip
+    return palette
+
+
+PANEL = PanelRecord("Palette", Place.LEFT, 30, _make, Palette.set_in_sight)

@@ -16,6 +16,8 @@ from PySide6.QtWidgets import (
 
 from opscope.app.compiled.compiler import Compiler
 from opscope.app.marks import Selection
+from opscope.app.shell.docks import Place
+from opscope.app.shell.panel import PanelRecord
 from opscope.app.widgets.basic import Panel, label, stacked, strip
 from opscope.app.widgets.table import Column, Table
 
@@ -62,6 +64,9 @@ class PassesPanel(Panel):
         self._content.addWidget(stacked(strip(self.pipeline, self.summary), self.rewrites))
         self._content.setSizes([380, 620])
         compiler.changed.connect(self._refresh)
+
+    def set_in_sight(self, in_sight: bool) -> None:
+        self._compiler.watch(self, in_sight)
 
     def showEvent(self, event: QShowEvent) -> None:
         super().showEvent(event)
@@ -133,3 +138,12 @@ def _colour(rewrite: Rewrite) -> str:
 
 def _icon(rewrite: Rewrite) -> str:
     return "minus-circle-outline" if rewrite.declined else "check"
+
+
+PANEL = PanelRecord(
+    "Passes",
+    Place.BOTTOM,
+    50,
+    lambda window: PassesPanel(window.shared(Compiler)),
+    PassesPanel.set_in_sight,
+)

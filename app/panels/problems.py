@@ -10,6 +10,8 @@ from PySide6.QtWidgets import QSplitter
 
 from opscope.app.document import Document
 from opscope.app.marks import Selection
+from opscope.app.shell.docks import Place
+from opscope.app.shell.panel import PanelRecord
 from opscope.app.widgets.basic import Link, Panel, button
 from opscope.app.widgets.form import Form, FormView
 from opscope.app.widgets.table import Column, Table
@@ -103,3 +105,6 @@ def apply_repair(document: Document, problem: Problem) -> None:
 
     assert problem.repair is not None
     document.apply(ApplyRepair(problem.repair))
+
+
+PANEL = PanelRecord("Problems", Place.BOTTOM, 10, lambda window: ProblemsPanel(window.document))

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 from PySide6.QtGui import QShowEvent
 
 from opscope.app.marks import Selection
 from opscope.app.running.report import Report, Step, bytes_text, seconds_text
+from opscope.app.shell.docks import Place
+from opscope.app.shell.panel import PanelRecord
+from opscope.app.shell.window import Window
 from opscope.app.widgets.basic import Panel, label, stacked, strip
 from opscope.app.widgets.table import Column, Table, figure
-
-if TYPE_CHECKING:
-    from opscope.app.shell.window import Window
 
 
 class StepsPanel(Panel):
@@ -88,3 +87,6 @@ class StepsPanel(Panel):
 
 def _rate(step: Step) -> float:
     return step.flops / step.seconds if step.seconds else 0.0
+
+
+PANEL = PanelRecord("Steps", Place.BOTTOM, 30, StepsPanel)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
+from typing import Any, TypeVar
 
 from PySide6.QtCore import QByteArray, QSize, Qt, Signal
 from PySide6.QtGui import QCloseEvent
@@ -18,39 +19,27 @@ from PySide6.QtWidgets import (
 )
 
 from opscope.app.canvas.view import GraphView
-from opscope.app.commands import (
-    compare,
-    compiled,
-    edit,
-    file,
-    help,
-    history,
-    layouts,
-    navigate,
-    run,
-    save,
-    view,
-)
 from opscope.app.document import Document
 from opscope.app.running.runner import Runner
 from opscope.app.settings import settings
 from opscope.app.shell.colour_chooser import ColourChooser
 from opscope.app.shell.command import Command
-from opscope.app.shell.docks import DockArrangement
+from opscope.app.shell.docks import DockArrangement, Place
 from opscope.app.shell.menus import Commands
 from opscope.app.shell.status import Banner, Progress
 from opscope.app.shell.welcome import WelcomePage
 from opscope.app.theme import SPACING
 from opscope.app.widgets.basic import label
 
-_AREAS = (edit, file, help, history, layouts, navigate, run, save, view, compiled, compare)
+_Shared = TypeVar("_Shared")
 _FRAME = QSize(0, 32)  # room for a title bar, whose height is unknown until the window shows
 
 
 class Window(QMainWindow):
     closing = Signal()
 
-    def __init__(self) -> None:
+    def __init__(self, installers: Iterable[Callable[[Window], object]]) -> None:
+        """Each installer adds a panel or some commands. `assembly.py` lists them."""
         super().__init__()
         self.document = Document(self)
         self.commands = Commands(self)
@@ -66,9 +55,11 @@ class Window(QMainWindow):
         self._may_close = False
         self._status_fields: dict[int, QLabel] = {}
         self._build_centre()
-        for area in _AREAS:
-            area.install(self)
-        self._arrangement = DockArrangement(self, self.docks)
+        self._shared: dict[object, Any] = {}
+        self._arrangement = DockArrangement(self)
+        for install in installers:
+            install(self)
+        self._arrangement.group()
         self._add_panel_commands()
         self.commands.build()
         for _, field in sorted(self._status_fields.items()):
@@ -88,12 +79,23 @@ class Window(QMainWindow):
     def open_file(self, path: Path) -> None:
         self.confirm_leaving(lambda: self.document.open(path))
 
-    def add_panel(self, title: str, widget: QWidget) -> None:
-        """`title` is one of those that `docks.py` places."""
+    def shared(self, kind: Callable[[Window], _Shared]) -> _Shared:
+        """This window's one `kind`, made on first use: state that panels and commands share."""
+        if kind not in self._shared:
+            self._shared[kind] = kind(self)
+        return self._shared[kind]
+
+    def add_panel(self, title: str, place: Place, order: int, widget: QWidget) -> QDockWidget:
         dock = QDockWidget(title, self)
         dock.setObjectName(title)
         dock.setWidget(widget)
         self.panels[title], self.docks[title] = widget, dock
+        self._arrangement.add(dock, place, order)
+        return dock
+
+    def is_in_sight(self, title: str) -> bool:
+        """Whether a panel is open and not behind another tab."""
+        return not self.panels[title].visibleRegion().isEmpty()
 
     def show_panel(self, title: str, focus: bool = False) -> None:
         self.docks[title].show()
@@ -147,7 +149,7 @@ class Window(QMainWindow):
         def is_open() -> bool:
             return self.document.snapshot is not None
 
-        for title in self.docks:
+        for title in sorted(self.docks):
             show = partial(self.show_panel, title, focus=True)
             self.commands.add(
                 Command(f"panel.{title}", title, show, "View/Panels", 90, enabled=is_open)

@@ -6,25 +6,39 @@ import re
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
 from PIL import Image
 from PySide6.QtGui import QActionGroup
-from PySide6.QtWidgets import QFileDialog, QMenu
+from PySide6.QtWidgets import QFileDialog, QMenu, QWidget
 
-from opscope.app.viewer.composition import Composition
+from opscope.app.jobs import Worker
+from opscope.app.viewer.composition import Choices, Composition
 from opscope.app.viewer.shading import COLOUR_MAPS, RANGES
 from opscope.app.viewer.subject import read_labels
 from opscope.engine.graph.stored import Stored
 from opscope.engine.runtime.export import replacing, save_array, save_csv
 
-if TYPE_CHECKING:
-    from opscope.app.viewer.view import TensorView
-
 _PNG_SIDES = 512, 8192  # a small tiling is enlarged, and a vast one shrunk as on the screen
 
 
-def fill_menu(menu: QMenu, view: TensorView) -> None:
+class View(Protocol):
+    """What the menu needs of a `TensorView`."""
+
+    name: str
+    value: Any
+    real: Any
+    choices: Choices
+    shown: Composition | None
+    worker: Worker
+
+    def choose(self, **changes: Any) -> None: ...
+    def jump(self, what: str) -> None: ...
+    def set_labels(self, labels: dict[int, str]) -> None: ...
+    def window(self) -> QWidget: ...
+
+
+def fill_menu(menu: QMenu, view: View) -> None:
     menu.clear()
     shown, choices = view.shown, view.choices
     if shown is None:
@@ -79,16 +93,18 @@ def export(path: Path, kind: str, name: str, shown: Composition) -> None:
             image.resize(size, Image.Resampling.NEAREST).save(partial_file, "PNG")
 
 
-def _choose_export(view: TensorView, kind: str) -> None:
+def _choose_export(view: View, kind: str) -> None:
     name, shown = view.name, view.shown
     suggestion = re.sub(r"[^\w.-]+", "_", name).strip("_.") + kind
-    chosen, _ = QFileDialog.getSaveFileName(view, "Export the tensor", suggestion, f"*{kind}")
+    chosen, _ = QFileDialog.getSaveFileName(
+        view.window(), "Export the tensor", suggestion, f"*{kind}"
+    )
     if chosen and shown:
         view.worker.submit(lambda _: export(Path(chosen), kind, name, shown), title="Exporting")
 
 
-def _choose_labels(view: TensorView) -> None:
+def _choose_labels(view: View) -> None:
     files = "Labels (*.txt *.names *.json);;All files (*)"
-    chosen, _ = QFileDialog.getOpenFileName(view, "A file of labels", "", files)
+    chosen, _ = QFileDialog.getOpenFileName(view.window(), "A file of labels", "", files)
     if chosen:
         view.worker.submit(lambda _: read_labels(Path(chosen)), view.set_labels)

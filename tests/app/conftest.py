@@ -3,7 +3,7 @@ import threading
 import pytest
 from PySide6.QtCore import QCoreApplication, QEvent
 
-from opscope.app.shell.window import Window
+from opscope.app.assembly import build_window
 from opscope.app.theme import theme
 from tests.support.window import Driver
 
@@ -13,7 +13,7 @@ def ui(qtbot, tmp_path, monkeypatch):
     """A shown window with settings of its own, which must leave no thread and raise nothing."""
     monkeypatch.setenv("OPSCOPE_STATE", str(tmp_path / "state"))
     theme.apply(dark=False)
-    window = Window()
+    window = build_window()
     driver = Driver(window, qtbot)
     with qtbot.waitActive(window):
         window.show()

@@ -7,7 +7,7 @@ from PySide6.QtGui import QContextMenuEvent, QDragEnterEvent, QDragMoveEvent, QD
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit, QMenu, QMessageBox
 
-from opscope.app.shell.window import Window
+from opscope.app.assembly import build_window
 from tests.support.window import Driver
 
 LEFT, PLAIN = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
@@ -127,7 +127,7 @@ def click_banner(ui, title):
 @contextlib.contextmanager
 def next_start(ui):
     """Another window with the same stored state."""
-    window = Window()
+    window = build_window()
     driver = Driver(window, ui.qtbot)
     window.show()
     driver.wait()

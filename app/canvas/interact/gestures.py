@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QMouseEvent, QPainter, QPainterPath
@@ -16,7 +14,8 @@ from opscope.app.canvas.interact.pointing import (
     ports_of,
     selection_of,
 )
-from opscope.app.canvas.model import appearance as state
+from opscope.app.canvas.interact.viewport import Viewport
+from opscope.app.canvas.model import status
 from opscope.app.canvas.model.appearance import Appearance
 from opscope.app.canvas.model.cards import Kind, Style, font_of, text_width
 from opscope.app.canvas.model.scene import Scene
@@ -24,14 +23,11 @@ from opscope.app.canvas.paint.cards import colour, pen
 from opscope.app.canvas.paint.drawing import READABLE_ZOOM
 from opscope.app.marks import Selection
 
-if TYPE_CHECKING:
-    from opscope.app.canvas.view import GraphView
-
 _ADDING = Qt.KeyboardModifier.ShiftModifier | Qt.KeyboardModifier.ControlModifier
 
 
 def gesture_for(
-    view: GraphView, scene: Scene, appearance: Appearance, event: QMouseEvent
+    view: Viewport, scene: Scene, appearance: Appearance, event: QMouseEvent
 ) -> Gesture:
     point = view.camera.to_scene(event.position())
     if event.button() == Qt.MouseButton.LeftButton:
@@ -52,7 +48,7 @@ class Gesture:
     cursor = Qt.CursorShape.ClosedHandCursor
 
     def __init__(
-        self, view: GraphView, scene: Scene, appearance: Appearance, event: QMouseEvent
+        self, view: Viewport, scene: Scene, appearance: Appearance, event: QMouseEvent
     ) -> None:
         self.view, self.scene, self.appearance = view, scene, appearance
         self.start = self.last = event.position()
@@ -85,11 +81,11 @@ class Move(Gesture):
     """Drags a card, or all the selected ones if it is among them."""
 
     def __init__(
-        self, view: GraphView, scene: Scene, appearance: Appearance, event: QMouseEvent
+        self, view: Viewport, scene: Scene, appearance: Appearance, event: QMouseEvent
     ) -> None:
         super().__init__(view, scene, appearance, event)
         self._before = view.live_scene.offsets
-        selected = np.flatnonzero(appearance.flags & state.SELECTED).tolist()
+        selected = np.flatnonzero(appearance.flags & status.SELECTED).tolist()
         assert self.hit.card is not None
         cards = selected if self.hit.card in selected else [self.hit.card]
         frames = scene.diagram.graph_frame[scene.diagram.card_graph_index]
@@ -144,7 +140,7 @@ class Connect(Gesture):
     cursor = Qt.CursorShape.CrossCursor
 
     def __init__(
-        self, view: GraphView, scene: Scene, appearance: Appearance, event: QMouseEvent, wire: int
+        self, view: Viewport, scene: Scene, appearance: Appearance, event: QMouseEvent, wire: int
     ) -> None:
         super().__init__(view, scene, appearance, event)
         self._wire = wire

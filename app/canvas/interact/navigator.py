@@ -11,7 +11,7 @@ from PySide6.QtGui import QKeyEvent
 from opscope.app.canvas.interact.camera import Camera, Glide
 from opscope.app.canvas.interact.live_scene import LiveScene
 from opscope.app.canvas.interact.pointing import Hit, selection_of
-from opscope.app.canvas.model import appearance as state
+from opscope.app.canvas.model import status
 from opscope.app.canvas.model.cards import Kind
 from opscope.app.canvas.model.groups import Group, GroupKind, GroupPath
 from opscope.app.canvas.model.scene import Scene, bounds_of
@@ -106,7 +106,7 @@ class Navigator(QObject):
     def selected_cards(self) -> Array:
         appearance = self._live_scene.appearance
         return (
-            np.flatnonzero(appearance.flags & state.SELECTED)
+            np.flatnonzero(appearance.flags & status.SELECTED)
             if appearance
             else np.zeros(0, np.int64)
         )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from PySide6.QtCore import QLineF, QPointF
 
-from opscope.app.canvas.model import appearance as state
+from opscope.app.canvas.model import status
 from opscope.app.canvas.model.appearance import Appearance
 from opscope.app.canvas.model.cards import Kind, Row, fact_text
 from opscope.app.canvas.model.scene import Scene
@@ -16,14 +16,14 @@ from opscope.app.marks import Selection
 OUTPUT_OF_GRAPH = -1  # in place of a reading node; the slot is the output's position
 _REACH_PIXELS = 6.0
 _STATE_WORDS = {
-    state.INVALID: "layout is invalid",
-    state.CHANGED: "layout changed",
-    state.BLOCKED: "blocked by an error upstream",
-    state.CURRENT: "runs next",
-    state.BREAKPOINT: "breakpoint",
-    state.STALE: "result is stale",
-    state.NONFINITE: "holds NaN or Inf",
-    state.FALLBACK: "runs on the reference fallback",
+    status.INVALID: "layout is invalid",
+    status.CHANGED: "layout changed",
+    status.BLOCKED: "blocked by an error upstream",
+    status.CURRENT: "runs next",
+    status.BREAKPOINT: "breakpoint",
+    status.STALE: "result is stale",
+    status.NONFINITE: "holds NaN or Inf",
+    status.FALLBACK: "runs on the reference fallback",
 }
 
 

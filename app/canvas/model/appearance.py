@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from PySide6.QtGui import QColor
 
+from opscope.app.canvas.model import status
 from opscope.app.canvas.model.cards import Kind, fact_text
 from opscope.app.canvas.model.scene import Diagram, Members
 from opscope.app.canvas.model.symbols import Abbreviations
@@ -23,22 +24,6 @@ if TYPE_CHECKING:
     from opscope.engine.graph.fact import Fact
     from opscope.engine.graph.layout import Layout
 
-(
-    INVALID, CHANGED, ERROR, BLOCKED, UNSUPPORTED, EXECUTED, STALE, CURRENT, BREAKPOINT, NONFINITE,
-    FALLBACK, DIMMED, SELECTED, FOUND, TAGGED, CREST,
-) = (1 << bit for bit in range(16))  # fmt: skip
-
-# The field of `Colours` that each state takes. Of a card's states, the last one here wins.
-STATE_COLOURS = {
-    CHANGED: "changed",
-    TAGGED: "changed",
-    FOUND: "warning",
-    INVALID: "invalid",
-    NONFINITE: "nonfinite",
-    ERROR: "error",
-    SELECTED: "accent",
-    CURRENT: "current",
-}
 WIRE_COLOURS = ("edge", "border", "changed", "invalid", "accent")
 _PLAIN, _FAINT, _CHANGED, _INVALID, LIT = range(5)
 _FAR_BRIGHTNESS = 1.25
@@ -69,12 +54,14 @@ class Findings:
         self.abbreviate = Abbreviations.of(analysis.graph)
         self.flags = np.zeros(len(diagram.cards), np.int32)
         for flag, ids in (
-            (ERROR, [*refused, *(i for i, state in unusual if state.error)]),
-            (BLOCKED, [i for i, state in unusual if state.blocked_by]),
-            (UNSUPPORTED, [i for i, state in unusual if state.unsupported]),
+            (status.ERROR, [*refused, *(i for i, state in unusual if state.error)]),
+            (status.BLOCKED, [i for i, state in unusual if state.blocked_by]),
+            (status.UNSUPPORTED, [i for i, state in unusual if state.unsupported]),
         ):
             _set(self.flags, flag, diagram.members, [i for i in ids if i not in analysis.invalid])
-        _set(self.flags, INVALID, diagram.members, () if self.is_opening else analysis.invalid)
+        _set(
+            self.flags, status.INVALID, diagram.members, () if self.is_opening else analysis.invalid
+        )
 
     def analysis_of(self, card: int) -> Analysis | None:
         """Of the graph that the card is in, if the analysis looked into that."""
@@ -123,32 +110,34 @@ class Appearance:
             self.__dict__.pop(derived, None)
         if wave:
             timing = wave.timing(self.diagram)
-            flags = self._steady | (timing.changed <= step) * CHANGED
+            flags = self._steady | (timing.changed <= step) * status.CHANGED
             if step < wave.last:
-                flags[(timing.stopped > step) & (timing.stopped <= wave.last)] &= ~(ERROR | BLOCKED)
-                flags[(timing.reached > step) & (timing.reached <= wave.last)] &= ~INVALID
-                flags |= ((timing.reached <= step) & (step < timing.settled)) * INVALID
+                flags[(timing.stopped > step) & (timing.stopped <= wave.last)] &= ~(
+                    status.ERROR | status.BLOCKED
+                )
+                flags[(timing.reached > step) & (timing.reached <= wave.last)] &= ~status.INVALID
+                flags |= ((timing.reached <= step) & (step < timing.settled)) * status.INVALID
                 latest, count = (
                     (timing.reached, wave.hops)
                     if step <= wave.hops
                     else (timing.settled, wave.last)
                 )
-                flags |= ((latest <= step) & (latest >= step - count * _CREST_SHARE)) * CREST
+                flags |= ((latest <= step) & (latest >= step - count * _CREST_SHARE)) * status.CREST
             self.flags = flags
 
     def _mark(self, flags: Array, found: Collection[int]) -> Array:
         diagram, marks = self.diagram, self.marks
         for flag, members, ids in (
-            (EXECUTED, diagram.own, marks.executed),
-            (STALE, diagram.own, marks.stale),
-            (CURRENT, diagram.members, _maybe(marks.current)),
-            (ERROR, diagram.members, _maybe(marks.failed)),
-            (BREAKPOINT, diagram.members, marks.breakpoints),
-            (NONFINITE, diagram.members, marks.nonfinite),
-            (FALLBACK, diagram.members, marks.fallback),
-            (TAGGED, diagram.members, marks.tags),
-            (SELECTED, diagram.members, self.selection.nodes),
-            (FOUND, diagram.members, found),
+            (status.EXECUTED, diagram.own, marks.executed),
+            (status.STALE, diagram.own, marks.stale),
+            (status.CURRENT, diagram.members, _maybe(marks.current)),
+            (status.ERROR, diagram.members, _maybe(marks.failed)),
+            (status.BREAKPOINT, diagram.members, marks.breakpoints),
+            (status.NONFINITE, diagram.members, marks.nonfinite),
+            (status.FALLBACK, diagram.members, marks.fallback),
+            (status.TAGGED, diagram.members, marks.tags),
+            (status.SELECTED, diagram.members, self.selection.nodes),
+            (status.FOUND, diagram.members, found),
         ):
             _set(flags, flag, members, ids)
         if marks.highlighted:
@@ -157,10 +146,12 @@ class Appearance:
             source, target = diagram.wire_card[diagram.edge_wire], diagram.edge_card
             lit[source[lit[target] & (diagram.kinds[source] == Kind.INPUT)]] = True
             lit[target[lit[source] & (diagram.kinds[target] == Kind.OUTPUT)]] = True
-            flags[~lit] |= DIMMED
+            flags[~lit] |= status.DIMMED
         if self.selection.tensor is not None:
             for card in np.flatnonzero(np.isin(diagram.kinds, (Kind.INPUT, Kind.OUTPUT))):
-                flags[card] |= SELECTED * (diagram.cards[card].tensor == self.selection.tensor)
+                flags[card] |= status.SELECTED * (
+                    diagram.cards[card].tensor == self.selection.tensor
+                )
         return flags
 
     @cached_property
@@ -183,11 +174,13 @@ class Appearance:
         if self.colours.dark and not self.marks.colouring:  # or small blocks fade into the canvas
             channels = fills.view(np.uint8)
             channels[:] = np.minimum(channels * _FAR_BRIGHTNESS, 255)
-        for flag, name in STATE_COLOURS.items():
+        for flag, name in status.COLOURS.items():
             if present & flag:
                 fills[self.flags & flag > 0] = argb([getattr(self.colours, name)])
-        if present & (DIMMED | BLOCKED):
-            faint = (self.flags & (DIMMED | BLOCKED) > 0) & (self.flags & (SELECTED | INVALID) == 0)
+        if present & (status.DIMMED | status.BLOCKED):
+            faint = (self.flags & (status.DIMMED | status.BLOCKED) > 0) & (
+                self.flags & (status.SELECTED | status.INVALID) == 0
+            )
             fills[faint] = argb([self.colours.border])
         return fills
 
@@ -196,7 +189,7 @@ class Appearance:
         """Indices into `WIRE_COLOURS`."""
         flags = self.flags[self.diagram.wire_card]
         styles = np.select(
-            [flags & DIMMED > 0, flags & INVALID > 0, flags & CHANGED > 0],
+            [flags & status.DIMMED > 0, flags & status.INVALID > 0, flags & status.CHANGED > 0],
             [_FAINT, _INVALID, _CHANGED],
             _PLAIN,
         )
@@ -219,8 +212,8 @@ class Appearance:
         diagram, styles = self.diagram, self.wire_styles[wires]
         if len(wires):
             reader = np.where(edges >= 0, self.flags[diagram.edge_card[edges]], 0)
-            styles[reader & DIMMED > 0] = _FAINT
-            styles[(reader | self.flags[diagram.wire_card[wires]]) & SELECTED > 0] = LIT
+            styles[reader & status.DIMMED > 0] = _FAINT
+            styles[(reader | self.flags[diagram.wire_card[wires]]) & status.SELECTED > 0] = LIT
         return styles
 
     def sizes_on(self, wire: int) -> str:
@@ -228,7 +221,7 @@ class Appearance:
         card = self.diagram.wire_card[wire]
         fact = self.findings.fact(card, self.diagram.wire_names[wire])
         is_known = fact and fact.content is not None and fact.content.dtype.kind in "iuO"
-        is_settled = not self.flags[card] & INVALID and (
+        is_settled = not self.flags[card] & status.INVALID and (
             not self.wave or self.step >= self.wave.last
         )
         text = fact_text(fact) if is_known and is_settled else ""

@@ -8,7 +8,7 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPainterPath, QPen
 
 from opscope.app import theme
-from opscope.app.canvas.model import appearance as state
+from opscope.app.canvas.model import status
 from opscope.app.canvas.model.appearance import Appearance
 from opscope.app.canvas.model.cards import (
     HEADER_MARK,
@@ -25,14 +25,14 @@ from opscope.app.theme import CARD_PADDING, CARD_RADIUS, HEADER_HEIGHT, ROW_HEIG
 
 # From the card's corner inwards: the state, its text, and its field of `Colours`.
 BADGES = (
-    (state.ERROR, "!", "error"),
-    (state.INVALID, "?", "invalid"),
-    (state.BLOCKED, "×", "muted"),
-    (state.CHANGED, "Δ", "changed"),
-    (state.NONFINITE, "NaN", "nonfinite"),
-    (state.STALE, "stale", "warning"),
-    (state.UNSUPPORTED, "unknown", "warning"),
-    (state.FALLBACK, "ref", "muted"),
+    (status.ERROR, "!", "error"),
+    (status.INVALID, "?", "invalid"),
+    (status.BLOCKED, "×", "muted"),
+    (status.CHANGED, "Δ", "changed"),
+    (status.NONFINITE, "NaN", "nonfinite"),
+    (status.STALE, "stale", "warning"),
+    (status.UNSUPPORTED, "unknown", "warning"),
+    (status.FALLBACK, "ref", "muted"),
 )
 _TAG_COLOURS = {"added": "success", "removed": "error"}
 _BADGE_HEIGHT = 14.0
@@ -108,9 +108,9 @@ class CardPainter:
         )
         width, height, corner = rect.width(), rect.height(), rect.topLeft()
         painter.translate(corner)
-        faded = flags & (state.DIMMED | state.BLOCKED) and not flags & state.INVALID
+        faded = flags & (status.DIMMED | status.BLOCKED) and not flags & status.INVALID
         if faded:
-            painter.setOpacity(0.25 if flags & state.DIMMED else 0.55)
+            painter.setOpacity(0.25 if flags & status.DIMMED else 0.55)
         is_terminal = card.kind in (Kind.INPUT, Kind.OUTPUT)
         if is_terminal:
             self._terminal(card, width, height)
@@ -119,7 +119,7 @@ class CardPainter:
             self._body(index, card, flags, width, height)
         if faded:
             painter.setOpacity(1.0)
-        if flags & ~(state.EXECUTED | state.DIMMED):
+        if flags & ~(status.EXECUTED | status.DIMMED):
             self._outline(flags, width, height, HEADER_HEIGHT / 2 if is_terminal else CARD_RADIUS)
             self._badges(index, flags, width)
         painter.translate(-corner)
@@ -157,7 +157,7 @@ class CardPainter:
         title = elided(card.title, Style.TITLE, width - 2 * CARD_PADDING - HEADER_MARK + 1)
         slide = self._scrolled_past(self._scene.rect(index)) if card.kind is Kind.FRAME else 0
         self._write(CARD_PADDING + slide, 16.5, title, Style.TITLE)
-        if flags & state.EXECUTED and not flags & state.STALE:
+        if flags & status.EXECUTED and not flags & status.STALE:
             painter.setPen(QPen(ink, 1.5))
             x = width - CARD_PADDING - 8
             painter.drawPolyline([QPointF(x, 12), QPointF(x + 3, 15), QPointF(x + 8, 8.5)])
@@ -191,12 +191,12 @@ class CardPainter:
 
     def _outline(self, flags: int, width: float, height: float, radius: float) -> None:
         painter, colours = self._painter, self._colours
-        names = [name for flag, name in state.STATE_COLOURS.items() if flags & flag]
+        names = [name for flag, name in status.COLOURS.items() if flags & flag]
         if not names:
             return
         shade, rect = getattr(colours, names[-1]), QRectF(-1.5, -1.5, width + 3, height + 3)
         painter.setBrush(_NO_BRUSH)
-        if flags & (state.CREST | state.CURRENT | state.SELECTED | state.ERROR):
+        if flags & (status.CREST | status.CURRENT | status.SELECTED | status.ERROR):
             painter.setPen(QPen(colour(shade, 60), 7))
             painter.drawRoundedRect(rect.adjusted(-2, -2, 2, 2), radius + 3, radius + 3)
         painter.setPen(pen(shade, 2.0, dashed=names[-1] == "invalid"))
@@ -205,7 +205,7 @@ class CardPainter:
     def _badges(self, index: int, flags: int, width: float) -> None:
         painter, colours, appearance = self._painter, self._colours, self._appearance
         badges = [(text, name) for flag, text, name in BADGES if flags & flag]
-        if flags & state.TAGGED:
+        if flags & status.TAGGED:
             members = appearance.diagram.members
             tags = map(appearance.marks.tags.get, members.node[members.card == index].tolist())
             badges += [(t, _TAG_COLOURS.get(t, "changed")) for t in dict.fromkeys(tags) if t]
@@ -221,10 +221,10 @@ class CardPainter:
             right -= size + 2
         painter.setPen(pen(colours.canvas))
         middle = HEADER_HEIGHT / 2
-        if flags & state.BREAKPOINT:
+        if flags & status.BREAKPOINT:
             painter.setBrush(colour(colours.error))
             painter.drawEllipse(QPointF(-1, 0), 6, 6)
-        if flags & state.CURRENT:
+        if flags & status.CURRENT:
             painter.setBrush(colour(colours.current))
             points = ((-17, middle - 8), (-3, middle), (-17, middle + 8))
             painter.drawPolygon([QPointF(x, y) for x, y in points])

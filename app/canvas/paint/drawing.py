@@ -10,7 +10,7 @@ from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFont, QFontMetricsF, QImage, QPainter, QPen, QTransform
 
 from opscope.app import theme
-from opscope.app.canvas.model import appearance as state
+from opscope.app.canvas.model import status
 from opscope.app.canvas.model.appearance import Appearance
 from opscope.app.canvas.model.cards import Kind, Style, elided, font_of, text_width
 from opscope.app.canvas.model.scene import Scene
@@ -24,7 +24,7 @@ _MOST_CARDS, _MOST_PIECES = 200, 300
 _TITLED_ZOOM, _TITLE_PIXELS, _LEAST_PIXELS = 0.2, 8, 7
 _FAINT_WIRES_ZOOM = 0.07  # below this, neighbouring lanes merge and would outshine the cards
 _OVERHANG = 220.0  # of labels and badges, beyond their card
-_URGENT = state.ERROR | state.CURRENT | state.NONFINITE | state.SELECTED | state.FOUND
+_URGENT = status.ERROR | status.CURRENT | status.NONFINITE | status.SELECTED | status.FOUND
 _MOST_BEACONS, _MOST_REGIONS = 200, 60
 _raster: ModuleType | None = None
 
@@ -304,9 +304,9 @@ def _paint_beacons(
     painter: QPainter, scene: Scene, appearance: Appearance, view: QTransform, cards: Array
 ) -> None:
     """A ring round what must not be missed, however small its card has become."""
-    urgent = cards[appearance.flags[cards] & (_URGENT | state.BREAKPOINT) > 0]
+    urgent = cards[appearance.flags[cards] & (_URGENT | status.BREAKPOINT) > 0]
     if len(urgent) > _MOST_BEACONS:
-        urgent = urgent[appearance.flags[urgent] & (state.ERROR | state.CURRENT) > 0][
+        urgent = urgent[appearance.flags[urgent] & (status.ERROR | status.CURRENT) > 0][
             :_MOST_BEACONS
         ]
     painter.setRenderHint(QPainter.RenderHint.Antialiasing)
@@ -316,7 +316,7 @@ def _paint_beacons(
             painter.setPen(QPen(QColor.fromRgba(int(appearance.fills[card])), 1.5))
             painter.setBrush(Qt.BrushStyle.NoBrush)
             painter.drawRoundedRect(rect.adjusted(-3, -3, 3, 3), 3, 3)
-        if appearance.flags[card] & state.BREAKPOINT:
+        if appearance.flags[card] & status.BREAKPOINT:
             painter.setPen(pen(appearance.colours.canvas))
             painter.setBrush(colour(appearance.colours.error))
             painter.drawEllipse(rect.topLeft(), 3.5, 3.5)

@@ -9,7 +9,7 @@ import numpy as np
 from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPainterPath, QPolygonF, QTransform
 
-from opscope.app.canvas.model import appearance as state
+from opscope.app.canvas.model import status
 from opscope.app.canvas.model.appearance import LIT, WIRE_COLOURS, Appearance
 from opscope.app.canvas.model.cards import Kind, Style, elided, text_width
 from opscope.app.canvas.model.scene import Scene
@@ -121,9 +121,9 @@ def paint_labels(painter: QPainter, scene: Scene, appearance: Appearance, cards:
 def _label(scene: Scene, appearance: Appearance, wire: int) -> _Label | None:
     diagram, colours = scene.diagram, appearance.colours
     flags = int(appearance.flags[card := diagram.wire_card[wire]])
-    is_invalid, (layout, replaced) = bool(flags & state.INVALID), appearance.label(wire)
-    has_failed = flags & (state.ERROR | state.BLOCKED) and not is_invalid
-    if layout is None or has_failed or flags & state.DIMMED:
+    is_invalid, (layout, replaced) = bool(flags & status.INVALID), appearance.label(wire)
+    has_failed = flags & (status.ERROR | status.BLOCKED) and not is_invalid
+    if layout is None or has_failed or flags & status.DIMMED:
         return None
     low, high = scene.label_room[:, wire].tolist()
     room = _SIDEWAYS_ROOM if scene.horizontal else high - low - 4

@@ -12,6 +12,8 @@ from PySide6.QtWidgets import QLineEdit, QSplitter, QStackedWidget, QTabBar
 from opscope.app.comparing.comparer import Comparer
 from opscope.app.document import Document, Message
 from opscope.app.marks import Selection
+from opscope.app.shell.docks import Place
+from opscope.app.shell.panel import PanelRecord
 from opscope.app.theme import theme
 from opscope.app.widgets.basic import Panel, button, icon_button, label, stacked, strip, tooltip
 from opscope.app.widgets.table import Column, Table, figure
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
     from opscope.engine.compare.comparison import Comparison, Difference
     from opscope.engine.compare.structure import Change
 
-STRUCTURE_TAB = 1
+_STRUCTURE_TAB = 1
 _FINDING_COLOURS = {"culprit": "error", "differs": "error", "victim": "warning", "": "text"}
 _TOLERANCES = {
     "relative": ("rtol", "Error allowed, over the reference's largest magnitude. Empty: by type."),
@@ -53,6 +55,9 @@ class ComparePanel(Panel):
             pages.addWidget(page)
             self.tabs.addTab("")
         self.tabs.currentChanged.connect(pages.setCurrentIndex)
+        self.tabs.currentChanged.connect(
+            lambda tab: comparer.set_lists_structure(tab == _STRUCTURE_TAB)
+        )
         self.verdict = label()
         self.verdict.setMinimumWidth(1)
         self.fields = {kind: self._tolerance_field(kind) for kind in _TOLERANCES}
@@ -202,3 +207,11 @@ class ComparePanel(Panel):
         if not self._document.is_editable:
             self._document.show(None)
         self._document.select(selection, reveal=True)
+
+
+PANEL = PanelRecord(
+    "Compare",
+    Place.BOTTOM,
+    60,
+    lambda window: ComparePanel(window.document, window.shared(Comparer)),
+)

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog
@@ -14,6 +14,7 @@ from PySide6.QtWidgets import QFileDialog
 from opscope.app.panels.inspector.fields import attribute_editor
 from opscope.app.panels.inspector.page import Page
 from opscope.app.panels.inspector.subject import Subject
+from opscope.app.shell.window import Window
 from opscope.app.widgets.basic import button, icon_button, label, spin_box, tooltip
 from opscope.app.widgets.form import paragraph
 from opscope.engine.dialects.base import AttributeSpec, PortSpec
@@ -23,9 +24,6 @@ from opscope.engine.editing.values import ApplyRepair, SetAttribute
 from opscope.engine.feeds.files import read_array
 from opscope.engine.graph.tensor import Tensor
 from opscope.engine.ops.primitives import MutableData
-
-if TYPE_CHECKING:
-    from opscope.app.shell.window import Window
 
 _FLAGS = ("constant", "in data flow", "output", "can share buffer")
 _LONGEST_HELP = 1200

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from PySide6.QtWidgets import QApplication, QPlainTextEdit, QWidget
@@ -13,6 +13,7 @@ from PySide6.QtWidgets import QApplication, QPlainTextEdit, QWidget
 from opscope.app.marks import Selection
 from opscope.app.panels.inspector.fields import Choice, TextField
 from opscope.app.panels.inspector.subject import Subject
+from opscope.app.shell.window import Window
 from opscope.app.theme import SMALL_TEXT_PIXELS, font
 from opscope.app.widgets.basic import Link, button, label
 from opscope.app.widgets.form import Form, paragraph
@@ -24,9 +25,6 @@ from opscope.engine.graph.dims import Unknown, format_shape
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.shape_text import parse_shape
-
-if TYPE_CHECKING:
-    from opscope.app.shell.window import Window
 
 MOST_ROWS = 60
 

@@ -8,12 +8,14 @@ from PySide6.QtCore import QTimer
 
 from opscope.app.jobs import Job
 from opscope.app.marks import Selection
+from opscope.app.shell.docks import Place
+from opscope.app.shell.panel import PanelRecord
+from opscope.app.shell.window import Window
 from opscope.app.widgets.basic import Panel
 from opscope.app.widgets.form import FormView
 
 if TYPE_CHECKING:
     from opscope.app.panels.inspector.subject import Subject
-    from opscope.app.shell.window import Window
 
 
 class Inspector(Panel):
@@ -75,3 +77,6 @@ class Inspector(Panel):
         self._view.show_form(page(self._window, subject), selection == self._selection)
         self._selection, self._only_kernel_changed = selection, not self._soon.isActive()
         self.show_content(self._view)
+
+
+PANEL = PanelRecord("Inspector", Place.UPPER_RIGHT, 10, Inspector)

@@ -12,6 +12,8 @@ from opscope.app.compiled.compiler import Compiler
 from opscope.app.document import Document
 from opscope.app.marks import Selection
 from opscope.app.running.report import bytes_text
+from opscope.app.shell.docks import Place
+from opscope.app.shell.panel import PanelRecord
 from opscope.app.theme import theme
 from opscope.app.widgets.basic import Link, Panel
 from opscope.app.widgets.form import Form, FormView
@@ -38,6 +40,9 @@ class MemoryPanel(Panel):
         compiler.changed.connect(self._refresh)
         document.selection_changed.connect(self._refresh)
         theme.changed.connect(self._redraw)
+
+    def set_in_sight(self, in_sight: bool) -> None:
+        self._compiler.watch(self, in_sight)
 
     def showEvent(self, event: QShowEvent) -> None:
         super().showEvent(event)
@@ -107,3 +112,12 @@ def _describe_plan(form: Form, plan: MemoryPlan) -> None:
         form.row("Pool", f"{bytes_text(plan.size)}: {ratio}, and {apart} unshared")
     else:
         form.row("No pool", f"{apart} in all, with {bytes_text(plan.peak)} alive at the peak")
+
+
+PANEL = PanelRecord(
+    "Memory",
+    Place.BOTTOM,
+    40,
+    lambda window: MemoryPanel(window.document, window.shared(Compiler)),
+    MemoryPanel.set_in_sight,
+)

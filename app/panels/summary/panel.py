@@ -9,6 +9,8 @@ from opscope.app.canvas.model.groups import Group, GroupPath
 from opscope.app.canvas.model.symbols import Abbreviations
 from opscope.app.canvas.view import GraphView
 from opscope.app.jobs import Job
+from opscope.app.shell.docks import Place
+from opscope.app.shell.panel import PanelRecord
 from opscope.app.theme import ROW_PIXELS
 from opscope.app.widgets.basic import Panel
 from opscope.app.widgets.form import Form, FormView
@@ -155,3 +157,12 @@ def _table(columns: Sequence[Column], rows: Sequence[Any]) -> Table:
     table.set_rows(rows)
     table.setFixedHeight((min(len(rows), _MOST_ROWS) + 1) * ROW_PIXELS + 16)
     return table
+
+
+PANEL = PanelRecord(
+    "Summary",
+    Place.UPPER_RIGHT,
+    20,
+    lambda window: SummaryPanel(window.canvas),
+    SummaryPanel.set_in_sight,
+)

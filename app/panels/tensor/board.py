@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QComboBox, QSplitter, QVBoxLayout, QWidget
@@ -11,12 +11,10 @@ from PySide6.QtWidgets import QComboBox, QSplitter, QVBoxLayout, QWidget
 from opscope.app.debugging.display import patch_from_file
 from opscope.app.panels.tensor.patch_bar import PatchBar
 from opscope.app.running.report import Reading
+from opscope.app.shell.window import Window
 from opscope.app.viewer.view import TensorView
 from opscope.app.widgets.basic import Link, icon_button, tooltip
 from opscope.engine.errors import OpscopeError
-
-if TYPE_CHECKING:
-    from opscope.app.shell.window import Window
 
 _VIEW_WIDTH = 260
 _MOST_OF_WINDOW = 0.5

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from PySide6.QtGui import QShowEvent
-from PySide6.QtWidgets import QWidget
 
 from opscope.app.document import Remembered
+from opscope.app.shell.docks import Place
+from opscope.app.shell.panel import PanelRecord
+from opscope.app.shell.window import Window
+from opscope.app.viewer.stand_in import StandIn
 from opscope.app.widgets.basic import Panel
 
 if TYPE_CHECKING:
     from opscope.app.panels.tensor.board import Board
-    from opscope.app.shell.window import Window
     from opscope.engine.graph.node import Node
 
 _MOST_PINNED, _MOST_INPUTS_BESIDE = 4, 2
@@ -26,13 +27,13 @@ class TensorPanel(Panel):
         self._window, self._document, self._runner = window, window.document, window.runner
         self.board: Board | None = None
         self.pinned: list[str] = []
-        # It may give a widget to show in place of the selected tensor.
-        self.stand_in: Callable[[], QWidget | None] = lambda: None
+        self._stand_in = window.shared(StandIn)
         self._culprits: list[str] = []  # the inputs of the node that the run stopped at
         self._offered: Any = None
         self._document.opened.connect(self._reset)
         window.canvas.live_scene.replaced.connect(self._prepare)
         self._document.selection_changed.connect(self.refresh)
+        self._stand_in.changed.connect(self.refresh)
         self._runner.moved.connect(self.refresh)
         self._runner.halted.connect(self._follow_stop)
         self._document.remembered["pinned"] = Remembered(lambda: list(self.pinned), self._restore)
@@ -94,7 +95,7 @@ class TensorPanel(Panel):
         board, stop = self.board, self._runner.report.stop
         if board is None or self._document.shown is None or not self.isVisible():
             return
-        if stand_in := self.stand_in():
+        if stand_in := self._stand_in.widget():
             self.show_content(stand_in)
             return
         node = self._selected_node()
@@ -144,3 +145,6 @@ class TensorPanel(Panel):
 
         weights = filter(is_weight, choices) if node and not has_run else iter(())
         return next(weights, next(iter(choices)))
+
+
+PANEL = PanelRecord("Tensor", Place.LOWER_RIGHT, 10, TensorPanel)

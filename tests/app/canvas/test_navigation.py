@@ -6,7 +6,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
 from opscope.app.canvas.interact.search_bar import SearchBar
-from opscope.app.canvas.model import appearance
+from opscope.app.canvas.model import status
 from opscope.app.canvas.model.cards import Kind
 from tests.support import user as do
 from tests.support.corpus import corpus_file
@@ -55,18 +55,16 @@ def test_a_group_closes_opens_and_is_entered_and_left(ui, blocks):
 def test_a_closed_group_shows_the_states_inside_it(ui, blocks):
     ui.click_node("/b/act")
     press(ui, "F9", "Esc", "Ctrl+[")
-    assert flagged(ui, appearance.BREAKPOINT) == ["b/group:"]
+    assert flagged(ui, status.BREAKPOINT) == ["b/group:"]
     ui.type_into(ui.find("shape:x"), "3, 4")
     ui.wait(lambda: not ui.window.canvas.live_scene.replay.is_playing)
-    assert {"a/group:", "b/group:"} <= set(flagged(ui, appearance.CHANGED))
+    assert {"a/group:", "b/group:"} <= set(flagged(ui, status.CHANGED))
     press(ui, "F5")
-    assert flagged(ui, appearance.CURRENT) == ["b/group:"] and titles(ui, Kind.GROUP) == ["a", "b"]
+    assert flagged(ui, status.CURRENT) == ["b/group:"] and titles(ui, Kind.GROUP) == ["a", "b"]
     do.click_tensor(ui, "x")
     ui.type_into(ui.find("shape:x"), "3, 5")
     ui.wait(lambda: not ui.window.canvas.live_scene.replay.is_playing)
-    assert flagged(ui, appearance.ERROR) == ["a/group:"] and "b/group:" in flagged(
-        ui, appearance.BLOCKED
-    )
+    assert flagged(ui, status.ERROR) == ["a/group:"] and "b/group:" in flagged(ui, status.BLOCKED)
 
 
 def test_subgraphs_are_drawn_inside_their_node_and_functions_start_closed(ui, tmp_path):
@@ -147,7 +145,7 @@ def test_search_steps_through_its_matches_and_opens_their_groups(ui, blocks):
     do.type_text(ui, "leaky")
     assert do.selected(ui) == ["/a/act"] and titles(ui, Kind.GROUP) == ["b"]
     press(ui, "F3")
-    assert do.selected(ui) == ["/b/act"] and flagged(ui, appearance.FOUND) == ["/a/act", "/b/act"]
+    assert do.selected(ui) == ["/b/act"] and flagged(ui, status.FOUND) == ["/a/act", "/b/act"]
     assert ui.window.canvas.rect().contains(point_at(ui, "/b/act"))
     press(ui, "Shift+F3")
     assert do.selected(ui) == ["/a/act"]
@@ -156,9 +154,7 @@ def test_search_steps_through_its_matches_and_opens_their_groups(ui, blocks):
 def test_relatives_are_highlighted_or_isolated(ui, blocks):
     ui.click_node("/a/add")
     press(ui, "A")
-    assert "/b/dense" in flagged(ui, appearance.DIMMED) and "/a/dense" not in flagged(
-        ui, appearance.DIMMED
-    )
+    assert "/b/dense" in flagged(ui, status.DIMMED) and "/a/dense" not in flagged(ui, status.DIMMED)
     press(ui, "Esc", "Shift+D")
     assert titles(ui) == ["Add", "MatMul", "LeakyRelu", "Add", "Shape", "Gather", "Reshape"]
     press(ui, "Shift+Esc")

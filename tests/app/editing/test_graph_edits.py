@@ -2,7 +2,7 @@ import numpy as np
 from PySide6.QtCore import QPoint
 from PySide6.QtWidgets import QDialog
 
-from opscope.app.canvas.model import appearance
+from opscope.app.canvas.model import status
 from tests.support import user as do
 from tests.support.models import run_onnxruntime
 from tests.support.saved import write_awkward
@@ -87,7 +87,7 @@ def test_a_type_that_the_operator_forbids_turns_its_card_red(ui, model):
     stage = ui.window.canvas.live_scene
     assert (
         stage.appearance.findings.flags[stage.scene.diagram.card_of(node(ui, "relu").id)]
-        & appearance.ERROR
+        & status.ERROR
     )
 
 

@@ -9,9 +9,9 @@ from collections import Counter
 import pytest
 from PySide6.QtWidgets import QApplication
 
+from opscope.app.assembly import build_window
 from opscope.app.shell.command_palette import CommandPalette
 from opscope.app.shell.crash_report import CrashReport
-from opscope.app.shell.window import Window
 from opscope.app.theme import theme
 from opscope.resources import SAMPLES, sample_path
 from tests.support.cli import opscope
@@ -67,7 +67,7 @@ def test_the_docks_are_remembered(ui, qtbot):
     ui.open(sample_path("primitives"))
     ui.window.docks["Summary"].close()
     ui.window.close()
-    again = Driver(Window(), qtbot)
+    again = Driver(build_window(), qtbot)
     again.window.show()
     again.open(sample_path("primitives"))
     shown = {title for title, dock in again.window.docks.items() if dock.isVisible()}
