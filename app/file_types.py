@@ -1,7 +1,9 @@
 """The kinds of file that dialogs offer and drops accept."""
 
-MODEL_SUFFIXES = (".onnx", ".xml", ".tza")
-MODEL_FILES = "Models (*.onnx *.xml *.tza *.ONNX *.XML *.TZA);;All files (*)"
+from opscope.engine.formats.registry import model_suffixes
+
+_PATTERNS = " ".join(f"*{suffix}" for suffix in model_suffixes())
+MODEL_FILES = f"Models ({_PATTERNS} {_PATTERNS.upper()});;All files (*)"
 FEED_FILES = (
     "Feeds (*.npy *.npz *.pb *.wav *.png *.jpg *.jpeg *.bmp *.tif *.tiff *.webp);;All files (*)"
 )

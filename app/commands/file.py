@@ -9,10 +9,11 @@ from PySide6.QtCore import QEvent, QObject
 from PySide6.QtGui import QDropEvent
 from PySide6.QtWidgets import QFileDialog
 
-from opscope.app.file_types import MODEL_FILES, MODEL_SUFFIXES
+from opscope.app.file_types import MODEL_FILES
 from opscope.app.settings import recent_files, settings
 from opscope.app.shell.command import Command
 from opscope.app.shell.window import Window
+from opscope.engine.formats.registry import has_model_suffix
 
 if TYPE_CHECKING:
     from opscope.engine.session import Session
@@ -56,7 +57,7 @@ class _Opener(QObject):
 
     def _dropped_on_canvas(self, path: Path, _input: str | None) -> None:
         # Any other file is data for an input.
-        if path.suffix.lower() in MODEL_SUFFIXES:
+        if has_model_suffix(path):
             self._window.open_file(path)
 
     def _note_recent(self) -> None:

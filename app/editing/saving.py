@@ -80,9 +80,10 @@ class Saver(QObject):
             )
 
     def export(self) -> None:
+        from opscope.engine.formats.saving import export_suffix
+
         if snapshot := self._document.snapshot:
-            is_onnx = snapshot.model.dialect == "onnx"
-            proposal = proposed_path(snapshot, ".standard.onnx" if is_onnx else ".onnx")
+            proposal = proposed_path(snapshot, export_suffix(snapshot.model))
             title = "Export as standard ONNX"
             choose_file(self._window, title, proposal, "ONNX", lambda p: self._write(p, True))
 

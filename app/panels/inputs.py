@@ -13,10 +13,8 @@ from PySide6.QtGui import QDragEnterEvent, QDropEvent, QImage, QPixmap
 from PySide6.QtWidgets import QCheckBox, QComboBox, QFileDialog, QLineEdit, QWidget
 
 from opscope.app.document import Message
-from opscope.app.file_types import FEED_FILES, MODEL_SUFFIXES
+from opscope.app.file_types import FEED_FILES
 from opscope.app.marks import Selection
-from opscope.app.running.report import Source
-from opscope.app.running.sources import default_feeds, defaults_file
 from opscope.app.shell.command import Command
 from opscope.app.shell.docks import Place
 from opscope.app.shell.panel import PanelRecord
@@ -26,6 +24,8 @@ from opscope.app.widgets.basic import Link, Panel, icon_button, label, spin_box
 from opscope.app.widgets.form import Form, FormView, paragraph
 from opscope.engine.errors import OpscopeError
 from opscope.engine.feeds.picture_options import CHANNEL_ORDERS, NORMALISATIONS, RESIZES
+from opscope.engine.feeds.sources import SAMPLE, FeedPlan, Source, defaults_file
+from opscope.engine.formats.registry import has_model_suffix
 
 if TYPE_CHECKING:
     from opscope.engine.graph.layout import Layout
@@ -100,7 +100,7 @@ class InputsPanel(Panel):
         event.acceptProposedAction()
 
     def _dropped_on_canvas(self, path: Path, name: str | None) -> None:
-        if path.suffix.lower() in MODEL_SUFFIXES:
+        if has_model_suffix(path):
             return
         if name or len(self._headings) == 1 or (self._headings and path.suffix.lower() == ".npz"):
             self.feed(name or next(iter(self._headings)), path)
@@ -251,17 +251,18 @@ class InputsPanel(Panel):
 
 def _inputs_fed(model: Model, name: str, source: Source) -> list[str]:
     """An `.npz` feeds every input that it has an array for."""
-    from opscope.engine.feeds.files import array_names, read_feed
+    from opscope.engine.feeds.files import array_names
+    from opscope.engine.feeds.loading import load_given
 
     names = [each for each in array_names(source.path) if each in model.graph.inputs] or [name]
-    for each in names:
-        read_feed(source.path, model, each, source.images)
+    load_given(model, FeedPlan(dict.fromkeys(names, source)))
     return names
 
 
 def _previews(model: Model, path: Path | None, sources: dict[str, Source]) -> dict[str, _Preview]:
     from opscope.app.viewer.thumbnail import thumbnail
-    from opscope.engine.feeds.files import kind_of, read_feed
+    from opscope.engine.feeds.files import kind_of
+    from opscope.engine.feeds.loading import load_given
     from opscope.engine.graph.dims import format_shape
 
     def describe(file: Path, value: Any, is_image: bool = False) -> _Preview:
@@ -269,18 +270,18 @@ def _previews(model: Model, path: Path | None, sources: dict[str, Source]) -> di
         size = f", {format_shape(shape)}" if shape != model.graph.inputs[name].shape else ""
         return _Preview(file.name + size, is_image, thumbnail(value))
 
-    previews, defaults = {}, default_feeds(model, path)
+    previews, defaults = {}, load_given(model, FeedPlan.remembered(model, path, {})).feeds
     for name in list(model.graph.required_inputs)[:_MOST_LISTED]:
         if source := sources.get(name):
             try:
-                value = read_feed(source.path, model, name, source.images)[name]
+                value = load_given(model, FeedPlan({name: source})).feeds[name]
                 previews[name] = describe(source.path, value, kind_of(source.path) == "image")
             except OpscopeError as error:
                 previews[name] = _Preview(str(error), failed=True)
         elif path and name in defaults:
             previews[name] = describe(defaults_file(path), defaults[name])
         else:
-            previews[name] = _Preview("seeded sample data")
+            previews[name] = _Preview(SAMPLE)
     return previews
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from opscope.engine.feeds.sources import Source as Source
+from opscope.engine.feeds.sources import Source
 
 if TYPE_CHECKING:
     from PySide6.QtGui import QImage
