@@ -6,9 +6,8 @@ import gc
 import sys
 from pathlib import Path
 
+from opscope.app.cli.subcommands import SUBCOMMANDS
 from opscope.engine.collector import RARELY
-
-SUBCOMMANDS = ("inspect", "run", "compare", "convert", "render")
 
 
 def main() -> None:

@@ -11,8 +11,8 @@ from typing import Annotated
 
 import typer
 
-from opscope.app.cli import SUBCOMMANDS
 from opscope.app.cli.options import ShapeOption, open_session, printable
+from opscope.app.cli.subcommands import SUBCOMMANDS
 from opscope.engine.errors import FileError, OpscopeError
 from opscope.engine.failures import own_failure
 

@@ -77,6 +77,7 @@ class _Opener(QObject):
 
 
 def _empty_session() -> Session:
+    # Imported late: it loads numba, which would delay the start.
     from opscope.engine.formats.onnx.read import empty_model
     from opscope.engine.session import Session
 

@@ -62,6 +62,7 @@ def _place_freely(window: Window, method: str) -> None:
         return
 
     def work(_: object) -> Offsets:
+        # Imported late: it loads networkx, which would delay the start.
         from opscope.app.placement.free import rearrange
 
         diagram = scene.diagram
@@ -110,6 +111,7 @@ def _export(window: Window, path: Path, selection_only: bool) -> None:
     colours, marks, is_dragged = theme.colours, document.marks, bool(live_scene.offsets)
 
     def work(_: object) -> None:
+        # Imported late: it loads numba, which would delay the start.
         from opscope.app.canvas.paint import export
 
         drawn = scene

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 def file(path: Path) -> Choice:
     def load(_: Model) -> Target:
+        # Imported late: it loads numba, which would delay the start.
         from opscope.engine.compare.targets import from_file
 
         return from_file(path)

@@ -105,6 +105,7 @@ class Comparer(QObject):
         model, sources, feeds = snapshot.model, self._runner.sources, self._runner.feeds()
 
         def work(job: Job) -> tuple[Target, Comparison]:
+            # Imported late: it loads numba, which would delay the start.
             from opscope.engine.compare.targets import compare
 
             for slow in ("panels.compare.error_plot", "comparing.sides_view"):

@@ -95,6 +95,7 @@ class Marking(QObject):
         if found is None or comparer.comparison is None:
             return None
         if self.sides is None:
+            # Imported late: it loads pyqtgraph, which would delay the start.
             from opscope.app.comparing.sides_view import SidesView
 
             self.sides = SidesView(self._document)

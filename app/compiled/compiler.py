@@ -113,6 +113,7 @@ class Compiler(QObject):
         self._asked, feeds = asked, runner.feeds()
 
         def work(_: object) -> Compilation | str:
+            # Imported late: it loads numba, which would delay the start.
             from opscope.engine.compiler.optimized import fed_layouts
             from opscope.engine.compiler.pipeline import compile_model
             from opscope.engine.compiler.rewriter import Options

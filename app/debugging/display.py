@@ -96,6 +96,7 @@ def patch_from_file(window: Window, name: str) -> None:
     chosen, _ = QFileDialog.getOpenFileName(window, f"A value for {name}", "", ARRAY_FILES)
 
     def read(_: object) -> Any:
+        # Imported late: it loads numba, which would delay the start.
         from opscope.engine.feeds.files import read_array
 
         return read_array(Path(chosen), name)

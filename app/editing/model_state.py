@@ -8,17 +8,15 @@ import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from PySide6.QtCore import QObject, QTimer
 
 from opscope.app.document import Document, Message
+from opscope.app.editing.records import RecordFolder
 from opscope.app.jobs import Job
 from opscope.app.settings import state_folder
 from opscope.engine.errors import OpscopeError
-
-if TYPE_CHECKING:
-    from opscope.app.editing.records import RecordFolder
 
 _EVERY_MS = 3000
 _MOST_MODELS = 200
@@ -71,7 +69,6 @@ class ModelState(QObject):
         return lambda: folder.write(record)
 
     def _folder_of(self, model: Path) -> RecordFolder:
-        from opscope.app.editing.records import RecordFolder
 
         digest = hashlib.sha256(os.fsencode(os.path.abspath(model))).hexdigest()[:32]
         path = state_folder() / "models" / digest

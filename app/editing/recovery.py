@@ -68,6 +68,7 @@ class Recovery(QObject):
         if session is None or not session.snapshot.modified:
             self._drop()
             return
+        # Imported late: it loads onnx, which would delay the start.
         from opscope.app.editing.journal import Journal
 
         if self._own is None:

@@ -155,6 +155,7 @@ class Saver(QObject):
 
     def _export_part(self, path: Path, outputs: tuple[str, ...]) -> None:
         def write(session: Session) -> None:
+            # Imported late: it loads onnx, which would delay the start.
             from opscope.engine.editing.pruning import Extract
             from opscope.engine.session import Session
 

@@ -26,6 +26,7 @@ from opscope.engine.errors import OpscopeError
 from opscope.engine.feeds.picture_options import CHANNEL_ORDERS, NORMALISATIONS, RESIZES
 from opscope.engine.feeds.sources import SAMPLE, FeedPlan, Source, defaults_file
 from opscope.engine.formats.registry import has_model_suffix
+from opscope.engine.graph.dims import format_shape
 
 if TYPE_CHECKING:
     from opscope.engine.graph.layout import Layout
@@ -260,10 +261,10 @@ def _inputs_fed(model: Model, name: str, source: Source) -> list[str]:
 
 
 def _previews(model: Model, path: Path | None, sources: dict[str, Source]) -> dict[str, _Preview]:
+    # Imported late: it loads numba, which would delay the start.
     from opscope.app.viewer.thumbnail import thumbnail
     from opscope.engine.feeds.files import kind_of
     from opscope.engine.feeds.loading import load_given
-    from opscope.engine.graph.dims import format_shape
 
     def describe(file: Path, value: Any, is_image: bool = False) -> _Preview:
         shape = getattr(value, "shape", None)

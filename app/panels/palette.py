@@ -155,6 +155,7 @@ class Palette(QWidget):
 
 
 def _specs_of(model: Model) -> dict[str, OpSpec]:
+    # Imported late: it loads onnx, which would delay the start.
     from opscope.engine.editing.operators import available_operators, qualified_name
 
     return {qualified_name(spec.key): spec for spec in available_operators(model)}

@@ -101,6 +101,7 @@ class ProblemsPanel(Panel):
 
 
 def apply_repair(document: Document, problem: Problem) -> None:
+    # Imported late: it loads onnx, which would delay the start.
     from opscope.engine.editing.values import ApplyRepair
 
     assert problem.repair is not None

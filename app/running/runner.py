@@ -208,6 +208,7 @@ class Runner(QObject):
         )
 
         def on_worker(job: Job) -> Any:
+            # Imported late: it loads numba, which would delay the start.
             from opscope.app.running.host import Host
 
             if not hosts:

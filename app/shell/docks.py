@@ -119,7 +119,9 @@ class DockArrangement(QObject):
         window.tabifyDockWidget(tabs[0], dock)
         for other in sorted(at_home, key=lambda other: self._docks[other][1]):
             if other in tabs and self._docks[other][1] > self._docks[dock][1]:
-                window.tabifyDockWidget(dock, other)  # which makes it the last tab
+                window.removeDockWidget(other)  # or it would keep its position
+                window.tabifyDockWidget(dock, other)
+                other.show()
         dock.show()
         front.raise_()
 

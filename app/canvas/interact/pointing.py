@@ -69,6 +69,7 @@ def output_at(scene: Scene, point: QPointF, reach: float = _REACH_PIXELS) -> int
 
 def ports_of(scene: Scene, appearance: Appearance, card: int) -> list[Port]:
     """Its edges' and its rows', and on the header the first input that it could take and lacks."""
+    # Imported late: it loads numba, which would delay the start.
     from opscope.app.canvas.model.operators import Operators
 
     diagram, node = scene.diagram, scene.diagram.node(card)

@@ -32,6 +32,7 @@ _raster: ModuleType | None = None
 def load_raster() -> None:
     """Call this off the GUI thread. Until then, a crowd of cards is drawn thinned out."""
     global _raster
+    # Imported late: it loads numba, which would delay the start.
     from opscope.app.canvas.paint import raster
 
     raster.load()

@@ -161,6 +161,7 @@ class ComparePanel(Panel):
         self.show_content(self._content)
 
     def _list(self, comparison: Comparison) -> None:
+        # Imported late: it loads pyqtgraph, which would delay the start.
         from opscope.app.panels.compare.error_plot import ErrorPlot
 
         if self.plot is None:

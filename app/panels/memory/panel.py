@@ -80,6 +80,7 @@ class MemoryPanel(Panel):
         self.show_content(self._content)
 
     def _make_plot(self) -> MemoryPlot:
+        # Imported late: it loads pyqtgraph, which would delay the start.
         from opscope.app.panels.memory.plot import MemoryPlot
 
         self.plot = MemoryPlot()
