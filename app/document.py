@@ -12,7 +12,7 @@ from PySide6.QtCore import QObject, QTimer, Signal
 
 from opscope.app.jobs import Job, Worker
 from opscope.app.marks import Marks, Selection
-from opscope.engine.errors import OpscopeError
+from opscope.engine.errors import InternalError, OpscopeError
 
 if TYPE_CHECKING:
     from opscope.engine.analysis.trace import Trace
@@ -162,7 +162,7 @@ class Document(QObject):
         self.marks_changed.emit()
 
     def report(self, error: BaseException) -> None:
-        if isinstance(error, OpscopeError):
+        if isinstance(error, OpscopeError) and not isinstance(error, InternalError):
             self.message.emit(Message("error", str(error)))
         else:
             self.crashed.emit(error)

@@ -162,12 +162,10 @@ def _run_optimized(session: Session, feeding: Feeding, fallback: bool) -> _Outco
 
     try:
         outputs = Workspace(session).run(feeding.feeds, optimize=True, fallback=fallback)
-    except RunError as error:  # the source graph names the node as the file does
+    except RunError:  # the source graph names the node as the file does
         outcome = _run(session.debugger(feeding.feeds, fallback), everything=False)
         if outcome.error is None:
             raise
-        if isinstance(error, InternalError) and not isinstance(outcome.error, InternalError):
-            outcome.error = error
         return outcome
     bind = session.snapshot.analysis.binder.try_bind
     fallbacks = [

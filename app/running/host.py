@@ -14,7 +14,13 @@ from opscope.app.running.report import Reading, Report, Request, Step
 from opscope.app.viewer.thumbnail import thumbnail
 from opscope.engine.analysis.real_values import find_quantisation
 from opscope.engine.compiler.cost import flops, peak_flops
-from opscope.engine.errors import CancelledError, NotFoundError, OpscopeError, RunError
+from opscope.engine.errors import (
+    CancelledError,
+    InternalError,
+    NotFoundError,
+    OpscopeError,
+    RunError,
+)
 from opscope.engine.feeds.loading import load_feeds
 from opscope.engine.feeds.sources import FeedPlan
 from opscope.engine.graph.stored import Stored
@@ -74,8 +80,8 @@ class Host:
             machine.computed, self._started = 0, True
             try:
                 action(debugger)
-            except RunError:
-                if debugger.stop is None:
+            except RunError as error:
+                if debugger.stop is None or isinstance(error, InternalError):
                     raise
             finally:
                 self._computed, debugger.on_step = machine.computed, lambda: None

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import platform
-import traceback
-
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import (
     QApplication,
     QDialog,
@@ -16,15 +14,8 @@ from PySide6.QtWidgets import (
 
 from opscope.app.theme import SMALL_TEXT_PIXELS, font
 from opscope.app.widgets.basic import button, label
-
-_PACKAGES = ("opscope", "numpy", "numba", "onnx", "PySide6-Essentials")
-
-
-def versions() -> str:
-    from importlib.metadata import version  # slow to import, and rarely needed
-
-    packages = ", ".join(f"{name} {version(name)}" for name in _PACKAGES)
-    return f"{packages}, Python {platform.python_version()}, {platform.platform()}"
+from opscope.engine.errors import InternalError
+from opscope.engine.failures import own_failure, versions
 
 
 class CrashReport(QDialog):
@@ -34,6 +25,8 @@ class CrashReport(QDialog):
         super().__init__(window)
         self.setWindowTitle("Unexpected error")
         self.resize(720, 420)
+        self.summary = label(wrap=True)
+        self.summary.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.text = QPlainTextEdit(readOnly=True)
         self.text.setFont(font(SMALL_TEXT_PIXELS, fixed=True))
         self.copy_button = button("Copy the report", self._copy, primary=True)
@@ -44,13 +37,16 @@ class CrashReport(QDialog):
         column = QVBoxLayout(self)
         column.addWidget(label("Opscope ran into a fault of its own", "heading"))
         column.addWidget(label("Your model and your edits are as they were, and can be saved."))
+        column.addWidget(self.summary)
         column.addWidget(self.text)
         column.addLayout(buttons)
 
     def report(self, error: BaseException) -> None:
         if not self.isVisible():
             self.text.setPlainText(f"{versions()}\n")
-        details = "".join(traceback.format_exception(error))
+        failure = error if isinstance(error, InternalError) else own_failure(error, "working")
+        self.summary.setText(str(failure))
+        details = failure.report
         if details not in self.text.toPlainText():  # a fault in painting comes with every frame
             self.text.appendPlainText(details)
         self.show()

@@ -11,6 +11,7 @@ from opscope.engine.compiler.pipeline import compile_model
 from opscope.engine.compiler.program import Program
 from opscope.engine.compiler.rewriter import Options
 from opscope.engine.compiler.stages import FaultySourceError
+from opscope.engine.errors import InternalError
 from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.layout import Layout
 from opscope.engine.ops.core.context import Context
@@ -65,11 +66,15 @@ class Optimizer:
     ) -> dict[str, Any]:
         try:
             program = self.program(source, feeds, options.batch_limit > 0)
-        except FaultySourceError as error:  # an ordinary run goes that far, and explains it
-            options = replace(options, faults=error.faults)
-        else:
             if program.fits(mutable_buffers):
                 return program.run(feeds, mutable_buffers, options)
+        except FaultySourceError as error:  # an ordinary run goes that far, and explains it
+            options = replace(options, faults=error.faults)
+        except InternalError:
+            # Only a node of the file can be checked against its definition, so those go first.
+            options = replace(options, faults=source.faults)
+            Machine(source.model, source.binder, Store(), MutableBuffers(), feeds, options).finish()
+            raise
         machine = Machine(source.model, source.binder, self._store, mutable_buffers, feeds, options)
         machine.finish()
         return machine.outputs()

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opscope.engine.errors import OpscopeError
+from opscope.engine.errors import GraphError, OpscopeError
 from opscope.engine.graph.dims import Dim, Expr, Shape, Unknown
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.stored import Array, Stored
@@ -91,6 +91,8 @@ class Fact:
     def sizes(self) -> list[Dim]:
         """The elements, read as sizes. Those known only in a run are `Unknown`."""
         if self.content is not None:
+            if self.content.dtype.kind == "f" and not np.isfinite(self.content).all():
+                raise GraphError(f"expected whole numbers, found {self.content.tolist()}")
             return [x if isinstance(x, Expr | Unknown) else int(x) for x in self.content.flat]
         count = self.layout.element_count
         reason = "it depends on values known only in a run"

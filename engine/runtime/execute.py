@@ -12,10 +12,10 @@ from opscope.engine.dialects.malformed import operand_fault
 from opscope.engine.errors import CancelledError, GraphError, InternalError, OpscopeError, RunError
 from opscope.engine.failures import own_failure
 from opscope.engine.graph.fact import Fact
+from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.stored import Stored
-from opscope.engine.ops.core.base import ControlOp
 from opscope.engine.ops.core.checks import check_fits
 from opscope.engine.ops.core.context import Context
 from opscope.engine.ops.core.evaluate import infer_op, run_op
@@ -60,14 +60,18 @@ def _checked(node: Node, binding: Binding, operands: Sequence[Any]) -> OpscopeEr
     for slot, value in enumerate(operands):
         if isinstance(value, dict):
             facts[slot] = Fact(Layout(None, None, container="map"))
-    if not isinstance(binding.op, ControlOp):
-        try:
-            for fact in infer_op(binding.op, facts, len(node.outputs)):
-                shape: Any = fact.layout.shape
-                if shape and fact.dtype is not None and all(isinstance(x, int) for x in shape):
-                    check_fits(shape, fact.dtype, "its result")
-        except OpscopeError as clearer:
-            return clearer
-        except Exception:  # the rule has nothing to add to the first exception
-            pass
+    try:
+        for fact in infer_op(binding.op, facts, len(node.outputs), _unexamined):
+            shape: Any = fact.layout.shape
+            if shape and fact.dtype is not None and all(isinstance(x, int) for x in shape):
+                check_fits(shape, fact.dtype, "its result")
+    except OpscopeError as clearer:
+        return clearer
+    except Exception:  # the rule has nothing to add to the first exception
+        pass
     return operand_fault(node, binding, facts)
+
+
+def _unexamined(graph: Graph, inputs: Sequence[Fact]) -> list[Fact]:
+    """A subgraph's nodes answer for themselves as they run."""
+    return [Fact.unknown("it comes from a subgraph")] * len(graph.outputs)

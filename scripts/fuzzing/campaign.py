@@ -33,6 +33,8 @@ def _serve(pipe: Connection) -> None:
                 pipe.send(("refused", "opened")[use(path, seed, _RUN_SECONDS) != [2]])
             except TimeoutError as error:
                 pipe.send(f"ended by the time limit\n{error}")
+            except AssertionError as error:
+                pipe.send(f"Opscope failed\n{error}")
             except Exception:
                 pipe.send("traceback\n" + traceback.format_exc(limit=-3))
             faulthandler.cancel_dump_traceback_later()
@@ -68,10 +70,11 @@ def main() -> int:
     parser.add_argument("models", nargs="+", type=Path)
     parser.add_argument("--count", type=int, default=10_000)
     parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, action="append", help="only this one; repeatable")
     parser.add_argument("--keep", type=Path, default=Path("findings"), help="for what failed")
     options = parser.parse_args()
     worker, counts = Worker(), Counter[str]()
-    for seed in range(options.first_seed, options.first_seed + options.count):
+    for seed in options.seed or range(options.first_seed, options.first_seed + options.count):
         source = options.models[seed // 4 % len(options.models)]
         with tempfile.TemporaryDirectory() as folder:
             outcome = worker.outcome(write_mutant(source, Path(folder), seed), seed)
@@ -80,7 +83,7 @@ def main() -> int:
                 shutil.copytree(folder, options.keep / str(seed), dirs_exist_ok=True)
                 print(f"seed {seed}, {source.name}: {outcome}", flush=True)
     print(dict(counts))
-    return int(bool(counts.keys() & {"crash", "hang", "traceback"}))
+    return int(bool(counts.keys() & {"crash", "hang", "traceback", "Opscope failed"}))
 
 
 if __name__ == "__main__":

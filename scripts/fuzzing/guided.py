@@ -16,6 +16,7 @@ import atheris
 with atheris.instrument_imports(include=["opscope"], exclude=["opscope.engine.kernels"]):
     from opscope.engine import OpscopeError, Workspace
     from opscope.engine.dialects import legacy, oidn, onnx, openvino  # noqa: F401
+    from opscope.engine.errors import InternalError
     from opscope.engine.formats.ir import read  # noqa: F401
     from opscope.engine.formats.oidn import tza  # noqa: F401
     from opscope.resources import SAMPLES, sample_path
@@ -32,7 +33,11 @@ def main() -> None:
             path.write_bytes(data)  # the contents choose the reader
             try:
                 workspace = Workspace.open(path)
-                assert all(problem.message for problem in workspace.problems)
+                assert all(
+                    problem.message and not problem.failure for problem in workspace.problems
+                )
+            except InternalError:
+                raise
             except OpscopeError:
                 pass
 

@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
+from opscope.engine.failures import log_path
 from tests.support.cli import opscope
 
 _NUMBERS = (0, 1, -1, 2, 3, -2, 5, 7, 64, 255, -100, 65536, 2**31 - 1, -(2**31), 2**40, 2**63 - 1)
@@ -35,7 +36,7 @@ def write_mutant(source, folder, seed):
 
 
 def use(path, seed, seconds=math.inf):
-    """Returns the exit statuses. Raises what would be a traceback, or `TimeoutError`."""
+    """Returns the exit statuses. Raises `AssertionError` if Opscope failed, or `TimeoutError`."""
     deadline = time.monotonic() + seconds
     extra = [
         ("run", path, "--optimize"),
@@ -43,14 +44,22 @@ def use(path, seed, seconds=math.inf):
         ("convert", path, path.with_name(f"saved{path.suffix}")),
         ("convert", path, path.with_name("standard.onnx"), "--standard"),
     ][seed % 4]
-    statuses = [opscope("inspect", path, "--json").status]
+    statuses = [_outcome("inspect", path, "--json").status]
     for command in (("run", path), extra) if statuses != [2] else ():
         limit = ("--time-limit", max(deadline - time.monotonic(), 0.01))
-        outcome = opscope(*command, *(limit if command[0] == "run" else ()))
+        outcome = _outcome(*command, *(limit if command[0] == "run" else ()))
         if "the time limit of" in outcome.err:
             raise TimeoutError(outcome.err.strip())
         statuses.append(outcome.status)
     return statuses
+
+
+def _outcome(*arguments):
+    outcome = opscope(*arguments)
+    if "Opscope failed" in outcome.out + outcome.err:
+        logged = log_path().read_text().splitlines()[-12:] if log_path().exists() else ()
+        raise AssertionError("\n".join((f"{arguments[0]}: {outcome.err.strip()}", *logged)))
+    return outcome
 
 
 def _damaged(data, rng):

@@ -10,7 +10,7 @@ import onnx
 from opscope.engine.dialects.base import Binding, Dialect, OpSpec
 from opscope.engine.dialects.onnx.bodies import StandardBody, has_body
 from opscope.engine.dialects.onnx.constraints import port_fault, required_attributes, type_fault
-from opscope.engine.dialects.onnx.definitions import attribute_fault, input_fault
+from opscope.engine.dialects.onnx.definitions import attribute_fault, input_fault, kind_fault
 from opscope.engine.dialects.onnx.fallback import bind_fallback
 from opscope.engine.dialects.onnx.functions import bind_call, function_spec
 from opscope.engine.dialects.onnx.specs import schema_of, standard_spec
@@ -78,7 +78,7 @@ class OnnxDialect(Dialect):
 
 
 def _bind_native(node: Node) -> Binding:
-    if fault := port_fault(node.op, tuple(map(bool, node.inputs))):
+    if fault := port_fault(node.op, tuple(map(bool, node.inputs))) or kind_fault(node):
         raise GraphError(fault)
     if bind := find(node.op):
         bound = bind(node)

@@ -33,6 +33,8 @@ def typed_list(node: Node, stem: str) -> Array:
 def _translation(node: Node, keys: Array, values: Array) -> features.Translate:
     kind = {"O": "string", "f": "float"}.get(values.dtype.kind, "int64")
     tensor = node.attributes.get("default_tensor")
+    if tensor is not None and tensor.size != 1:
+        raise GraphError(f"expected one value as 'default_tensor', found {tensor.size}")
     default = setting(node, f"default_{kind}") if tensor is None else tensor.array.item()
     return features.Translate(keys, np.append(values, np.array([default], values.dtype)))
 

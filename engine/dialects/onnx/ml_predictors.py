@@ -15,6 +15,7 @@ from opscope.engine.graph.stored import Array
 from opscope.engine.graph.tensor import Tensor
 from opscope.engine.kernels import trees
 from opscope.engine.ops.core.base import Op
+from opscope.engine.ops.core.checks import one_of
 from opscope.engine.ops.rare import predictors
 from opscope.engine.ops.rare.forest import Forest
 from opscope.engine.ops.rare.lookup import positions
@@ -23,6 +24,7 @@ from opscope.engine.ops.rare.lookup import positions
 _TRANSFORMS = ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")
 _AGGREGATES = ("AVERAGE", "SUM", "MIN", "MAX")
 _TESTS = tuple(f"BRANCH_{test}" for test in ("LEQ", "LT", "GTE", "GT", "EQ", "NEQ"))
+_TREE_COLUMNS = "featureids modes truenodeids falsenodeids"
 
 
 def _numbers(node: Node, name: str, dtype: Any = np.float64) -> Array:
@@ -33,6 +35,18 @@ def _numbers(node: Node, name: str, dtype: Any = np.float64) -> Array:
 
 def _integers(node: Node, *names: str) -> list[Array]:
     return [_numbers(node, name, np.int64) for name in names]
+
+
+def _check_columns(node: Node, stem: str, columns: str) -> None:
+    """The attributes `STEM_COLUMN` make one table."""
+    lengths = {}
+    for name in (f"{stem}_{column}" for column in columns.split()):
+        values = node.attributes.get(f"{name}_as_tensor", node.attributes.get(name, ()))
+        lengths[name] = values.size if isinstance(values, Tensor) else len(values)
+    longest = max(lengths, key=lengths.__getitem__)
+    for name, length in lengths.items():
+        if length != lengths[longest]:
+            raise GraphError(f"'{name}' has {length} items, but '{longest}' has {lengths[longest]}")
 
 
 def _linear(weights: Array, intercepts: Array, width: int) -> predictors.Linear:
@@ -66,8 +80,12 @@ def linear_classifier(node: Node) -> Op:
 
 
 def _support_vectors(node: Node, mixing: predictors.Linear) -> predictors.Scorer:
-    vectors = _numbers(node, "support_vectors").reshape(mixing.weights.shape[1], -1)
-    gamma, offset, degree = setting(node, "kernel_params") or (0, 0, 0)
+    numbers, count = _numbers(node, "support_vectors"), mixing.weights.shape[1]
+    if not count or numbers.size % count:
+        raise GraphError(f"{numbers.size} numbers do not make {count} support vectors")
+    if len(parameters := setting(node, "kernel_params") or (0, 0, 0)) != 3:
+        raise GraphError(f"expected 3 kernel_params, found {len(parameters)}")
+    vectors, (gamma, offset, degree) = numbers.reshape(count, -1), parameters
     kernel = setting(node, "kernel_type")
     return predictors.SupportVectors(vectors, kernel, gamma, offset, degree, mixing)
 
@@ -90,6 +108,7 @@ def svm_classifier(node: Node) -> Op:
         raise GraphError("its labels, coefficients and vectors_per_class do not fit together")
     weights = predictors.pairwise_weights(coefficients, counts)
     scorer = _support_vectors(node, _linear(weights, intercepts, len(weights)))
+    _check_columns(node, "prob", "a b")
     calibration = np.array([_numbers(node, "prob_a"), _numbers(node, "prob_b")])
     return predictors.PairwiseClassifier(
         scorer,
@@ -112,6 +131,8 @@ def _branches(node: Node, tests: Array, links: list[Array], member_ends: Array |
 
 @binds("TreeEnsemble", domain=ML)
 def tree_ensemble(node: Node) -> Op:
+    _check_columns(node, "nodes", f"{_TREE_COLUMNS} splits trueleafs falseleafs")
+    one_of(setting(node, "post_transform"), range(len(_TRANSFORMS)), "a post_transform")
     tests, roots, targets = _integers(node, "nodes_modes", "tree_roots", "leaf_targetids")
     links = [
         np.where(is_leaf, ~ids, ids)
@@ -120,6 +141,8 @@ def tree_ensemble(node: Node) -> Op:
     ]
     members = _numbers(node, "membership_values")
     ends = np.flatnonzero(np.isnan(np.append(members, np.nan)))[: (tests == trees.MEMBER).sum()]
+    if len(ends) < (tests == trees.MEMBER).sum():
+        raise GraphError("its membership_values have too few sets")
     forest = Forest(
         roots,
         _branches(node, tests, links, ends),
@@ -136,6 +159,8 @@ def tree_ensemble(node: Node) -> Op:
 
 def _listed_forest(node: Node, stem: str, targets: Array, width: int, base: Array) -> Forest:
     """From the older form, in which leaves are nodes too and each goes by (tree, id)."""
+    _check_columns(node, "nodes", f"{_TREE_COLUMNS} treeids nodeids values")
+    _check_columns(node, stem, "treeids nodeids ids weights")
     tree_ids, node_ids = _integers(node, "nodes_treeids", "nodes_nodeids")
     keys, modes = (tree_ids << 32) + node_ids, np.array(required(node, "nodes_modes"), object)
     is_leaf = modes == "LEAF"

@@ -47,9 +47,11 @@ def tf_idf_vectorizer(node: Node) -> Op:
     words, mode = setting(node, "pool_strings"), setting(node, "mode")
     pool = np.array(words, object) if words else np.array(required(node, "pool_int64s"))
     sections = np.split(pool, setting(node, "ngram_counts"))[1:]
+    if any(len(section) % length for length, section in enumerate(sections, 1)):
+        raise GraphError("its ngram_counts do not cut the pool into whole n-grams")
     tables = [section.reshape(-1, length) for length, section in enumerate(sections, 1)]
     columns, counts = np.array(setting(node, "ngram_indexes")), [len(table) for table in tables]
-    if len(columns) != sum(counts) or columns.min() < 0:
+    if len(columns) != sum(counts) or not len(columns) or columns.min() < 0:
         raise GraphError(f"expected {sum(counts)} ngram_indexes, none of them negative")
     lengths = range(setting(node, "min_gram_length"), setting(node, "max_gram_length") + 1)
     pools = zip(tables, np.split(columns, np.cumsum(counts)), strict=False)

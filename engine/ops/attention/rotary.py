@@ -48,7 +48,8 @@ class RotaryEmbedding(Op):
         if isinstance(rotated, int) and (rotated < 0 or rotated % 2 or at_most(size + 1, rotated)):
             raise GraphError(f"cannot turn {rotated} of a head's {size} in pairs", [(0, None)])
         if positions is None:
-            expect_shape(cos, 1, "the cosines", (None, length, rotated // 2))
+            items = None if cos.shape[0] == 1 else batch
+            expect_shape(cos, 1, "the cosines", (items, length, rotated // 2))
         else:
             # A table as wide as half a head may serve a partial turn.
             pairs = size // 2 if cos.shape[1] == size // 2 else rotated // 2

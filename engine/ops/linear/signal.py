@@ -64,7 +64,10 @@ class DFT(Op):
             raise GraphError("the last axis holds real and imaginary parts", [(0, axis)])
         if length is not None:
             return axis, _size(length, 1, "the length")
-        return axis, 2 * (x.shape[axis] - 1) if self.onesided and self.inverse else x.shape[axis]
+        size = 2 * (x.shape[axis] - 1) if self.onesided and self.inverse else x.shape[axis]
+        if isinstance(size, int) and size < 1:
+            raise GraphError(f"axis {axis} is too short to transform", [(0, axis)])
+        return axis, size
 
     def infer(self, x: Fact, length: Fact | None = None, axis: Fact | None = None) -> Fact:
         at, size = self._geometry(x, length, -2 if axis is None else axis.numbers()[0])
@@ -106,6 +109,8 @@ class STFT(Op):
             expect_rank(window, 2, "a window", 1)
             size = window.shape[0]
         expect_shape(window, 2, "the window", (size,))
+        if size == 0:
+            raise GraphError("its frames are empty")
         if isinstance(spare := x.shape[1] - size, int) and spare < 0:
             raise GraphError(
                 f"expected a signal of at least one frame ({size}), found {x.shape[1]}", [(0, 1)]

@@ -8,6 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from opscope.engine.errors import GraphError
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.stored import Array
 from opscope.engine.kernels import normalize
@@ -40,6 +41,8 @@ class Softmax(Op):
 
     def infer(self, x: Fact) -> Fact:
         axis_index(self.axis, x.ndim)
+        if self.kind != "hardmax" and x.dtype is not None and x.dtype.kind in "biu":
+            raise GraphError(f"expected floating-point numbers, found {x.dtype}", [(0, None)])
         return same_size(x)
 
     def replays(self, ctx: Context, x: Array) -> bool:
@@ -62,6 +65,7 @@ class Softmax(Op):
             results[...] = 0
             np.put_along_axis(results, lines.argmax(1, keepdims=True), 1, 1)
             return out
+        self.infer(Fact.of_value(x))
         np.subtract(lines, lines.max(1, keepdims=True), out=results)
         powers = np.exp(results, out=ctx.empty(lines.shape, x.dtype))
         if self.kind == "softmax":

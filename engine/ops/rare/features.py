@@ -13,7 +13,7 @@ from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.stored import Array
 from opscope.engine.ops.core.base import Op
-from opscope.engine.ops.core.checks import checked_shape, expect_rank, expect_shape
+from opscope.engine.ops.core.checks import axis_index, checked_shape, expect_rank, expect_shape
 from opscope.engine.ops.core.context import Context
 from opscope.engine.ops.rare.lookup import positions
 
@@ -141,6 +141,7 @@ class SelectFeatures(Op):
     widens: ClassVar[bool] = False
 
     def infer(self, x: Fact, indices: Fact) -> Fact:
+        axis_index(-1, x.ndim)
         return Fact.of(x.dtype, (*(x.shape[:-1] or (1,)), indices.layout.element_count))
 
     def run(self, ctx: Context, x: Array, indices: Array) -> Array:

@@ -45,6 +45,8 @@ class Col2Im(Op):
 
     def run(self, ctx: Context, x: Array, image: Array, block: Array) -> Array:
         shape = checked_shape(self, x, image, block)
+        if x.dtype == object:
+            raise GraphError("text cannot be added up", [(0, None)])
         axes = self.window.axes(shape[2:], block.tolist())
         blocks = x.reshape(*shape[:2], *block, *(axis.output for axis in axes))
         padded = np.zeros((*shape[:2], *(a.lower + a.size + a.upper for a in axes)), x.dtype)
