@@ -125,6 +125,8 @@ class Comparer(QObject):
             self.tolerance = self.tolerance or Tolerance()
             self._changed()
             self.finished.emit()
+            if self.comparison.failure:
+                self._document.report(self.comparison.failure)
 
         self._document.message.emit(None)
         self._job = self._document.run_worker.submit(work, adopt, title="Comparing", key="compare")

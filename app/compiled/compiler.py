@@ -10,7 +10,7 @@ from PySide6.QtCore import QObject, Signal
 from opscope.app.document import Message
 from opscope.app.marks import Selection
 from opscope.app.shell.window import Window
-from opscope.engine.errors import OpscopeError
+from opscope.engine.errors import InternalError, OpscopeError
 
 if TYPE_CHECKING:
     from opscope.engine.compiler.stages import Compilation, Stage
@@ -124,6 +124,9 @@ class Compiler(QObject):
                 return compile_model(
                     snapshot.analysis, optimize, disabled, inputs, Options(limited)
                 )
+            except InternalError as error:
+                self._document.crashed.emit(error)  # Qt carries it to the GUI thread
+                return str(error)
             except OpscopeError as error:
                 return str(error)
 

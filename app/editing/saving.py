@@ -12,7 +12,7 @@ from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
 from opscope import resources
 from opscope.app.document import Message
 from opscope.app.shell.window import Window
-from opscope.engine.errors import FileError, OpscopeError
+from opscope.engine.errors import FileError, InternalError, OpscopeError
 
 if TYPE_CHECKING:
     from opscope.engine.session import Session, Snapshot
@@ -147,6 +147,8 @@ class Saver(QObject):
             buttons.append((_OVERWRITE, lambda: self._write(path, standard, True, then)))
         if isinstance(error, FileError):
             buttons.append(("Save as…", self.export if standard else lambda: self.save_as(then)))
+        if isinstance(error, InternalError):
+            buttons.append(("Show the report", lambda: self._document.report(error)))
         if nodes := getattr(error, "nodes", ()):
             buttons.append(("Show the node", lambda: self._document.select_name(nodes[0])))
         if cut := tuple(getattr(error, "cut", ())):

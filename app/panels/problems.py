@@ -69,6 +69,10 @@ class ProblemsPanel(Panel):
             )
             repair.setObjectName("repair")
             form.wide(repair)
+        if failure := problem.failure:
+            report = button("Show the report", lambda: self._document.report(failure), True)
+            report.setObjectName("report")
+            form.wide(report)
         for index, cause in enumerate(problem.causes[:_MOST_CAUSES]):
             link = Link(cause, partial(self._document.select_name, cause))
             link.setObjectName(f"cause:{cause}")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from opscope.engine.analysis.trace import Event, Outcome
 from opscope.engine.dialects.base import Binding
-from opscope.engine.dialects.malformed import operand_fault
+from opscope.engine.dialects.malformed import input_fault, operand_fault
 from opscope.engine.dialects.registry import Binder
 from opscope.engine.errors import GraphError, InternalError, OpscopeError
 from opscope.engine.failures import own_failure
@@ -221,13 +221,17 @@ class Analysis:
             def infer_graph(graph: Graph, inputs: Sequence[Fact]) -> list[Fact]:
                 return self._infer_subgraph(graph, inputs, inner)
 
+        else:
+            for fact in facts:  # a rule would take a sequence for one of its elements
+                if fact and fact.layout.container and (fault := input_fault(node, binding, facts)):
+                    raise GraphError(fault)
         try:
             return infer_op(binding.op, facts, len(node.outputs), infer_graph)
         except (OpscopeError, MemoryError):
             raise
         except Exception as error:
-            fault = operand_fault(node, binding, facts)
-            raise fault or own_failure(error, "working out its layout", node.label) from error
+            found = operand_fault(node, binding, facts)
+            raise found or own_failure(error, "working out its layout", node.label) from error
 
     def _infer_subgraph(
         self, graph: Graph, inputs: Sequence[Fact], inner: list[Analysis]

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from opscope.engine.dialects.base import Binding, Dialect, OpSpec, PortSpec
+from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.model import Model
 from opscope.engine.graph.node import Node, OpKey
 
@@ -18,6 +21,9 @@ _PORTS = {
 class CompiledDialect(Dialect):
     def bind(self, node: Node, model: Model) -> Binding:
         return Binding(node.origin, node.inputs)
+
+    def input_fault(self, node: Node, inputs: Sequence[Fact | None]) -> str:
+        return ""  # the file's nodes have been checked, and these are of our own making
 
     def spec(self, key: OpKey, model: Model) -> OpSpec | None:
         ports = _PORTS.get(key.type.partition("+")[0])

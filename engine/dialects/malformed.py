@@ -20,12 +20,14 @@ from opscope.engine.ops.core.base import Composite, ControlOp, Op
 
 def operand_fault(node: Node, binding: Binding, facts: Sequence[Fact | None]) -> GraphError | None:
     """What is provably wrong with a node whose operands are these; None if nothing is."""
-    named = {x: fact for x, fact in zip(binding.operands, facts, strict=False) if fact}
-    inputs = [named.get(name) for name in node.inputs]
-    vocabulary = dialect(node.op.dialect)
-    fault = _missing(binding.op, facts)
-    fault = fault or vocabulary.attribute_fault(node) or vocabulary.input_fault(node, inputs)
+    fault = _missing(binding.op, facts) or dialect(node.op.dialect).attribute_fault(node)
+    fault = fault or input_fault(node, binding, facts)
     return GraphError(fault) if fault else None
+
+
+def input_fault(node: Node, binding: Binding, facts: Sequence[Fact | None]) -> str:
+    named = dict(zip(binding.operands, facts, strict=False))
+    return dialect(node.op.dialect).input_fault(node, [named.get(name) for name in node.inputs])
 
 
 def _missing(op: Op, facts: Sequence[Fact | None]) -> str:

@@ -44,9 +44,11 @@ class Findings:
             (node_id, state)
             for inner in analysis.nested()
             for node_id, state in inner.states.items()
-            if state.error or state.blocked_by or state.unsupported
+            if state.error or state.blocked_by or state.unsupported or state.failure
         ]
-        self.notes = {i: str(s.error or s.unsupported) for i, s in unusual if not s.blocked_by}
+        self.notes = {
+            i: str(s.error or s.failure or s.unsupported) for i, s in unusual if not s.blocked_by
+        }
         errors = {p.node: p.message for p in problems if p.severity == "error"}
         nodes = (node for _, node in analysis.model.walk()) if errors else ()
         refused = {node.id: errors[node.label] for node in nodes if node.label in errors}
@@ -56,7 +58,7 @@ class Findings:
         for flag, ids in (
             (status.ERROR, [*refused, *(i for i, state in unusual if state.error)]),
             (status.BLOCKED, [i for i, state in unusual if state.blocked_by]),
-            (status.UNSUPPORTED, [i for i, state in unusual if state.unsupported]),
+            (status.UNSUPPORTED, [i for i, state in unusual if state.unsupported or state.failure]),
         ):
             _set(self.flags, flag, diagram.members, [i for i in ids if i not in analysis.invalid])
         _set(

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+import onnx
 
 from opscope.engine.dialects.base import AttributeSpec
 from opscope.engine.dialects.onnx.constraints import type_fault
@@ -58,7 +59,8 @@ def attribute_fault(node: Node) -> str:
         if isinstance(value, AttributeReference):
             return f"its attribute '{name}' refers to '{value.name}', which no caller gives"
     if (spec := standard_spec(node.op)) is None:
-        return ""
+        is_early = onnx.defs.has(node.type, node.op.domain)
+        return f"{node.type} does not exist in opset {node.op.version}" if is_early else ""
     for known in spec.attributes:
         if known.name in node.attributes:
             value = node.attributes[known.name]
