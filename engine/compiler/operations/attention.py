@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from opscope.engine.graph.dims import Dim, product
 from opscope.engine.graph.fact import SMALL, Fact
 from opscope.engine.graph.stored import Array
 from opscope.engine.kernels.arrays import readable
@@ -40,6 +41,7 @@ class FusedAttention(Op):
     output_order: tuple[int, ...]
 
     family: ClassVar[Family] = "attention"
+    kind: ClassVar[str] = "attention"
 
     def shapes(self, queries: Any, keys: Any, values: Any) -> list[Any]:
         orders = self.query_order, self.key_order, self.value_order
@@ -58,6 +60,13 @@ class FusedAttention(Op):
         # Then the products read the heads where they lie, and the rest is large enough for kernels.
         in_place = orders[0][-1] == max(orders[0]) and all(max(o) in o[-2:] for o in orders)
         return in_place and queries[-2] * keys[-1] > SMALL
+
+    def multiply_adds(
+        self, queries: Fact, keys: Fact, values: Fact, mask: Fact | None = None
+    ) -> Dim:
+        q, k, v = self.shapes(queries.shape, keys.shape, values.shape)
+        results = self.infer(queries, keys, values, mask).shape
+        return product(product_shape(q, k)) * q[-1] + product(results) * v[-2]
 
     def run(
         self, ctx: Context, queries: Array, keys: Array, values: Array, mask: Array | None = None

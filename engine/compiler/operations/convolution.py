@@ -11,6 +11,7 @@ import numpy as np
 from opscope.engine.compiler.operations.epilogue import Epilogue
 from opscope.engine.compiler.operations.packed import PACKED, Packed
 from opscope.engine.compiler.operations.placed import Placed
+from opscope.engine.graph.dims import Dim
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.stored import Array
@@ -22,6 +23,7 @@ from opscope.engine.ops.core.base import Family, Op
 from opscope.engine.ops.core.checks import expect_shape
 from opscope.engine.ops.core.context import Context
 from opscope.engine.ops.core.image_grids import FLOAT32, Around
+from opscope.engine.ops.core.traits import Role
 from opscope.engine.ops.core.values import in_layout, plain
 
 
@@ -38,6 +40,7 @@ class ConvLayer(Placed):
     tile: int = 0
 
     family: ClassVar[Family] = "convolution"
+    roles: ClassVar[tuple[Role, ...]] = ("data", "weights", "bias", "scale", "data", "setting")
 
     def infer(self, x: Fact, *others: Any) -> Fact:
         return Fact(self.layout(FLOAT32, self.conv.geometry(x.shape, self.weights)[0]))
@@ -50,6 +53,14 @@ class ConvLayer(Placed):
 
     def replays(self, ctx: Context, *values: Any) -> bool:
         return ctx.is_constant(values[1])
+
+    @property
+    def wrapped(self) -> Op:
+        return self.conv
+
+    def multiply_adds(self, x: Fact, *others: Any) -> Dim:
+        """Neither padded filters nor Winograd's savings count, so it can seem to beat the peak."""
+        return self.conv.multiply_adds(x, Fact.of(FLOAT32, self.weights))
 
     def run(
         self, ctx: Context, x: Any, weights: Any, bias: Any = None, scale: Any = None,
@@ -94,6 +105,7 @@ class PackFilters(Op):
 
     family: ClassVar[Family] = "convolution"
     widens: ClassVar[bool] = False
+    kind: ClassVar[str] = "pack"
 
     def infer(self, weights: Any) -> Fact:
         blocks = self._blocks(weights.shape)

@@ -9,6 +9,7 @@ import numpy as np
 
 from opscope.engine.compiler.operations.epilogue import Epilogue
 from opscope.engine.compiler.operations.packed import PACKED, Packed
+from opscope.engine.graph.dims import Dim, product
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.stored import Array
@@ -17,6 +18,7 @@ from opscope.engine.ops.core.base import Family, Op
 from opscope.engine.ops.core.checks import expect_shape
 from opscope.engine.ops.core.context import Context
 from opscope.engine.ops.core.image_grids import FLOAT32
+from opscope.engine.ops.core.traits import Role
 from opscope.engine.ops.core.values import plain
 from opscope.engine.ops.linear.matmul import (
     checked_shape,
@@ -36,12 +38,17 @@ class Dense(Op):
 
     family: ClassVar[Family] = "matrix"
     takes_stored: ClassVar[bool] = True
+    kind: ClassVar[str] = "matmul"
+    roles: ClassVar[tuple[Role, ...]] = ("data", "weights", "bias", "scale", "data", "setting")
 
     def infer(self, x: Fact, *others: Any) -> Fact:
         return Fact.of(FLOAT32, product_shape(x.shape, self.matrix))
 
     def replays(self, ctx: Context, *values: Any) -> bool:
         return ctx.is_constant(values[1])
+
+    def multiply_adds(self, x: Fact, *others: Any) -> Dim:
+        return product(x.shape) * self.matrix[1]
 
     def run(self, ctx: Context, x: Any, weights: Any, *others: Any) -> Array:
         out = ctx.empty(checked_shape(x.shape, self.matrix, False))
@@ -62,6 +69,7 @@ class PackMatrix(Op):
     turned: bool = False
 
     family: ClassVar[Family] = "matrix"
+    kind: ClassVar[str] = "pack"
 
     def infer(self, weights: Any) -> Fact:
         shape, axis = list(weights.shape), int(not self.turned)

@@ -25,6 +25,8 @@ class Joined(Placed):
     """
 
     family: ClassVar[Family] = "shape"
+    kind: ClassVar[str] = "concat"
+    moves_data: ClassVar[bool] = True
 
     def infer(self, *facts: Fact) -> Fact:
         fact = Concat(1).infer(*facts)

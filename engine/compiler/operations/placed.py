@@ -5,11 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from opscope.engine.graph.dims import Dim
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.layout import NO_PADDING, Layout, Padding
 from opscope.engine.graph.memory_format import PLAIN
 from opscope.engine.ops.core.base import Family, Op
 from opscope.engine.ops.core.context import Context
+from opscope.engine.ops.core.cost import multiply_adds
 from opscope.engine.ops.core.evaluate import infer_op, run_op
 from opscope.engine.ops.core.image_grids import FLOAT32, Around, layout_grid
 from opscope.engine.ops.core.values import in_layout
@@ -38,6 +40,8 @@ class Rearrange(Placed):
     """A reorder: the same elements in this format and with this padding."""
 
     widens: ClassVar[bool] = False
+    kind: ClassVar[str] = "reorder"
+    moves_data: ClassVar[bool] = True
 
     def infer(self, x: Fact) -> Fact:
         return Fact(self.layout(x.dtype, x.layout.shape), x.content, x.reason)
@@ -67,6 +71,13 @@ class InFormat(Op):
 
     def replays(self, ctx: Context, *values: Any) -> bool:
         return self.op.takes_stored and self.op.replays(ctx, *values)
+
+    @property
+    def wrapped(self) -> Op:
+        return self.op
+
+    def multiply_adds(self, *facts: Any) -> Dim:
+        return multiply_adds(self.op, facts)
 
     def run(self, ctx: Context, *values: Any) -> Any:
         result = run_op(self.op, ctx, values)[0]

@@ -21,6 +21,7 @@ class PoolLayer(Placed):
     pool: Pool
 
     family: ClassVar[Family] = "pooling"
+    kind: ClassVar[str] = "pool"
 
     def infer(self, x: Fact) -> Fact:
         return Fact(self.layout(FLOAT32, self.pool.geometry(x.shape)[0]))

@@ -84,7 +84,7 @@ def _as_pool_layer(rewriter: Rewriter, node: Node, op: Any) -> PoolLayer | None:
     if not is_float32(rewriter, x) or not is_sized(shape[1:2]):
         return None
     if isinstance(op, GlobalPool):
-        if op.kind == "lp" or rewriter.layout(x).format != BLOCKED or not is_sized(shape[2:]):
+        if op.function == "lp" or rewriter.layout(x).format != BLOCKED or not is_sized(shape[2:]):
             return None
         op = op.windowed(shape)
     return PoolLayer(op, format=BLOCKED if suits_blocking(shape) else PLAIN)

@@ -92,7 +92,7 @@ def _permutation(rewriter: Rewriter, node: Node) -> tuple[int, ...]:
 def fuse_attention(rewriter: Rewriter) -> None:
     for node, op in rewriter.nodes(Softmax):
         shares = node.outputs[0]
-        if op.kind != "softmax" or not is_float32(rewriter, shares):
+        if op.function != "softmax" or not is_float32(rewriter, shares):
             continue
         rank, match = rewriter.fact(shares).ndim, _Match(rewriter, node)
         mixes = [

@@ -14,13 +14,13 @@ from opscope.engine.dialects.onnx.recurrent import layer_settings
 from opscope.engine.errors import GraphError, UnsupportedError
 from opscope.engine.graph.node import Node
 from opscope.engine.ops.core.base import Op
+from opscope.engine.ops.core.traits import OUTPUT, Coding
 from opscope.engine.ops.linear.fused import ChannelsLast
 from opscope.engine.ops.linear.recurrent import LSTM
 from opscope.engine.ops.norm.fused_norms import EmbedNorm
 from opscope.engine.ops.quantised import quantized_layers as layers
 from opscope.engine.ops.quantised.block_weights import BlockGather, BlockMatMul, LevelsMatMul
 from opscope.engine.ops.quantised.integer_products import IntegerMatMul
-from opscope.engine.ops.quantised.quantize import OUTPUT, Coding
 from opscope.engine.ops.quantised.quantized_layers import OnRealValues
 
 _UNARY = "X x_scale x_zero_point? y_scale y_zero_point? -> Y"

@@ -11,8 +11,10 @@ from opscope.engine.dialects.onnx.types import dtype_of
 from opscope.engine.graph.node import Node
 from opscope.engine.ops.core.base import Op
 from opscope.engine.ops.core.checks import one_of
-from opscope.engine.ops.elementwise.activations import Activation, Clip, Gated, PRelu
-from opscope.engine.ops.elementwise.binary import Aligned, Binary, Variadic, Where
+from opscope.engine.ops.elementwise.activations import Activation, Clip, PRelu
+from opscope.engine.ops.elementwise.arithmetic import Aligned
+from opscope.engine.ops.elementwise.biased_activations import Gated
+from opscope.engine.ops.elementwise.binary import Binary, Variadic, Where
 from opscope.engine.ops.elementwise.cast import BitCast, Cast, CastLike
 from opscope.engine.ops.elementwise.unary import Unary
 

@@ -184,7 +184,7 @@ def _cumulative(op: Cumulative, f: Builder, x: Any, axis: Any) -> Any:
 
 @emit.register
 def _softmax(op: Softmax, f: Builder, x: Any) -> Any:
-    return f.node(_operator(op.kind), x, axis=op.axis)
+    return f.node(_operator(op.function), x, axis=op.axis)
 
 
 @emit.register

@@ -22,6 +22,7 @@ class DotProductAttention(Derived):
     causal: bool
 
     family: ClassVar[Family] = "attention"
+    kind: ClassVar[str] = "attention"
 
     def formula(
         self, f: Formula, query: Any, key: Any, value: Any, mask: Any = None, scale: Any = None

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from opscope.engine.errors import GraphError
-from opscope.engine.graph.dims import at_most, format_shape
+from opscope.engine.graph.dims import Dim, at_most, format_shape
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.stored import Array
@@ -70,6 +70,9 @@ class Attention(Op):
             Fact.of(dtype, (*q[:3], total)),
         )
 
+    def multiply_adds(self, *facts: Any) -> Dim:
+        return heads.multiply_adds(*self.infer(*facts)[1:])
+
     def run(self, ctx: Context, query: Array, key: Array, value: Array, *others: Any) -> Any:
         self.infer(query, key, value, *others)
         mask, past_key, past_value, lengths = filled(others, 4)
@@ -128,6 +131,9 @@ class FlexAttention(ControlOp):
         for graph in filter(None, (self.score_mod, self.prob_mod)):
             infer_graph(graph, [scores])
         return y
+
+    def multiply_adds(self, *facts: Any) -> Dim:
+        return Attention().multiply_adds(*facts)
 
     def calls(self, ctx: Context, query: Array, key: Array, value: Array) -> Calls:
         dtype = self._layouts(query, key, value)[1].dtype

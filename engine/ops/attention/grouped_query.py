@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from opscope.engine.errors import GraphError
-from opscope.engine.graph.dims import maximum
+from opscope.engine.graph.dims import Dim, maximum
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.stored import Array
 from opscope.engine.ops.attention import heads
@@ -57,6 +57,7 @@ class GroupedQueryAttention(Op):
     shows_weights: bool = False
 
     family: ClassVar[Family] = "attention"
+    kind: ClassVar[str] = "attention"
 
     def result_types(self, *facts: Any) -> tuple[Any, ...]:
         return (facts[0].dtype,) * 4
@@ -87,6 +88,9 @@ class GroupedQueryAttention(Op):
         total = given.total.sizes()[0]
         cache = Fact.of(dtype, k._replace(length=maximum(room, total)))
         return Fact.of(dtype, q.merged), cache, cache, Fact.of(dtype, (*q[:3], total))
+
+    def multiply_adds(self, *facts: Any) -> Dim:
+        return heads.multiply_adds(*self.infer(*facts)[1:])
 
     def run(self, ctx: Context, *operands: Any) -> tuple[Array, ...]:
         batch, queries, _ = checked_shape(self, *operands)

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opscope.engine.errors import GraphError
-from opscope.engine.graph.dims import Dim, differ
+from opscope.engine.graph.dims import Dim, differ, product
+from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.stored import Array
 from opscope.engine.limits import TENSOR_BYTES
 from opscope.engine.ops.core.checks import expect_rank, expect_shape, split_evenly
@@ -119,3 +120,8 @@ def soft_capped(scores: Array, cap: float) -> Array:
 
 def softmax(ctx: Context, scores: Array) -> Array:
     return run_plain(Softmax(-1), ctx, scores)
+
+
+def multiply_adds(keys: Fact, values: Fact, scores: Fact) -> Dim:
+    """Each score is a product with a key, and weighs a value. Masked scores count too."""
+    return product(scores.shape) * (keys.shape[3] + values.shape[3])

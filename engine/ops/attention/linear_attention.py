@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from opscope.engine.errors import GraphError
+from opscope.engine.graph.dims import Dim, product
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.stored import Array
 from opscope.engine.kernels.linear_attention import advance
@@ -82,6 +83,11 @@ class LinearAttention(Op):
             Fact.of(state_type, (batch, steps, *held[1:])),
         )
 
+    def multiply_adds(self, *facts: Any) -> Dim:
+        """Each token writes to the state and reads from it."""
+        y, state, _ = self.infer(*facts)
+        return 2 * product(y.shape) * state.shape[2]
+
     def run(self, ctx: Context, query: Array, key: Array, value: Array, *others: Any) -> Any:
         layouts: Any = self.infer(query, key, value, *others)
         first, decay, rates = filled(others, 3)
@@ -130,6 +136,9 @@ class CausalConv(Op):
         held = (batch, channels, (weights.shape[2] - 1) * self.dilation)
         expect_shape(past, 3, "the state", held)
         return Fact.of(dtype, x.shape), Fact.of(dtype, held)
+
+    def multiply_adds(self, x: Fact, weights: Fact, *others: Any) -> Dim:
+        return product(x.shape) * weights.shape[2]
 
     def run(
         self, ctx: Context, x: Array, weights: Array, bias: Any = None, past: Any = None

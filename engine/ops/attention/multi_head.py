@@ -13,7 +13,7 @@ from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.stored import Array
 from opscope.engine.graph.tensor import Tensor
 from opscope.engine.ops.attention import heads
-from opscope.engine.ops.core.base import Apply, Composite, Family, Op
+from opscope.engine.ops.core.base import Family, Op
 from opscope.engine.ops.core.checks import (
     common_type,
     expect_rank,
@@ -22,14 +22,11 @@ from opscope.engine.ops.core.checks import (
     split_evenly,
 )
 from opscope.engine.ops.core.context import Context
+from opscope.engine.ops.core.formula import Derived, Formula
+from opscope.engine.ops.core.traits import Coding
 from opscope.engine.ops.linear.matmul import MatMul
-from opscope.engine.ops.quantised.quantize import Coding
 from opscope.engine.ops.quantised.quantized_layers import ScaledMatMul
-from opscope.engine.ops.shape.gather import Gather
-from opscope.engine.ops.shape.shaping import Unsqueeze
-from opscope.engine.ops.shape.slicing import Concat, Split
-
-_FIRST, _SECOND, _FRONT = Tensor.of(0), Tensor.of(1), Tensor.of([0])
+from opscope.engine.ops.shape.slicing import Split
 
 
 @dataclass(frozen=True)
@@ -47,6 +44,7 @@ class MultiHeadAttention(Op):
     penalty: float = -10000.0
 
     family: ClassVar[Family] = "attention"
+    kind: ClassVar[str] = "attention"
 
     def result_types(self, *facts: Any) -> tuple[Any, ...]:
         return (facts[0].dtype,) * 4
@@ -71,6 +69,9 @@ class MultiHeadAttention(Op):
             Fact.of(dtype, v._replace(length=total)),
             Fact.of(dtype, (*q[:3], total)),
         )
+
+    def multiply_adds(self, *facts: Any) -> Dim:
+        return heads.multiply_adds(*self.infer(*facts)[1:])
 
     def run(self, ctx: Context, query: Array, key: Array, value: Array, *others: Any) -> Any:
         self.infer(query, key, value, *others)
@@ -110,7 +111,7 @@ def _kept(mask: Array, batch: int, keys: int) -> Array:
 
 
 @dataclass(frozen=True)
-class SelfAttention(Composite):
+class SelfAttention(Derived):
     """Operands: x and the weights of all three projections, then optionally their bias, a mask,
     the past, and a bias for the scores. It gives the result and the present.
 
@@ -123,9 +124,9 @@ class SelfAttention(Composite):
 
     family: ClassVar[Family] = "attention"
 
-    def expand(self, apply: Apply, x: Any, weights: Any, *others: Any) -> Any:
+    def formula(self, f: Formula, x: Any, weights: Any, *others: Any) -> Any:
         self._check(x, weights)
-        return self._attend(apply, apply(MatMul(), x, weights), *filled(others, 4))
+        return self._attend(f, f(MatMul(), x, weights), *filled(others, 4))
 
     def _check(self, x: Any, weights: Any) -> None:
         expect_rank(x, 0, "an input", 3)
@@ -137,15 +138,15 @@ class SelfAttention(Composite):
             split_evenly(weights.shape[1], 3, "projections", (1, 1))
 
     def _attend(
-        self, apply: Apply, projected: Any, bias: Any, mask: Any, past: Any, score_bias: Any
+        self, f: Formula, projected: Any, bias: Any, mask: Any, past: Any, score_bias: Any
     ) -> Any:
         widths = Tensor.of(self.widths) if self.widths else None
-        parts = apply(Split(2, 3), projected, widths, outputs=3)
-        cache = () if past is None else [apply(Gather(0), past, at) for at in (_FIRST, _SECOND)]
-        y, *present = apply(self.attention, *parts, bias, mask, score_bias, *cache, outputs=3)
+        parts = f(Split(2, 3), projected, widths, outputs=3)
+        cache = () if past is None else [f.take(past, at) for at in (0, 1)]
+        y, *present = f(self.attention, *parts, bias, mask, score_bias, *cache, outputs=3)
         if not self.keeps_present:
             return y
-        return y, apply(Concat(0), *(apply(Unsqueeze(), x, _FRONT) for x in present))
+        return y, f.concat(0, *(f.unsqueeze(x, 0) for x in present))
 
 
 @dataclass(frozen=True)
@@ -158,8 +159,8 @@ class QuantizedSelfAttention(SelfAttention):
     def result_types(self, *facts: Any) -> tuple[Any, ...]:
         return (facts[2].dtype,) * 2
 
-    def expand(self, apply: Apply, x: Any, weights: Any, *others: Any) -> Any:
+    def formula(self, f: Formula, x: Any, weights: Any, *others: Any) -> Any:
         bias, x_scale, w_scale, mask, x_zero, w_zero, past = filled(others, 7)
         self._check(x, weights)
-        projected = apply(ScaledMatMul(), x, weights, x_scale, w_scale, x_zero, w_zero)
-        return self._attend(apply, projected, bias, mask, past, None)
+        projected = f(ScaledMatMul(), x, weights, x_scale, w_scale, x_zero, w_zero)
+        return self._attend(f, projected, bias, mask, past, None)

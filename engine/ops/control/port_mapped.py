@@ -81,6 +81,7 @@ class Iterate(ControlOp):
     condition: int | None = None
 
     family: ClassVar[Family] = "control"
+    kind: ClassVar[str] = "loop"
 
     def result_types(self, *facts: Any) -> tuple[Any, ...]:
         return ()
@@ -213,6 +214,7 @@ class Branch(ControlOp):
     arms: tuple[Arm, Arm]
 
     family: ClassVar[Family] = "control"
+    kind: ClassVar[str] = "if"
 
     def result_types(self, *facts: Any) -> tuple[Any, ...]:
         return ()

@@ -181,6 +181,7 @@ class BatchedScan(ControlOp):
     scan: Scan
 
     family: ClassVar[Family] = "control"
+    kind: ClassVar[str] = "scan"
 
     def infer(
         self, infer_graph: InferGraph, lengths: Fact | None, *facts: Fact
@@ -248,6 +249,7 @@ class FunctionCall(ControlOp):
     body: Graph
 
     family: ClassVar[Family] = "control"
+    kind: ClassVar[str] = ""
 
     def infer(self, infer_graph: InferGraph, *facts: Fact) -> tuple[Fact, ...]:
         outputs = infer_graph(self.body, facts)

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 from opscope.engine import limits
 from opscope.engine.errors import GraphError
-from opscope.engine.graph.dims import Dim, Shape, differ, format_shape, maximum
+from opscope.engine.graph.dims import Dim, Shape, differ, format_shape, maximum, product
 from opscope.engine.graph.fact import SMALL, Fact
 from opscope.engine.graph.stored import Array, Stored
 from opscope.engine.kernels.arrays import readable
@@ -29,6 +29,7 @@ from opscope.engine.ops.core.base import Family
 from opscope.engine.ops.core.checks import common_type, expect_shape
 from opscope.engine.ops.core.context import Context
 from opscope.engine.ops.core.image_grids import FLOAT32
+from opscope.engine.ops.core.traits import Role
 from opscope.engine.ops.core.values import plain
 
 
@@ -39,6 +40,8 @@ class Conv(Window):
     groups: int = 1
 
     family: ClassVar[Family] = "convolution"
+    kind: ClassVar[str] = "conv"
+    roles: ClassVar[tuple[Role, ...]] = ("data", "weights", "bias")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -50,6 +53,9 @@ class Conv(Window):
         shape, _ = self.geometry(x.shape, weights.shape)
         expect_shape(bias, 2, "the bias", shape[1:2], {0: (1, 0)})
         return Fact.of(dtype, shape)
+
+    def multiply_adds(self, x: Fact, weights: Fact, *others: Any) -> Dim:
+        return product(self.geometry(x.shape, weights.shape)[0]) * product(weights.shape[1:])
 
     def run(self, ctx: Context, x: Array | Stored, weights: Any, bias: Any = None) -> Any:
         weights, bias = plain(ctx, weights), plain(ctx, bias)
@@ -129,6 +135,8 @@ class ConvTranspose(Conv):
     output_padding: tuple[int, ...] = ()
     output_shape: tuple[int, ...] = ()
 
+    kind: ClassVar[str] = "deconv"
+
     def _channels(self, weights: Shape) -> tuple[Any, int, Any]:
         return weights[0], 0, weights[1] * self.groups
 
@@ -160,6 +168,9 @@ class ConvTranspose(Conv):
     def stencils(self, axes: Sequence[Axis]) -> list[Stencil]:
         phases = ([_phase(a, start) for start in range(min(a.stride, a.output))] for a in axes)
         return list(itertools.product(*phases))
+
+    def multiply_adds(self, x: Fact, weights: Fact, *others: Any) -> Dim:
+        return product(x.shape) * product(weights.shape[1:])
 
 
 def _suits_kernel(x: Any, weights: Any) -> bool:

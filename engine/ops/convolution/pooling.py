@@ -55,6 +55,7 @@ class Pool(Window):
     keeps_empty_window: bool = False
 
     family: ClassVar[Family] = "pooling"
+    kind: ClassVar[str] = "pool"
 
     def output_size(self, axis: Axis, extent: Dim) -> Dim:
         spare = axis.upper - extent
@@ -92,6 +93,8 @@ class MaxPool(Pool):
 
     with_indices: bool = False
     column_major: bool = False
+
+    keeps_scale: ClassVar[bool] = True
 
     def result_types(self, *facts: Any) -> tuple[Any, ...]:
         return facts[0].dtype, np.int64
@@ -133,13 +136,14 @@ class LpPool(Pool):
 
 @dataclass(frozen=True)
 class GlobalPool(Op):
-    """`kind` is "average", "max" or "lp"."""
+    """`function` is "average", "max" or "lp"."""
 
-    kind: str = "average"
+    function: str = "average"
     p: float = 2
 
     family: ClassVar[Family] = "pooling"
     takes_stored: ClassVar[bool] = True
+    kind: ClassVar[str] = "pool"
 
     def infer(self, x: Fact) -> Fact:
         expect_images(x.shape)
@@ -150,18 +154,18 @@ class GlobalPool(Op):
 
     def windowed(self, shape: tuple[int, ...]) -> Pool:
         """The same as one window of the image's size."""
-        if self.kind == "lp":
+        if self.function == "lp":
             return LpPool(kernel=shape[2:], p=self.p)
-        return (MaxPool if self.kind == "max" else AveragePool)(kernel=shape[2:])
+        return (MaxPool if self.function == "max" else AveragePool)(kernel=shape[2:])
 
     def run(self, ctx: Context, x: Array | Stored) -> Any:
         expect_images(x.shape)
-        if isinstance(x, Stored) and self.kind != "lp" and x.dtype == FLOAT32:
+        if isinstance(x, Stored) and self.function != "lp" and x.dtype == FLOAT32:
             return self.windowed(x.shape).run(ctx, x)
         values, axes = plain(ctx, x), tuple(range(2, x.ndim))
-        if self.kind == "lp":
+        if self.function == "lp":
             return (np.abs(values) ** self.p).sum(axes, keepdims=True) ** (1 / self.p)
-        if self.kind == "max":
+        if self.function == "max":
             return values.max(axes, keepdims=True)
         return (values.sum(axes, keepdims=True) / math.prod(x.shape[2:])).astype(x.dtype)
 

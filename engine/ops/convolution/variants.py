@@ -22,6 +22,7 @@ from opscope.engine.ops.core.formula import (
     ints,
     known,
 )
+from opscope.engine.ops.core.traits import Role
 from opscope.engine.ops.shape.padding import Pad
 
 
@@ -32,6 +33,10 @@ class GroupedConv(Derived):
     conv: Conv
 
     family: ClassVar[Family] = "convolution"
+
+    @property
+    def wrapped(self) -> Op:
+        return self.conv
 
     def formula(self, f: Formula, x: Any, weights: Any) -> Any:
         expect_rank(weights, 1, "grouped weights", x.ndim + 1)
@@ -47,6 +52,10 @@ class DeclaredConv(Derived):
     outputs: int
 
     family: ClassVar[Family] = "convolution"
+
+    @property
+    def wrapped(self) -> Op:
+        return self.conv
 
     def formula(self, f: Formula, x: Any, weights: Any, bias: Any = None) -> Any:
         conv, is_transposed = self.conv, isinstance(self.conv, ConvTranspose)
@@ -74,6 +83,11 @@ class SizedConvTranspose(Derived):
     odd_cell_first: bool
 
     family: ClassVar[Family] = "convolution"
+    roles: ClassVar[tuple[Role, ...]] = ("data", "weights", "setting")
+
+    @property
+    def wrapped(self) -> Op:
+        return self.conv
 
     def formula(self, f: Formula, x: Any, weights: Any, sizes: Any) -> Any:
         full = f(self.conv, x, weights)
@@ -93,6 +107,10 @@ class BinaryConv(Derived):
     pad_value: float
 
     family: ClassVar[Family] = "convolution"
+
+    @property
+    def wrapped(self) -> Op:
+        return self.conv
 
     def formula(self, f: Formula, x: Any, weights: Any) -> Any:
         x, weights = (

@@ -6,10 +6,12 @@ from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
+from opscope.engine.graph.dims import Dim
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.stored import Value
 from opscope.engine.graph.tensor import Tensor
+from opscope.engine.ops.core.traits import Coding, Role
 
 Family = Literal[
     "convolution", "matrix", "activation", "pooling", "normalisation", "arithmetic", "reduction",
@@ -41,12 +43,67 @@ class Op:
     reads_sizes_only: ClassVar[bool] = False
     # It honours `ctx.batch_limit`, keeping later items from `ctx.previous`.
     limits_batch: ClassVar[bool] = False
+    # What each operand is to it. The last role serves all later operands. Ask through `role`.
+    roles: ClassVar[tuple[Role, ...]] = ()
 
     def infer(self, *args: Any, **kwargs: Any) -> Fact | tuple[Fact, ...]:
         raise NotImplementedError
 
     def run(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError
+
+    def multiply_adds(self, *args: Any, **kwargs: Any) -> Dim:
+        """Given `infer`'s arguments: those of the textbook algorithm. Ask through `core.cost`.
+
+        Products, convolutions, recurrences and attention count; elementwise work does not.
+        """
+        return 0
+
+    @property
+    def wrapped(self) -> Op | None:
+        """The operation that this one adapts, whose traits it has unless it declares its own."""
+        return None
+
+    @property
+    def kind(self) -> str:
+        """One word for all forms of an idea: "conv" may be grouped, fused or quantised.
+
+        By default it is the `function` of an elementwise operation, or else the class's name.
+        It is empty if the operation stands for many different operators.
+        """
+        if self.wrapped:
+            return self.wrapped.kind
+        name = getattr(self, "function", None)
+        return name.replace("_", "") if isinstance(name, str) else type(self).__name__.lower()
+
+    @property
+    def moves_data(self) -> bool:
+        """Whether its results are only elements of its data operands, and padding."""
+        return bool(self.wrapped and self.wrapped.moves_data)
+
+    @property
+    def keeps_scale(self) -> bool:
+        """Whether, given codes as its data, it gives codes with the same scale and zero point."""
+        return self.wrapped.keeps_scale if self.wrapped else self.moves_data
+
+    @property
+    def codings(self) -> tuple[Coding, ...]:
+        """Which of its operands and results are codes, and where their scales are."""
+        return self.wrapped.codings if self.wrapped else ()
+
+    @property
+    def is_quantised(self) -> bool:
+        """Whether it makes or reads codes, so that its results are only as fine as those."""
+        inherited = self.wrapped is not None and self.wrapped.is_quantised
+        return inherited or bool(self.codings) or self.family == "quantisation"
+
+    def role(self, slot: int) -> Role:
+        for coding in self.codings:
+            if slot in (coding.scale, coding.zero_point):
+                return "scale" if slot == coding.scale else "zero point"
+        if self.roles:
+            return self.roles[min(slot, len(self.roles) - 1)]
+        return self.wrapped.role(slot) if self.wrapped else "data"
 
     def replays(self, *args: Any, **kwargs: Any) -> bool:
         """Given `run`'s arguments: whether it does all its work through `ctx.launch`.
@@ -94,7 +151,10 @@ class Apply(Protocol):
 
 @dataclass(frozen=True)
 class Composite(Op):
-    """An operation made of others. `expand(apply, *operands)` is its rule, run and export."""
+    """An operation made of others, as the executors see it. To write one, subclass `Derived`.
+
+    `expand(apply, *operands)` is its rule, its run, its export and its count of multiply-adds.
+    """
 
     takes_stored: ClassVar[bool] = True
 

@@ -66,6 +66,12 @@ class Formula:
     def add(self, a: Any, b: Any) -> Any:
         return self.binary("add", a, b)
 
+    def total(self, first: Any, *others: Any) -> Any:
+        """The sum of those that are given."""
+        for other in others:
+            first = first if other is None else self.add(first, other)
+        return first
+
     def sub(self, a: Any, b: Any) -> Any:
         return self.binary("sub", a, b)
 
@@ -132,7 +138,7 @@ class Formula:
 
 @dataclass(frozen=True)
 class Derived(Composite):
-    """A composite that is written as `formula(f, *operands)`."""
+    """The way to write a composite: as `formula(f, *operands)`, in the steps of a `Formula`."""
 
     def expand(self, apply: Apply, *operands: Any) -> Any:
         return self.formula(Formula(apply), *operands)

@@ -15,10 +15,11 @@ from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.stored import Array, Stored
 from opscope.engine.kernels import elementwise
 from opscope.engine.ops.core import size_arithmetic
-from opscope.engine.ops.core.base import Apply, Composite, Family, Op
+from opscope.engine.ops.core.base import Family, Op
 from opscope.engine.ops.core.channel_blocks import elements, shaped_like
-from opscope.engine.ops.core.checks import common_type, expect_shape, one_of, same_size
+from opscope.engine.ops.core.checks import common_type, one_of, same_size
 from opscope.engine.ops.core.context import Context
+from opscope.engine.ops.core.traits import Role
 from opscope.engine.ops.core.vectorised import erf, map_unary, suits_kernel
 from opscope.engine.ops.elementwise.binary import Binary
 
@@ -93,6 +94,10 @@ class Activation(Op):
     def replays(self, ctx: Context, x: Any) -> bool:
         return self.function in KERNEL_CODES and suits_kernel(x)
 
+    @property
+    def kind(self) -> str:
+        return "clip" if self.function == "clamp" else super().kind
+
     def run(self, ctx: Context, x: Array | Stored) -> Array | Stored:
         values = elements(ctx, x)
         if self.function in KERNEL_CODES and suits_kernel(values):
@@ -108,6 +113,7 @@ class Clip(Op):
 
     family: ClassVar[Family] = "activation"
     takes_stored: ClassVar[bool] = True
+    roles: ClassVar[tuple[Role, ...]] = ("data", "setting")
 
     def infer(self, x: Fact, low: Fact | None = None, high: Fact | None = None) -> Fact:
         common_type(x, low, high)
@@ -144,16 +150,3 @@ class PRelu(Binary):
     function: str = "prelu"
 
     family: ClassVar[Family] = "activation"
-
-
-@dataclass(frozen=True)
-class Gated(Composite):
-    """activation(gate) * value."""
-
-    activation: Activation
-
-    family: ClassVar[Family] = "activation"
-
-    def expand(self, apply: Apply, gate: Any, value: Any) -> Any:
-        expect_shape(value, 1, "the value", gate.shape)
-        return apply(Binary("mul"), apply(self.activation, gate), value)

@@ -64,6 +64,7 @@ class Divide(Derived):
     """Whole numbers are rounded down."""
 
     family: ClassVar[Family] = "arithmetic"
+    kind: ClassVar[str] = "div"
 
     def formula(self, f: Formula, a: Any, b: Any) -> Any:
         return f.binary("floor_div" if a.dtype is not None and a.dtype.kind == "i" else "div", a, b)
@@ -122,6 +123,10 @@ class Casting(Derived):
         own = (*self.op.result_types(*facts), *[None] * len(self.results))
         return tuple(own[i] if given is None else given for i, given in enumerate(self.results))
 
+    @property
+    def wrapped(self) -> Op:
+        return self.op
+
     def formula(self, f: Formula, *operands: Any) -> Any:
         converted = [
             f.cast(x, self.operand_type) if slot in self.slots and x is not None else x
@@ -131,3 +136,26 @@ class Casting(Derived):
         if len(self.results) == 1:
             return f.cast(found, self.results[0])
         return tuple(map(f.cast, found, self.results))
+
+
+@dataclass(frozen=True)
+class Aligned(Derived):
+    """Broadcasts by matching the second operand's axes with the first's from `axis` on."""
+
+    op: Op
+    axis: int
+
+    family: ClassVar[Family] = "arithmetic"
+
+    def result_types(self, *facts: Any) -> tuple[Any, ...]:
+        return self.op.result_types(*facts)
+
+    @property
+    def wrapped(self) -> Op:
+        return self.op
+
+    def formula(self, f: Formula, a: Any, b: Any) -> Any:
+        missing = a.ndim - axis_index(self.axis, a.ndim) - b.ndim
+        if missing > 0:
+            b = f.unsqueeze(b, *range(b.ndim, b.ndim + missing))
+        return f(self.op, a, b)

@@ -1,34 +1,52 @@
-"""Activations that add their layer's bias first."""
+"""Activations that add their layer's bias first, or that gate another tensor."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from opscope.engine.ops.core.base import Apply, Composite, Family
-from opscope.engine.ops.elementwise.activations import Activation, Gated
-from opscope.engine.ops.linear.fused import total
+from opscope.engine.ops.core.base import Family, Op
+from opscope.engine.ops.core.checks import expect_shape
+from opscope.engine.ops.core.formula import Derived, Formula
+from opscope.engine.ops.elementwise.activations import Activation
 from opscope.engine.ops.shape.slicing import Split
 
 
 @dataclass(frozen=True)
-class Biased(Composite):
+class Biased(Derived):
     activation: Activation
 
     family: ClassVar[Family] = "activation"
 
-    def expand(self, apply: Apply, x: Any, bias: Any = None) -> Any:
-        return apply(self.activation, total(apply, x, bias))
+    @property
+    def wrapped(self) -> Op:
+        return self.activation
+
+    def formula(self, f: Formula, x: Any, bias: Any = None) -> Any:
+        return f(self.activation, f.total(x, bias))
 
 
 @dataclass(frozen=True)
-class SplitGate(Composite):
+class Gated(Derived):
+    """activation(gate) * value."""
+
+    activation: Activation
+
+    family: ClassVar[Family] = "activation"
+
+    def formula(self, f: Formula, gate: Any, value: Any) -> Any:
+        expect_shape(value, 1, "the value", gate.shape)
+        return f.mul(f(self.activation, gate), value)
+
+
+@dataclass(frozen=True)
+class SplitGate(Derived):
     """Halves the last axis of x + bias, and gates the first half by the second."""
 
     activation: Activation
 
     family: ClassVar[Family] = "activation"
 
-    def expand(self, apply: Apply, x: Any, bias: Any) -> Any:
-        value, gate = apply(Split(-1, 2), total(apply, x, bias), outputs=2)
-        return apply(Gated(self.activation), gate, value)
+    def formula(self, f: Formula, x: Any, bias: Any) -> Any:
+        value, gate = f(Split(-1, 2), f.total(x, bias), outputs=2)
+        return f(Gated(self.activation), gate, value)

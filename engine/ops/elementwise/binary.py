@@ -14,16 +14,14 @@ from opscope.engine.errors import GraphError
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.layout import type_name
 from opscope.engine.graph.stored import Array, Stored
-from opscope.engine.graph.tensor import Tensor
 from opscope.engine.kernels.elementwise import ADD, CUBE, DIV, MAX, MIN, MUL, PRELU, SUB
 from opscope.engine.ops.core import size_arithmetic
-from opscope.engine.ops.core.base import Apply, Composite, Family, Op
+from opscope.engine.ops.core.base import Family, Op
 from opscope.engine.ops.core.channel_blocks import against_blocks, from_blocks, lanes_of
-from opscope.engine.ops.core.checks import axis_index, broadcast, common_type, one_of
+from opscope.engine.ops.core.checks import broadcast, common_type, one_of
 from opscope.engine.ops.core.context import Context
 from opscope.engine.ops.core.values import is_float, plain
 from opscope.engine.ops.core.vectorised import map_binary, map_unary, suits_kernel
-from opscope.engine.ops.shape.shaping import Unsqueeze
 
 BOOL = np.dtype(bool)
 
@@ -146,25 +144,6 @@ def _shared_lanes(shape: tuple[Any, ...], a: Any, b: Any) -> int:
         if spans and lanes_of(x) and math.prod(x.shape) >= math.prod(other.shape):
             return lanes_of(x)
     return 0
-
-
-@dataclass(frozen=True)
-class Aligned(Composite):
-    """Broadcasts by matching the second operand's axes with the first's from `axis` on."""
-
-    op: Op
-    axis: int
-
-    family: ClassVar[Family] = "arithmetic"
-
-    def result_types(self, *facts: Any) -> tuple[Any, ...]:
-        return self.op.result_types(*facts)
-
-    def expand(self, apply: Apply, a: Any, b: Any) -> Any:
-        missing = a.ndim - axis_index(self.axis, a.ndim) - b.ndim
-        if missing > 0:
-            b = apply(Unsqueeze(), b, Tensor.of(range(b.ndim, b.ndim + missing), np.int64))
-        return apply(self.op, a, b)
 
 
 @dataclass(frozen=True)

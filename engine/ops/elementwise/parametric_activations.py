@@ -23,6 +23,7 @@ class ChannelPRelu(Derived):
     """A list of slopes as long as the channels has one for each; any other shape broadcasts."""
 
     family: ClassVar[Family] = "activation"
+    kind: ClassVar[str] = "prelu"
 
     def formula(self, f: Formula, x: Any, slope: Any) -> Any:
         if slope.ndim == 1 and x.ndim > 2 and not differ(slope.shape[0], x.shape[1]):

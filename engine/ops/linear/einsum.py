@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from opscope.engine.errors import GraphError
-from opscope.engine.graph.dims import Dim, differ, format_shape
+from opscope.engine.graph.dims import Dim, differ, format_shape, product
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.stored import Array
 from opscope.engine.ops.core.base import Family, Op
@@ -80,6 +80,14 @@ class Einsum(Op):
                 if known == 1:
                     setters[label] = slot, axis
         return Fact.of(common_type(*operands), [sizes[label] for label in output])
+
+    def multiply_adds(self, *facts: Fact) -> Dim:
+        """Of two operands. With more, the count depends on the order of the products."""
+        if len(facts) != 2:
+            return 0
+        left, right = self.labels(facts)[0]
+        sizes = dict(zip(left + right, facts[0].shape + facts[1].shape, strict=True))
+        return product(sizes.values())
 
     def run(self, ctx: Context, *operands: Array) -> Array:
         checked_shape(self, *operands)

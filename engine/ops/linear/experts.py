@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from opscope.engine.errors import GraphError
+from opscope.engine.graph.dims import Dim, product
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.stored import Array
 from opscope.engine.ops.core.base import Family, Op
@@ -33,6 +34,9 @@ class GroupedMatMul(Op):
         expect_shape(choices, 2, "the group indices", (rows, None), {0: (0, 0)})
         expect_shape(bias, 3, "the bias", (weights.shape[0], width))
         return Fact.of(common_type(x, weights, None, bias), (rows, choices.shape[1], width))
+
+    def multiply_adds(self, x: Fact, *others: Any) -> Dim:
+        return product(self.infer(x, *others).shape) * x.shape[1]
 
     def run(
         self, ctx: Context, x: Array, weights: Array, choices: Array, bias: Any = None

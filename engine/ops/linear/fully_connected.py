@@ -12,6 +12,7 @@ from opscope.engine.ops.core.formula import (
     Derived,
     Formula,
 )
+from opscope.engine.ops.core.traits import Role
 from opscope.engine.ops.linear.matmul import Gemm, MatMul
 from opscope.engine.ops.shape.shaping import Flatten
 
@@ -23,6 +24,8 @@ class FullyConnected(Derived):
     outputs: int
 
     family: ClassVar[Family] = "matrix"
+    kind: ClassVar[str] = "matmul"
+    roles: ClassVar[tuple[Role, ...]] = ("data", "weights", "bias")
 
     def formula(self, f: Formula, x: Any, weights: Any, bias: Any = None) -> Any:
         if weights.ndim != 2:
@@ -51,6 +54,8 @@ class BatchedGemm(Derived):
     beta: float
 
     family: ClassVar[Family] = "matrix"
+    kind: ClassVar[str] = "matmul"
+    roles: ClassVar[tuple[Role, ...]] = ("data", "weights", "bias")
 
     def formula(self, f: Formula, a: Any, b: Any, c: Any = None) -> Any:
         y = f(self.matmul, a, b)

@@ -8,22 +8,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from opscope.engine.errors import GraphError
-from opscope.engine.graph.tensor import Tensor
-from opscope.engine.ops.core.base import Apply, Composite, Family, Op
-from opscope.engine.ops.elementwise.binary import Binary
+from opscope.engine.ops.core.base import Family, Op
+from opscope.engine.ops.core.formula import Derived, Formula
+from opscope.engine.ops.core.traits import Role
 from opscope.engine.ops.linear.matmul import MatMul
-from opscope.engine.ops.shape.shaping import Transpose
-
-
-def total(apply: Apply, first: Any, *others: Any) -> Any:
-    """The sum of those that are given."""
-    for other in others:
-        first = first if other is None else apply(Binary("add"), first, other)
-    return first
 
 
 @dataclass(frozen=True)
-class Activated(Composite):
+class Activated(Derived):
     """`core` on the first `arity` operands, plus any others, through `activation`."""
 
     core: Op
@@ -32,13 +24,20 @@ class Activated(Composite):
 
     family: ClassVar[Family] = "matrix"
 
-    def expand(self, apply: Apply, *operands: Any) -> Any:
-        y = apply(self.core, *operands[: self.arity])
-        return apply(self.activation, total(apply, y, *operands[self.arity :]))
+    @property
+    def wrapped(self) -> Op:
+        return self.core
+
+    def role(self, slot: int) -> Role:
+        return super().role(slot) if slot < self.arity else "data"
+
+    def formula(self, f: Formula, *operands: Any) -> Any:
+        y = f(self.core, *operands[: self.arity])
+        return f(self.activation, f.total(y, *operands[self.arity :]))
 
 
 @dataclass(frozen=True)
-class ArrangedMatMul(Composite):
+class ArrangedMatMul(Derived):
     """`alpha` * a @ b. For each factor: whether its last two axes are swapped, and whether, before
     that, its first axis moves to be the second last.
     """
@@ -48,13 +47,15 @@ class ArrangedMatMul(Composite):
     rows_first: tuple[bool, bool]
 
     family: ClassVar[Family] = "matrix"
+    kind: ClassVar[str] = "matmul"
+    roles: ClassVar[tuple[Role, ...]] = ("data", "weights")
 
-    def expand(self, apply: Apply, *factors: Any) -> Any:
-        a, b = (self._arranged(apply, x, slot) for slot, x in enumerate(factors))
-        y = apply(MatMul(), a, b)
-        return y if self.alpha == 1 else apply(Binary("mul"), y, Tensor.of(self.alpha, y.dtype))
+    def formula(self, f: Formula, *factors: Any) -> Any:
+        a, b = (self._arranged(f, x, slot) for slot, x in enumerate(factors))
+        y = f(MatMul(), a, b)
+        return y if self.alpha == 1 else f.mul(y, self.alpha)
 
-    def _arranged(self, apply: Apply, x: Any, slot: int) -> Any:
+    def _arranged(self, f: Formula, x: Any, slot: int) -> Any:
         order = list(range(x.ndim))
         if self.rows_first[slot]:
             if x.ndim < 3:
@@ -62,11 +63,11 @@ class ArrangedMatMul(Composite):
             order = [*order[1:-1], 0, order[-1]]
         if self.swapped[slot]:
             order[-2:] = order[-2:][::-1]
-        return x if order == sorted(order) else apply(Transpose(tuple(order)), x)
+        return x if order == sorted(order) else f.transpose(x, *order)
 
 
 @dataclass(frozen=True)
-class ChannelsLast(Composite):
+class ChannelsLast(Derived):
     """`inner`, for a first operand and a result whose channels are their last axis."""
 
     inner: Op
@@ -75,10 +76,10 @@ class ChannelsLast(Composite):
     widens: ClassVar[bool] = False
 
     @property
-    def codings(self) -> tuple[Any, ...]:
-        return getattr(self.inner, "codings", ())
+    def wrapped(self) -> Op:
+        return self.inner
 
-    def expand(self, apply: Apply, x: Any, *others: Any) -> Any:
+    def formula(self, f: Formula, x: Any, *others: Any) -> Any:
         order = (0, x.ndim - 1, *range(1, x.ndim - 1))
-        y = apply(self.inner, apply(Transpose(order), x), *others)
-        return apply(Transpose(tuple(np.argsort(order).tolist())), y)
+        y = f(self.inner, f.transpose(x, *order), *others)
+        return f.transpose(y, *np.argsort(order).tolist())

@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from opscope.engine import limits
 from opscope.engine.errors import GraphError
-from opscope.engine.graph.dims import Shape, differ, format_shape
+from opscope.engine.graph.dims import Dim, Shape, differ, format_shape, product
 from opscope.engine.graph.fact import SMALL, Fact
 from opscope.engine.graph.stored import Array
 from opscope.engine.kernels.arrays import lasting_empty, readable
@@ -24,6 +24,7 @@ from opscope.engine.ops.core.base import Family, Op
 from opscope.engine.ops.core.checks import broadcast, common_type
 from opscope.engine.ops.core.context import Context
 from opscope.engine.ops.core.image_grids import FLOAT32
+from opscope.engine.ops.core.traits import Role
 
 Sizes = tuple[int, ...]
 
@@ -174,10 +175,15 @@ class MatMul(Op):
     transpose_b: bool = False
 
     family: ClassVar[Family] = "matrix"
+    roles: ClassVar[tuple[Role, ...]] = ("data", "weights")
 
     def infer(self, a: Fact, b: Fact) -> Fact:
         turned = self.transpose_a, self.transpose_b
         return Fact.of(common_type(a, b), product_shape(a.shape, b.shape, turned))
+
+    def multiply_adds(self, a: Fact, b: Fact) -> Dim:
+        depth = a.shape[-2 if self.transpose_a and a.ndim > 1 else -1]
+        return product(self.infer(a, b).shape) * depth
 
     def run(self, ctx: Context, a: Array, b: Array) -> Array:
         common_type(a, b)
@@ -199,6 +205,8 @@ class Gemm(Op):
     matrices_only: bool = False  # a must be a matrix too
 
     family: ClassVar[Family] = "matrix"
+    kind: ClassVar[str] = "matmul"
+    roles: ClassVar[tuple[Role, ...]] = ("data", "weights", "bias")
 
     def infer(self, a: Any, b: Any, c: Any = None) -> Fact:
         dtype = common_type(a, b, c)
@@ -215,6 +223,10 @@ class Gemm(Op):
                     [(2, c.ndim - 1), (1, int(not self.transpose_b))],
                 )
         return Fact.of(dtype, shape)
+
+    def multiply_adds(self, a: Fact, b: Fact, c: Fact | None = None) -> Dim:
+        depth = a.shape[-2 if self.transpose_a and a.ndim > 1 else -1]
+        return product(self.infer(a, b).shape) * depth
 
     def run(self, ctx: Context, a: Array, b: Array, c: Array | None = None) -> Array:
         columns = self.infer(a, b, c).shape[-1]

@@ -9,13 +9,14 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from opscope.engine.errors import GraphError
-from opscope.engine.graph.dims import Dim, best_known
+from opscope.engine.graph.dims import Dim, best_known, product
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.stored import Array
 from opscope.engine.kernels import recurrent as kernels
 from opscope.engine.ops.core.base import Family, Op
 from opscope.engine.ops.core.checks import common_type, expect_rank, expect_shape, filled
 from opscope.engine.ops.core.context import Context
+from opscope.engine.ops.core.traits import Role
 from opscope.engine.ops.linear.matmul import matmul
 
 _REVERSED = {"forward": (False,), "reverse": (True,), "bidirectional": (False, True)}
@@ -52,6 +53,16 @@ class Recurrent(Op):
     cell: ClassVar[int]
     gates: ClassVar[int]
     usual_activations: ClassVar[tuple[Activation, ...]]
+    roles: ClassVar[tuple[Role, ...]] = (
+        "data",
+        "weights",
+        "weights",
+        "bias",
+        "setting",
+        "data",
+        "data",
+        "weights",
+    )
 
     def __post_init__(self) -> None:
         if self.direction not in _REVERSED:
@@ -117,6 +128,9 @@ class Recurrent(Op):
         y = (batch, steps, count, size) if self.batch_first else (steps, count, batch, size)
         state = Fact.of(x.dtype, (batch, count, size) if self.batch_first else y[1:])
         return Fact.of(x.dtype, y), state, state
+
+    def multiply_adds(self, x: Fact, w: Fact, r: Fact, *others: Any) -> Dim:
+        return product(x.shape[:2]) * (product(w.shape) + product(r.shape))
 
     def run(self, ctx: Context, x: Array, w: Array, r: Array, *others: Any) -> tuple[Array, ...]:
         self._sizes(x, w, r, *others)

@@ -70,6 +70,7 @@ class Standardize(Derived):
     epsilon: float
 
     family: ClassVar[Family] = "normalisation"
+    kind: ClassVar[str] = "batchnorm"
 
     def formula(self, f: Formula, x: Any, variance: Any, mean: Any) -> Any:
         count = known(product(variance.shape))
@@ -84,6 +85,7 @@ class LocalResponse(Derived):
     lrn: LRN
 
     family: ClassVar[Family] = "normalisation"
+    kind: ClassVar[str] = "lrn"
 
     def formula(self, f: Formula, x: Any, axes: Any) -> Any:
         across = known(product(axes.shape)) == 1

@@ -35,6 +35,7 @@ class _Packing(Op):
     axis: int = -1
 
     family: ClassVar[Family] = "quantisation"
+    is_quantised: ClassVar[bool] = False  # packing loses nothing
 
     def __post_init__(self) -> None:
         in_range = 2 <= self.radix <= 256 and 1 <= self.group_size < 63

@@ -17,6 +17,7 @@ from opscope.engine.kernels.block_weights import expand_blocks
 from opscope.engine.ops.core.base import Family, Op
 from opscope.engine.ops.core.checks import axis_index, expect_shape, filled
 from opscope.engine.ops.core.context import Context
+from opscope.engine.ops.core.traits import Role
 from opscope.engine.ops.quantised.bit_packing import unpack_rows
 from opscope.engine.ops.quantised.quantize import FLOAT32, UINT8, Dequantize
 
@@ -59,6 +60,15 @@ class _PackedProduct(Op):
     block_size: int
 
     family: ClassVar[Family] = "quantisation"
+    kind: ClassVar[str] = "matmul"
+    roles: ClassVar[tuple[Role, ...]] = (
+        "data",
+        "weights",
+        "scale",
+        "zero point",
+        "indices",
+        "bias",
+    )
 
     def _result(self, x: Any, packed: Any, size: int) -> Fact:
         if min(self.depth, self.width) < 1:
@@ -68,6 +78,9 @@ class _PackedProduct(Op):
         _expect_count(packed, 1, "bytes of weights", size)
         expect_shape(x, 0, "the input", (*x.shape[:-1], self.depth))
         return Fact.of(x.dtype, (*x.shape[:-1], self.width))
+
+    def multiply_adds(self, x: Fact, *others: Any) -> Dim:
+        return product(x.shape) * self.width
 
 
 @dataclass(frozen=True)
@@ -169,6 +182,7 @@ class BlockGather(Op):
 
     family: ClassVar[Family] = "quantisation"
     widens: ClassVar[bool] = False
+    kind: ClassVar[str] = "gather"
 
     def __post_init__(self) -> None:
         _check_blocks(self.bits, self.block_size or 8)

@@ -11,6 +11,7 @@ from opscope.engine.ops.core.formula import (
     Derived,
     Formula,
 )
+from opscope.engine.ops.core.traits import Role
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ class FakeQuantize(Derived):
     levels: int
 
     family: ClassVar[Family] = "quantisation"
+    kind: ClassVar[str] = "fakequantise"
+    roles: ClassVar[tuple[Role, ...]] = ("data", "setting")
 
     def __post_init__(self) -> None:
         if self.levels < 2:

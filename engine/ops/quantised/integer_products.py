@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from opscope.engine.errors import GraphError
-from opscope.engine.graph.dims import differ, format_shape, product
+from opscope.engine.graph.dims import Dim, differ, format_shape, product
 from opscope.engine.graph.fact import Fact, Undecidable
 from opscope.engine.graph.layout import type_name
 from opscope.engine.graph.stored import Array
@@ -22,8 +22,8 @@ from opscope.engine.ops.core.base import Family, Op
 from opscope.engine.ops.core.checks import expect_shape, filled
 from opscope.engine.ops.core.context import Context
 from opscope.engine.ops.core.evaluate import run_plain
+from opscope.engine.ops.core.traits import Coding, Role
 from opscope.engine.ops.linear.matmul import product_shape
-from opscope.engine.ops.quantised.quantize import Coding
 
 _FLOAT32_EXACT = 2**24  # every integer up to here is a float32
 _LARGEST_CODE = 255
@@ -77,6 +77,8 @@ class IntegerMatMul(Op):
 
     family: ClassVar[Family] = "quantisation"
     codings: ClassVar[tuple[Coding, ...]] = (Coding(0, None, 2, -2), Coding(1, None, 3, -1))
+    kind: ClassVar[str] = "matmul"
+    roles: ClassVar[tuple[Role, ...]] = ("data", "weights")
 
     def result_types(self, *facts: Any) -> tuple[Any, ...]:
         return (np.int32,)
@@ -85,6 +87,9 @@ class IntegerMatMul(Op):
         _check_codes(a, a_zero, 0, -2)
         _check_codes(b, b_zero, 1, -1)
         return Fact.of(np.int32, product_shape(a.shape, b.shape))
+
+    def multiply_adds(self, a: Fact, b: Fact, *zero_points: Any) -> Dim:
+        return product(product_shape(a.shape, b.shape)) * a.shape[-1]
 
     def run(
         self, ctx: Context, a: Array, b: Array, a_zero: Any = None, b_zero: Any = None
@@ -156,6 +161,8 @@ class IntegerConv(Op):
 
     family: ClassVar[Family] = "quantisation"
     codings: ClassVar[tuple[Coding, ...]] = (Coding(0, None, 2, 1), Coding(1, None, 3, 0))
+    kind: ClassVar[str] = "conv"
+    roles: ClassVar[tuple[Role, ...]] = ("data", "weights", "zero point", "zero point", "bias")
 
     def result_types(self, *facts: Any) -> tuple[Any, ...]:
         return (np.int32,)
@@ -168,6 +175,9 @@ class IntegerConv(Op):
         sums: Any = self.conv.infer(_as_real(x), _as_real(w))
         expect_shape(bias, 4, "the bias", w.shape[:1], {0: (1, 0)})
         return Fact.of(np.int32, sums.shape)
+
+    def multiply_adds(self, x: Fact, w: Fact, *others: Any) -> Dim:
+        return self.conv.multiply_adds(x, w)
 
     def run(self, ctx: Context, x: Array, w: Array, *others: Any) -> Array:
         x_zero, w_zero, bias = filled(others, 3)

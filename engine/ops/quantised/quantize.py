@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import ml_dtypes
 import numpy as np
@@ -20,28 +20,11 @@ from opscope.engine.kernels.quantize import dequantize_bytes, quantize_bytes
 from opscope.engine.ops.core.base import Family, Op
 from opscope.engine.ops.core.checks import axis_index, expect_shape
 from opscope.engine.ops.core.context import Context
+from opscope.engine.ops.core.traits import OUTPUT, Coding
 from opscope.engine.ops.core.values import is_float
 
 UINT8, FLOAT32 = np.dtype(np.uint8), np.dtype(np.float32)
 LOWEST_BYTE = {UINT8: 0, np.dtype(np.int8): -128}
-
-
-class Coding(NamedTuple):
-    """Where an operation finds the meaning of one tensor's codes.
-
-    `codes`, `scale` and `zero_point` are positions among its operands followed, from
-    `OUTPUT`, by its outputs. An operation lists these as `codings`. One that leaves the
-    scaling to later nodes has no `scale`.
-    """
-
-    codes: int
-    scale: int | None
-    zero_point: int
-    axis: int = 1
-    block_size: int = 0
-
-
-OUTPUT = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -108,6 +91,8 @@ class Quantize(_Linear):
     saturate: bool = True
     precision: np.dtype[Any] | None = None
 
+    kind: ClassVar[str] = "quantise"
+
     @property
     def codings(self) -> tuple[Coding, ...]:
         return (Coding(OUTPUT, 1, 2, self.axis, self.block_size),)
@@ -146,6 +131,8 @@ class Quantize(_Linear):
 class Dequantize(_Linear):
     """Operands: codes, scale and an optional zero point. `dtype` is by default the scale's."""
 
+    kind: ClassVar[str] = "dequantise"
+
     @property
     def codings(self) -> tuple[Coding, ...]:
         return (Coding(0, 1, 2, self.axis, self.block_size),)
@@ -177,6 +164,7 @@ class DynamicQuantize(Op):
     family: ClassVar[Family] = "quantisation"
     widens: ClassVar[bool] = False
     codings: ClassVar[tuple[Coding, ...]] = (Coding(OUTPUT, OUTPUT + 1, OUTPUT + 2),)
+    kind: ClassVar[str] = "dynamicquantise"
 
     def result_types(self, *facts: Any) -> tuple[Any, ...]:
         return UINT8, FLOAT32, UINT8

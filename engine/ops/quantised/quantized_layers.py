@@ -6,46 +6,53 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from opscope.engine.graph.tensor import Tensor
-from opscope.engine.ops.core.base import Apply, Composite, Family, Op
+from opscope.engine.ops.core.base import Family, Op
 from opscope.engine.ops.core.checks import filled
+from opscope.engine.ops.core.formula import Derived, Formula
+from opscope.engine.ops.core.traits import OUTPUT, Coding, Role
 from opscope.engine.ops.core.values import is_float
-from opscope.engine.ops.elementwise.binary import Binary
 from opscope.engine.ops.elementwise.cast import Cast
 from opscope.engine.ops.linear.matmul import MatMul
 from opscope.engine.ops.quantised.integer_products import IntegerConv, IntegerMatMul
 from opscope.engine.ops.quantised.quantize import (
     FLOAT32,
-    OUTPUT,
-    Coding,
     Dequantize,
     DynamicQuantize,
     Quantize,
 )
-from opscope.engine.ops.shape.shaping import Reshape, Transpose, Unsqueeze
 
-_ADD, _MUL, _DIV = Binary("add"), Binary("mul"), Binary("div")
 _TO_FLOAT = Cast(FLOAT32)
 _ONE = Tensor.of(1, FLOAT32)
-_VECTOR, _COLUMN = Tensor.of([-1]), Tensor.of([-1, 1])
 
 
-def _step_of_sums(apply: Apply, left: Any, right: Any) -> Any:
+def _step_of_sums(f: Formula, left: Any, right: Any) -> Any:
     """What one unit of a sum of products is worth. A vector on the left is one for each row."""
     if left.ndim == 1 and left.shape[0] != 1:
-        left = apply(Reshape(), left, _COLUMN)
-    return apply(_MUL, apply(_TO_FLOAT, left), apply(_TO_FLOAT, right))
+        left = f.reshape(left, -1, 1)
+    return f.mul(f(_TO_FLOAT, left), f(_TO_FLOAT, right))
 
 
-def _scaled(apply: Apply, sums: Any, step: Any) -> Any:
-    return apply(_MUL, apply(_TO_FLOAT, sums), step)
+def _scaled(f: Formula, sums: Any, step: Any) -> Any:
+    return f.mul(f(_TO_FLOAT, sums), step)
 
 
 @dataclass(frozen=True)
-class _CodesToCodes(Composite):
+class _CodesToCodes(Derived):
     """Operands: codes, scale and zero point of each factor, then the result's scale and zero."""
 
     family: ClassVar[Family] = "quantisation"
     widens: ClassVar[bool] = False
+    roles: ClassVar[tuple[Role, ...]] = (
+        "data",
+        "scale",
+        "zero point",
+        "weights",
+        "scale",
+        "zero point",
+        "scale",
+        "zero point",
+        "bias",
+    )
 
     def result_types(self, *facts: Any) -> tuple[Any, ...]:
         return (facts[7].dtype,)
@@ -58,16 +65,17 @@ class QuantizedMatMul(_CodesToCodes):
         Coding(3, 4, 5, -1),
         Coding(OUTPUT, 6, 7),
     )
+    kind: ClassVar[str] = "matmul"
 
-    def expand(self, apply: Apply, *operands: Any) -> Any:
+    def formula(self, f: Formula, *operands: Any) -> Any:
         a, a_scale, a_zero, b, b_scale, b_zero, scale, zero = operands
         if any(x.dtype is not None and is_float(x.dtype) for x in (a, b)):
-            left = apply(Dequantize(-2, dtype=FLOAT32), a, a_scale, a_zero)
-            right = apply(Dequantize(-1, dtype=FLOAT32), b, b_scale, b_zero)
-            return apply(Quantize(precision=FLOAT32), apply(MatMul(), left, right), scale, zero)
-        step = apply(_DIV, _step_of_sums(apply, a_scale, b_scale), apply(_TO_FLOAT, scale))
-        sums = apply(IntegerMatMul(), a, b, a_zero, b_zero)
-        return apply(Quantize(), _scaled(apply, sums, step), _ONE, zero)
+            left = f(Dequantize(-2, dtype=FLOAT32), a, a_scale, a_zero)
+            right = f(Dequantize(-1, dtype=FLOAT32), b, b_scale, b_zero)
+            return f(Quantize(precision=FLOAT32), f(MatMul(), left, right), scale, zero)
+        step = f.div(_step_of_sums(f, a_scale, b_scale), f(_TO_FLOAT, scale))
+        sums = f(IntegerMatMul(), a, b, a_zero, b_zero)
+        return f(Quantize(), _scaled(f, sums, step), _ONE, zero)
 
 
 @dataclass(frozen=True)
@@ -81,16 +89,17 @@ class QuantizedConv(_CodesToCodes):
         Coding(3, 4, 5, 0),
         Coding(OUTPUT, 6, 7),
     )
+    kind: ClassVar[str] = "conv"
 
-    def expand(self, apply: Apply, *operands: Any) -> Any:
+    def formula(self, f: Formula, *operands: Any) -> Any:
         x, x_scale, x_zero, w, w_scale, w_zero, scale, zero, bias = filled(operands, 9)
-        sums = apply(IntegerConv(self.conv), x, w, x_zero, w_zero, bias)
-        step = apply(Reshape(), apply(_DIV, apply(_MUL, x_scale, w_scale), scale), _VECTOR)
-        return apply(Quantize(), apply(Dequantize(axis=1), sums, step), _ONE, zero)
+        sums = f(IntegerConv(self.conv), x, w, x_zero, w_zero, bias)
+        step = f.reshape(f.div(f.mul(x_scale, w_scale), scale), -1)
+        return f(Quantize(), f(Dequantize(axis=1), sums, step), _ONE, zero)
 
 
 @dataclass(frozen=True)
-class QuantizedGemm(Composite):
+class QuantizedGemm(Derived):
     """Operands: codes, scale and zero point of each matrix, then optionally an int32 bias and the
     result's scale and zero point. Without that scale, the result is float32.
     """
@@ -100,6 +109,18 @@ class QuantizedGemm(Composite):
     transpose_b: bool = False
 
     family: ClassVar[Family] = "quantisation"
+    kind: ClassVar[str] = "matmul"
+    roles: ClassVar[tuple[Role, ...]] = (
+        "data",
+        "scale",
+        "zero point",
+        "weights",
+        "scale",
+        "zero point",
+        "bias",
+        "scale",
+        "zero point",
+    )
 
     @property
     def codings(self) -> tuple[Coding, ...]:
@@ -109,52 +130,64 @@ class QuantizedGemm(Composite):
         scale, zero = filled(facts, 9)[7:]
         return (FLOAT32 if scale is None else (zero or facts[0]).dtype,)
 
-    def expand(self, apply: Apply, *operands: Any) -> Any:
+    def formula(self, f: Formula, *operands: Any) -> Any:
         a, a_scale, a_zero, b, b_scale, b_zero, bias, scale, zero = filled(operands, 9)
-        a = apply(Transpose((1, 0)), a) if self.transpose_a else a
-        b = apply(Transpose((1, 0)), b) if self.transpose_b else b
-        sums = apply(IntegerMatMul(), a, b, a_zero, b_zero)
-        sums = sums if bias is None else apply(_ADD, sums, bias)
-        step = apply(_MUL, apply(_MUL, a_scale, Tensor.of(self.alpha, FLOAT32)), b_scale)
+        a = f.transpose(a, 1, 0) if self.transpose_a else a
+        b = f.transpose(b, 1, 0) if self.transpose_b else b
+        sums = f(IntegerMatMul(), a, b, a_zero, b_zero)
+        sums = sums if bias is None else f.add(sums, bias)
+        step = f.mul(f.mul(a_scale, Tensor.of(self.alpha, FLOAT32)), b_scale)
         if scale is None:
-            return _scaled(apply, sums, step)
-        steps = _scaled(apply, sums, apply(_DIV, step, scale))
-        return apply(Quantize(dtype=a.dtype if zero is None else None), steps, _ONE, zero)
+            return _scaled(f, sums, step)
+        steps = _scaled(f, sums, f.div(step, scale))
+        return f(Quantize(dtype=a.dtype if zero is None else None), steps, _ONE, zero)
 
 
 @dataclass(frozen=True)
-class ScaledMatMul(Composite):
+class ScaledMatMul(Derived):
     """Operands: a, b, their scales, and optionally their zero points and a bias. It gives reals."""
 
     family: ClassVar[Family] = "quantisation"
     widens: ClassVar[bool] = False
     codings: ClassVar[tuple[Coding, ...]] = (Coding(0, 2, 4, -2), Coding(1, 3, 5, -1))
+    kind: ClassVar[str] = "matmul"
+    roles: ClassVar[tuple[Role, ...]] = (
+        "data",
+        "weights",
+        "scale",
+        "scale",
+        "zero point",
+        "zero point",
+        "bias",
+    )
 
     def result_types(self, *facts: Any) -> tuple[Any, ...]:
         return (facts[2].dtype,)
 
-    def expand(self, apply: Apply, *operands: Any) -> Any:
+    def formula(self, f: Formula, *operands: Any) -> Any:
         a, b, a_scale, b_scale, a_zero, b_zero, bias = filled(operands, 7)
-        sums = apply(IntegerMatMul(), a, b, a_zero, b_zero)
-        y = _scaled(apply, sums, _step_of_sums(apply, a_scale, b_scale))
-        y = y if bias is None else apply(_ADD, y, apply(_TO_FLOAT, bias))
-        return y if a_scale.dtype is None else apply(Cast(a_scale.dtype), y)
+        sums = f(IntegerMatMul(), a, b, a_zero, b_zero)
+        y = _scaled(f, sums, _step_of_sums(f, a_scale, b_scale))
+        y = y if bias is None else f.add(y, f(_TO_FLOAT, bias))
+        return y if a_scale.dtype is None else f(Cast(a_scale.dtype), y)
 
 
 @dataclass(frozen=True)
-class DynamicMatMul(Composite):
+class DynamicMatMul(Derived):
     """Operands: real a, which it quantises, b and its scale, and optionally its zero and a bias."""
 
     family: ClassVar[Family] = "quantisation"
     codings: ClassVar[tuple[Coding, ...]] = (Coding(1, 2, 3, -1),)
+    kind: ClassVar[str] = "matmul"
+    roles: ClassVar[tuple[Role, ...]] = ("data", "weights", "scale", "zero point", "bias")
 
-    def expand(self, apply: Apply, a: Any, b: Any, b_scale: Any, *others: Any) -> Any:
-        codes, scale, zero = apply(DynamicQuantize(), a, outputs=3)
-        return apply(ScaledMatMul(), codes, b, scale, b_scale, zero, *others)
+    def formula(self, f: Formula, a: Any, b: Any, b_scale: Any, *others: Any) -> Any:
+        codes, scale, zero = f(DynamicQuantize(), a, outputs=3)
+        return f(ScaledMatMul(), codes, b, scale, b_scale, zero, *others)
 
 
 @dataclass(frozen=True)
-class DynamicLSTM(Composite):
+class DynamicLSTM(Derived):
     """Operands: those of `layer`, with transposed codes as weights, then each scale and zero."""
 
     layer: Op
@@ -164,21 +197,25 @@ class DynamicLSTM(Composite):
     def result_types(self, *facts: Any) -> tuple[Any, ...]:
         return (facts[0].dtype,) * 3
 
-    def expand(self, apply: Apply, x: Any, w: Any, r: Any, *others: Any) -> Any:
-        x = apply(Dequantize(), *apply(DynamicQuantize(), x, outputs=3))
-        w, r = self._weights(apply, w, *others[5:7]), self._weights(apply, r, *others[7:9])
-        return apply(self.layer, x, w, r, *others[:5], outputs=3)
+    @property
+    def wrapped(self) -> Op:
+        return self.layer
 
-    def _weights(self, apply: Apply, codes: Any, scale: Any, zero: Any) -> Any:
+    def formula(self, f: Formula, x: Any, w: Any, r: Any, *others: Any) -> Any:
+        x = f(Dequantize(), *f(DynamicQuantize(), x, outputs=3))
+        w, r = self._weights(f, w, *others[5:7]), self._weights(f, r, *others[7:9])
+        return f(self.layer, x, w, r, *others[:5], outputs=3)
+
+    def _weights(self, f: Formula, codes: Any, scale: Any, zero: Any) -> Any:
         """There is a scale for each direction, or for each direction and column."""
-        axes = Tensor.of([1, 2] if scale.ndim == 1 else [2])
-        scale, zero = (apply(Unsqueeze(), x, axes) for x in (scale, zero))
-        rows = apply(_TO_FLOAT, apply(Transpose((0, 2, 1)), codes))
-        return apply(_MUL, apply(Binary("sub"), rows, apply(_TO_FLOAT, zero)), scale)
+        axes = (1, 2) if scale.ndim == 1 else (2,)
+        scale, zero = (f.unsqueeze(x, *axes) for x in (scale, zero))
+        rows = f(_TO_FLOAT, f.transpose(codes, 0, 2, 1))
+        return f.mul(f.sub(rows, f(_TO_FLOAT, zero)), scale)
 
 
 @dataclass(frozen=True)
-class OnRealValues(Composite):
+class OnRealValues(Derived):
     """Runs `inner` on real values and, if there is a `result` coding, quantises what it gives.
 
     `arguments` says where each operand of `inner` is: at a position as it is, or coded.
@@ -198,17 +235,25 @@ class OnRealValues(Composite):
     def result_types(self, *facts: Any) -> tuple[Any, ...]:
         return (FLOAT32 if self.result is None else facts[self.codings[0].codes].dtype,)
 
-    def expand(self, apply: Apply, *operands: Any) -> Any:
+    @property
+    def wrapped(self) -> Op:
+        return self.inner
+
+    def role(self, slot: int) -> Role:
+        places = [x.codes if isinstance(x, Coding) else x for x in self.arguments]
+        return self.inner.role(places.index(slot)) if slot in places else super().role(slot)
+
+    def formula(self, f: Formula, *operands: Any) -> Any:
         at: Any = dict(enumerate(operands)).get
 
         def real(argument: Coding | int) -> Any:
             if isinstance(argument, int):
                 return at(argument)
             codes, scale, zero = map(at, argument[:3])
-            return None if codes is None else apply(Dequantize(), codes, scale, zero)
+            return None if codes is None else f(Dequantize(), codes, scale, zero)
 
-        y = apply(self.inner, *map(real, self.arguments), outputs=self.outputs)
+        y = f(self.inner, *map(real, self.arguments), outputs=self.outputs)
         if self.result is None:
             return y
         (dtype,) = self.result_types(*operands)
-        return apply(Quantize(dtype=dtype), y, *map(at, self.result[1:3]))
+        return f(Quantize(dtype=dtype), y, *map(at, self.result[1:3]))

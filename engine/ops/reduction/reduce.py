@@ -23,6 +23,7 @@ from opscope.engine.ops.core.base import Family, Op
 from opscope.engine.ops.core.channel_blocks import from_blocks, lanes_of
 from opscope.engine.ops.core.checks import axis_index, integers, one_of, same_size, single
 from opscope.engine.ops.core.context import Context
+from opscope.engine.ops.core.traits import Role
 from opscope.engine.ops.core.values import plain
 from opscope.engine.ops.core.vectorised import suits_kernel
 
@@ -105,6 +106,7 @@ class Reduce(Op):
 
     family: ClassVar[Family] = "reduction"
     takes_stored: ClassVar[bool] = True
+    roles: ClassVar[tuple[Role, ...]] = ("data", "setting")
 
     def __post_init__(self) -> None:
         one_of(self.function, _REDUCTIONS, "a reduction")
@@ -138,6 +140,10 @@ class Reduce(Op):
         if self.function not in ("sum", "mean") or axes is None or not ctx.is_constant(axes):
             return False
         return _sums_in_kernel(x, self._axes(x.ndim, integers(plain(ctx, axes))))
+
+    @property
+    def kind(self) -> str:
+        return f"reduce{super().kind}"
 
     def run(self, ctx: Context, x: Array | Stored, axes: Any = None) -> Array | Stored:
         chosen = self._axes(x.ndim, () if axes is None else integers(plain(ctx, axes)))

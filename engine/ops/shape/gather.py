@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from opscope.engine.graph.layout import type_name
 from opscope.engine.graph.stored import Array
 from opscope.engine.ops.core.checks import axis_index, expect_rank, replaced
 from opscope.engine.ops.core.context import Context
+from opscope.engine.ops.core.traits import Role
 from opscope.engine.ops.shape.shaping import Moving
 
 
@@ -62,6 +63,8 @@ class Gather(Moving):
     axis: int = 0
     batch_dims: int = 0
 
+    roles: ClassVar[tuple[Role, ...]] = ("data", "indices")
+
     def _plan(self, x: Any, indices: Any, known: Array | None) -> tuple[int, int, Any]:
         axis = axis_index(self.axis, x.ndim)
         batches = self.batch_dims + (indices.ndim if self.batch_dims < 0 else 0)
@@ -105,6 +108,8 @@ class GatherElements(Moving):
 
     axis: int = 0
 
+    roles: ClassVar[tuple[Role, ...]] = ("data", "indices")
+
     def infer(self, x: Fact, indices: Fact) -> Fact:
         element_axis(x, indices, self.axis, indices.content)
         return Fact.of(x.dtype, indices.shape)
@@ -146,6 +151,8 @@ class GatherND(Moving):
     """Operands: x and tuples of coordinates. The two share their first `batch_dims` axes."""
 
     batch_dims: int = 0
+
+    roles: ClassVar[tuple[Role, ...]] = ("data", "indices")
 
     def infer(self, x: Fact, indices: Fact) -> Fact:
         return Fact.of(x.dtype, tuple_shape(x, indices, self.batch_dims, indices.content))

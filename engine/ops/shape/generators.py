@@ -25,6 +25,7 @@ from opscope.engine.ops.core.checks import (
     single,
 )
 from opscope.engine.ops.core.context import Context
+from opscope.engine.ops.core.traits import Role
 from opscope.engine.ops.core.values import plain
 from opscope.engine.ops.shape.shaping import Moving
 
@@ -66,6 +67,8 @@ class Range(Op):
 @dataclass(frozen=True)
 class ConstantOfShape(Moving):
     """Operands: the shape, and the one value that fills it."""
+
+    roles: ClassVar[tuple[Role, ...]] = ("setting", "data")
 
     def result_types(self, *facts: Any) -> tuple[Any, ...]:
         return (facts[1].dtype,)

@@ -23,6 +23,7 @@ from opscope.engine.ops.core.formula import (
     ints,
     known,
 )
+from opscope.engine.ops.core.traits import Role
 from opscope.engine.ops.shape.padding import Pad
 from opscope.engine.ops.shape.scatter import ScatterND
 from opscope.engine.ops.shape.slicing import Expand, Slice, Split
@@ -42,6 +43,9 @@ class StridedSlice(Derived):
     ellipsis: frozenset[int]
 
     family: ClassVar[Family] = "shape"
+    kind: ClassVar[str] = "slice"
+    moves_data: ClassVar[bool] = True
+    roles: ClassVar[tuple[Role, ...]] = ("data", "setting")
 
     def _plan(self, count: int, rank: int) -> tuple[dict[int, int], dict[int, int], list[int]]:
         """The axis of each entry that cuts, of each that drops one, and where new axes go."""
@@ -83,6 +87,8 @@ class Crop(Derived):
     margins: tuple[int, ...]
 
     family: ClassVar[Family] = "shape"
+    moves_data: ClassVar[bool] = True
+    roles: ClassVar[tuple[Role, ...]] = ("data", "setting")
 
     def formula(self, f: Formula, x: Any, like: Any = None) -> Any:
         axes = [axis_index(axis, x.ndim) for axis in self.axes]
@@ -108,6 +114,9 @@ class PadSides(Derived):
     mode: str
 
     family: ClassVar[Family] = "shape"
+    kind: ClassVar[str] = "pad"
+    moves_data: ClassVar[bool] = True
+    roles: ClassVar[tuple[Role, ...]] = ("data", "setting")
 
     def formula(self, f: Formula, x: Any, before: Any, after: Any, value: Any = None) -> Any:
         value = None if value is None else f.cast(value, x.dtype)
@@ -124,6 +133,9 @@ class SplitAlong(Op):
     widens: ClassVar[bool] = False
     takes_stored: ClassVar[bool] = True
     symbolic: ClassVar[bool] = True
+    kind: ClassVar[str] = "split"
+    moves_data: ClassVar[bool] = True
+    roles: ClassVar[tuple[Role, ...]] = ("data", "setting")
 
     def split(self, axes: Sequence[Any]) -> Split:
         return Split(int(single(axes, "the axis", 1)), self.parts, allow_rest=True)
@@ -155,6 +167,10 @@ class AlongAxis(Op):
     def infer(self, *facts: Fact) -> Any:
         return infer_op(self.along(facts[-1].numbers()), facts[:-1], self.outputs)
 
+    @property
+    def wrapped(self) -> Op:
+        return self.op
+
     def run(self, ctx: Context, *values: Array) -> Any:
         return run_op(self.along(integers(values[-1])), ctx, values[:-1])
 
@@ -183,6 +199,8 @@ class Roll(Derived):
     axis: int = 0
 
     family: ClassVar[Family] = "shape"
+    moves_data: ClassVar[bool] = True
+    roles: ClassVar[tuple[Role, ...]] = ("data", "setting")
 
     def formula(self, f: Formula, x: Any, shift: Any) -> Any:
         size = f.size(x, self.axis)
@@ -194,6 +212,8 @@ class RollAxes(Derived):
     """Operands: x, a shift for each axis or one for all, and the axes."""
 
     family: ClassVar[Family] = "shape"
+    moves_data: ClassVar[bool] = True
+    roles: ClassVar[tuple[Role, ...]] = ("data", "setting")
 
     def formula(self, f: Formula, x: Any, shifts: Any, axes: Any) -> Any:
         axes = f.reshape(axes, -1)
@@ -208,6 +228,8 @@ class Reverse(Derived):
     """Operands: x, and either the axes to reverse or a boolean for each axis."""
 
     family: ClassVar[Family] = "shape"
+    moves_data: ClassVar[bool] = True
+    roles: ClassVar[tuple[Role, ...]] = ("data", "setting")
 
     def formula(self, f: Formula, x: Any, axes: Any) -> Any:
         if axes.dtype == bool:

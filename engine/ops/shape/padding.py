@@ -16,6 +16,7 @@ from opscope.engine.ops.core.base import Family, Op
 from opscope.engine.ops.core.channel_blocks import from_blocks, lanes_of
 from opscope.engine.ops.core.checks import distinct_axes, integers, one_of, single
 from opscope.engine.ops.core.context import Context
+from opscope.engine.ops.core.traits import Role
 from opscope.engine.ops.core.values import plain
 
 MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
@@ -30,6 +31,8 @@ class Pad(Op):
     family: ClassVar[Family] = "shape"
     widens: ClassVar[bool] = False
     takes_stored: ClassVar[bool] = True
+    moves_data: ClassVar[bool] = True
+    roles: ClassVar[tuple[Role, ...]] = ("data", "setting")
 
     def __post_init__(self) -> None:
         one_of(self.mode, MODES, "a mode")

@@ -22,6 +22,7 @@ from opscope.engine.ops.core.formula import (
     ints,
     known,
 )
+from opscope.engine.ops.core.traits import Role
 from opscope.engine.ops.shape.generators import OneHot
 from opscope.engine.ops.shape.padding import Pad
 from opscope.engine.ops.shape.scatter import ScatterElements
@@ -37,6 +38,8 @@ class MergeAxes(Derived):
     last: int
 
     family: ClassVar[Family] = "shape"
+    kind: ClassVar[str] = "reshape"
+    moves_data: ClassVar[bool] = True
 
     def formula(self, f: Formula, x: Any) -> Any:
         first, last = (axis_index(axis, x.ndim) for axis in (self.first, self.last))
@@ -50,6 +53,9 @@ class RoundedReshape(Derived):
     exact: tuple[int, ...]
 
     family: ClassVar[Family] = "shape"
+    kind: ClassVar[str] = "reshape"
+    moves_data: ClassVar[bool] = True
+    roles: ClassVar[tuple[Role, ...]] = ("data", "setting")
 
     def formula(self, f: Formula, x: Any, target: Any) -> Any:
         if target.dtype == FLOAT32 and target.shape == (len(self.exact),):
@@ -66,6 +72,9 @@ class SqueezeOnes(Op):
     family: ClassVar[Family] = "shape"
     widens: ClassVar[bool] = False
     symbolic: ClassVar[bool] = True
+    kind: ClassVar[str] = "squeeze"
+    moves_data: ClassVar[bool] = True
+    roles: ClassVar[tuple[Role, ...]] = ("data", "setting")
 
     @staticmethod
     def dropped(shape: Sequence[Dim], axes: Sequence[int]) -> list[int]:
@@ -84,6 +93,9 @@ class Broadcast(Derived):
     """Operands: x, the result's shape, and optionally where in it the axes of x go."""
 
     family: ClassVar[Family] = "shape"
+    kind: ClassVar[str] = "expand"
+    moves_data: ClassVar[bool] = True
+    roles: ClassVar[tuple[Role, ...]] = ("data", "setting")
 
     def formula(self, f: Formula, x: Any, target: Any, axes: Any) -> Any:
         ones = ints([1] * known(target.shape[0]))
@@ -98,6 +110,8 @@ class TileAxis(Derived):
     times: int
 
     family: ClassVar[Family] = "shape"
+    kind: ClassVar[str] = "tile"
+    moves_data: ClassVar[bool] = True
 
     def formula(self, f: Formula, x: Any) -> Any:
         return f(Tile(), x, ints(replaced([1] * x.ndim, axis_index(self.axis, x.ndim), self.times)))
@@ -110,6 +124,7 @@ class OneHotOf(Derived):
     one_hot: OneHot
 
     family: ClassVar[Family] = "shape"
+    kind: ClassVar[str] = "onehot"
 
     def result_types(self, *facts: Any) -> tuple[Any, ...]:
         return (facts[2].dtype,)
@@ -125,6 +140,7 @@ class ShuffleChannels(Derived):
     groups: int
 
     family: ClassVar[Family] = "shape"
+    moves_data: ClassVar[bool] = True
 
     def formula(self, f: Formula, x: Any) -> Any:
         axis = axis_index(self.axis, x.ndim)
@@ -140,6 +156,7 @@ class ReorgYolo(Derived):
     stride: int
 
     family: ClassVar[Family] = "shape"
+    moves_data: ClassVar[bool] = True
 
     def formula(self, f: Formula, x: Any) -> Any:
         expect_rank(x, 0, "images", 4)
@@ -158,6 +175,8 @@ class SpaceToBatch(Derived):
     """Operands: x, and for every axis the block size, the padding before and that after."""
 
     family: ClassVar[Family] = "shape"
+    moves_data: ClassVar[bool] = True
+    roles: ClassVar[tuple[Role, ...]] = ("data", "setting")
 
     def formula(self, f: Formula, x: Any, block: Any, before: Any, after: Any) -> Any:
         padded = f(Pad(), x, f.listed(f.cast(before), f.cast(after)))
@@ -172,6 +191,8 @@ class BatchToSpace(Derived):
     """Operands: x, and for every axis the block size, the amount cropped before and that after."""
 
     family: ClassVar[Family] = "shape"
+    moves_data: ClassVar[bool] = True
+    roles: ClassVar[tuple[Role, ...]] = ("data", "setting")
 
     def formula(self, f: Formula, x: Any, block: Any, before: Any, after: Any) -> Any:
         block, coarse, batch = f.cut(f.cast(block), 0, 1), f.sizes(x, 1), x.ndim - 1

@@ -19,6 +19,7 @@ from opscope.engine.ops.core.base import Family, Op
 from opscope.engine.ops.core.channel_blocks import lanes_of
 from opscope.engine.ops.core.checks import axis_index, distinct_axes, integers, split_evenly
 from opscope.engine.ops.core.context import Context
+from opscope.engine.ops.core.traits import Role
 from opscope.engine.ops.core.values import plain
 from opscope.engine.ops.core.vectorised import transposed
 
@@ -32,6 +33,8 @@ class Moving(Op):
     family: ClassVar[Family] = "shape"
     widens: ClassVar[bool] = False
     symbolic: ClassVar[bool] = True
+    moves_data: ClassVar[bool] = True
+    roles: ClassVar[tuple[Role, ...]] = ("data", "setting")
 
 
 def compact(ctx: Context, view: Array) -> Array:
@@ -140,6 +143,8 @@ class Flatten(Moving):
     """A matrix whose rows are the axes before `axis`."""
 
     axis: int = 1
+
+    kind: ClassVar[str] = "reshape"
 
     def _shape(self, shape: Shape) -> Any:
         axis = self.axis if self.axis == len(shape) else axis_index(self.axis, len(shape))

@@ -36,6 +36,7 @@ from opscope.engine.ops.core.checks import (
 )
 from opscope.engine.ops.core.context import Context
 from opscope.engine.ops.core.size_arithmetic import sign_of
+from opscope.engine.ops.core.traits import Role
 from opscope.engine.ops.core.values import plain
 from opscope.engine.ops.shape.shaping import Moving, compact
 
@@ -47,6 +48,7 @@ class Concat(Moving):
     axis: int
 
     takes_stored: ClassVar[bool] = True
+    roles: ClassVar[tuple[Role, ...]] = ("data",)
 
     def _shape(self, shapes: Sequence[Shape | None], reason: str = "") -> Any:
         """A shape of None is one of unknown rank, for that reason."""

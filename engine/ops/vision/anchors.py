@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -81,6 +81,8 @@ class PriorBoxesOf(Derived):
 
     boxes: PriorBoxes
     image: tuple[int, int] = (0, 0)
+
+    kind: ClassVar[str] = "priorboxes"
 
     def formula(self, f: Formula, features: Any, image: Any) -> Any:
         for slot, x in enumerate((features, image)):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from opscope.engine.ops.core.formula import (
     Formula,
     values_of,
 )
+from opscope.engine.ops.core.traits import Role
 from opscope.engine.ops.reduction.selection import TopK
 from opscope.engine.ops.shape.gather import GatherND
 from opscope.engine.ops.vision.regions import NonMaxSuppression, suppress
@@ -69,6 +70,8 @@ class DetectionOutput(Op):
     clip_before: bool
     clip_after: bool
     best_class_only: bool
+
+    roles: ClassVar[tuple[Role, ...]] = ("data", "data", "setting")
 
     def infer(self, offsets: Fact, scores: Fact, priors: Fact, *first_stage: Fact) -> Fact:
         expect_rank(priors, 2, "priors", 3)
@@ -168,6 +171,8 @@ class Proposal(Op):
     clip_after: bool
     normalize: bool
     tensorflow: bool
+
+    roles: ClassVar[tuple[Role, ...]] = ("data", "data", "setting")
 
     def result_types(self, *facts: Any) -> tuple[Any, ...]:
         return (facts[0].dtype,) * 2

@@ -15,6 +15,7 @@ from opscope.engine.ops.core.formula import (
     Derived,
     Formula,
 )
+from opscope.engine.ops.core.traits import Role
 from opscope.engine.ops.shape.padding import Pad
 from opscope.engine.ops.shape.scatter import ScatterElements
 from opscope.engine.ops.vision.resize import Resize
@@ -29,6 +30,8 @@ class Interpolate(Derived):
     after: tuple[int, ...]
 
     family: ClassVar[Family] = "shape"
+    kind: ClassVar[str] = "resize"
+    roles: ClassVar[tuple[Role, ...]] = ("data", "setting")
 
     def formula(self, f: Formula, x: Any, scales: Any, sizes: Any, axes: Any = None) -> Any:
         if any(self.before + self.after):
@@ -73,6 +76,7 @@ class ResizeImages(Derived):
     after: int = 0
 
     family: ClassVar[Family] = "shape"
+    kind: ClassVar[str] = "resize"
 
     def formula(self, f: Formula, x: Any, like: Any = None) -> Any:
         if self.before or self.after:

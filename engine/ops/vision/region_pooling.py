@@ -204,6 +204,7 @@ class AdaptiveAveragePool(Derived):
     """Operands: x and the sizes of the result's spatial axes."""
 
     family: ClassVar[Family] = "pooling"
+    kind: ClassVar[str] = "pool"
 
     def formula(self, f: Formula, x: Any, sizes: Any) -> Any:
         expect_shape(sizes, 1, "the sizes", [x.ndim - 2])
@@ -221,6 +222,7 @@ class WholeWindowMean(Derived):
     pool: AveragePool
 
     family: ClassVar[Family] = "pooling"
+    kind: ClassVar[str] = "pool"
 
     def formula(self, f: Formula, x: Any) -> Any:
         pool = self.pool
@@ -244,6 +246,7 @@ class MaxPoolFrom(Derived):
     index_type: Any
 
     family: ClassVar[Family] = "pooling"
+    kind: ClassVar[str] = "pool"
 
     def result_types(self, *facts: Any) -> tuple[Any, ...]:
         return facts[0].dtype, self.index_type

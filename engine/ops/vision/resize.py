@@ -23,6 +23,7 @@ from opscope.engine.ops.core.channel_blocks import from_blocks, lanes_of
 from opscope.engine.ops.core.checks import distinct_axes, not_negative, one_of, replaced
 from opscope.engine.ops.core.context import Context
 from opscope.engine.ops.core.size_arithmetic import as_ratio
+from opscope.engine.ops.core.traits import Role
 from opscope.engine.ops.core.values import plain
 from opscope.engine.ops.core.vectorised import suits_kernel
 
@@ -94,6 +95,8 @@ class Resize(Op):
 
     family: ClassVar[Family] = "shape"
     takes_stored: ClassVar[bool] = True
+    keeps_scale: ClassVar[bool] = True
+    roles: ClassVar[tuple[Role, ...]] = ("data", "setting")
 
     def __post_init__(self) -> None:
         one_of(self.mode, ("nearest", "linear", "cubic"), "a mode")

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from opscope.engine import limits
 from opscope.engine.errors import GraphError, UnsupportedError
-from opscope.engine.graph.dims import best_known, differ, product
+from opscope.engine.graph.dims import Dim, best_known, differ, product
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.stored import Array
 from opscope.engine.kernels import sampling
@@ -114,6 +114,9 @@ class DeformConv(Op):
         expect_shape(bias, 3, "the bias", [w.shape[0]], {0: (1, 0)})
         expect_shape(mask, 4, "the mask", [batch, taps, *grid], sources)
         return Fact.of(dtype, (batch, w.shape[0], *grid))
+
+    def multiply_adds(self, x: Fact, weights: Fact, *others: Any) -> Dim:
+        return product(self.infer(x, weights, *others).shape) * product(weights.shape[1:])
 
     def run(
         self,
