@@ -63,7 +63,7 @@ class _Needs:
         touched = (*names, *node.inputs) if node else names
         sources = [graph.producer(name) for name in touched]
         has_constant = any(name in graph.constants for name in touched) or any(
-            source and source.type == "Constant" for source in sources
+            source and snapshot.analysis.binder.kind_of(source) == "constant" for source in sources
         )
         is_output = any(name in graph.outputs for name in names)
         return {

@@ -13,7 +13,7 @@ from opscope.app.jobs import Job
 from opscope.app.running.report import Reading, Report, Request, Step
 from opscope.app.viewer.thumbnail import thumbnail
 from opscope.engine.analysis.real_values import find_quantisation
-from opscope.engine.compiler.cost import flops, peak_flops
+from opscope.engine.compiler.cost import peak_flops
 from opscope.engine.errors import (
     CancelledError,
     InternalError,
@@ -208,12 +208,9 @@ def _feeds_key(request: Request) -> Any:
 
 def _step(result: Result, depth: int) -> Step:
     assert result.node is not None
-    binding, work = result.binding, None
-    if binding is not None and result.forwards is None:
-        shapes = [slot and slot[0].shape(slot[1]) for slot in result.ingredients]
-        work = flops(binding.op, shapes, result.shape(0))
+    binding, flops = result.binding, 2 * result.multiply_adds
     fallback = binding is not None and binding.fallback
-    return Step(0, result.node, depth, result.seconds, result.kernel, work or 0, fallback)
+    return Step(0, result.node, depth, result.seconds, result.kernel, flops, fallback)
 
 
 def _surveyed(step: Step, result: Result, thumbnails: bool) -> Step:

@@ -81,7 +81,7 @@ def _missing_outputs(analysis: Analysis) -> Iterator[Problem]:
 def _buffer_clashes(analysis: Analysis) -> Iterator[Problem]:
     first: dict[str, tuple[Node, Layout]] = {}
     for node in analysis.graph.nodes.values():
-        if node.type != "MutableData" or node.id in analysis.invalid or not node.outputs:
+        if node.id in analysis.invalid or not node.outputs:
             continue
         binding, layout = analysis.binder.try_bind(node), analysis.layout(node.outputs[0])
         if binding and layout and isinstance(binding.op, MutableData):

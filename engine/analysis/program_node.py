@@ -13,7 +13,7 @@ from opscope.engine.ops.core.base import Constant
 from opscope.engine.ops.primitives import MutableData, WeightsReorder
 
 # Prior boxes are never constants, and only a detector's boxes and scores carry data.
-_NEVER_CONSTANT = ("priorbox", "priorboxclustered")
+_NEVER_CONSTANT = ("priorboxes",)
 _TWO_DATA_INPUTS = ("detectionoutput", "proposal")
 
 
@@ -64,7 +64,7 @@ def flags(scope: Analysis, name: str, node: Node | None) -> Flags:
     for node_id in sorted(graph.topology.ancestors([node.id]), key=graph.topology.rank.__getitem__):
         step = graph.nodes[node_id]
         binding = scope.binder.try_bind(step)
-        op, kind = binding and binding.op, step.type.lower()
+        op, kind = binding and binding.op, scope.binder.kind_of(step)
         reads = [read for read in step.reads if read]
         derived = op and op.pure and kind not in _NEVER_CONSTANT and constant.issuperset(reads)
         if isinstance(op, Constant) or (reads and derived):

@@ -14,32 +14,9 @@ from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.stored import Array
 from opscope.engine.ops.core.context import Context
-from opscope.engine.ops.quantised.quantize import FLOAT32, OUTPUT, Coding, Dequantize
+from opscope.engine.ops.core.traits import OUTPUT
+from opscope.engine.ops.quantised.quantize import FLOAT32, Dequantize
 
-# Their results are some of their first input's codes, so one scale serves both.
-_MOVERS = frozenset(
-    [
-        "DepthToSpace",
-        "Expand",
-        "Flatten",
-        "Gather",
-        "GatherElements",
-        "GatherND",
-        "Identity",
-        "MaxPool",
-        "NhwcMaxPool",
-        "Pad",
-        "Reshape",
-        "Resize",
-        "Slice",
-        "SpaceToDepth",
-        "Split",
-        "Squeeze",
-        "Tile",
-        "Transpose",
-        "Unsqueeze",
-    ]
-)
 _MOST_VISITED = 64
 
 
@@ -83,15 +60,27 @@ def find_quantisation(graph: Graph, name: str, binder: Binder) -> Quantisation |
         for node in filter(None, (producer, *graph.readers(current))):
             for found in _at_node(graph, node, current, binder):
                 return replace(found, moved=current != name)
-            alike = (*node.inputs[:1], *node.outputs[: None if node.type == "Split" else 1])
-            if node.type in _MOVERS and current in alike and len(names) < _MOST_VISITED:
+            alike = _sharing_a_scale(node, binder)
+            if current in alike and len(names) < _MOST_VISITED:
                 names += [other for other in alike if other and other not in names]
     return None
 
 
+def _sharing_a_scale(node: Node, binder: Binder) -> tuple[str, ...]:
+    """Its data and its results, if it hands on the codes of a single tensor."""
+    binding = binder.try_bind(node)
+    if binding is None or not binding.op.keeps_scale:
+        return ()
+    op = binding.op
+    data = [x for slot, x in enumerate(binding.operands) if op.role(slot) == "data"]
+    if len(data) != 1 or not isinstance(data[0], str):
+        return ()
+    return data[0], *node.outputs[: None if op.moves_data else 1]  # a pool's second is indices
+
+
 def _at_node(graph: Graph, node: Node, name: str, binder: Binder) -> Iterator[Quantisation]:
     binding = binder.try_bind(node)
-    codings: tuple[Coding, ...] = getattr(binding and binding.op, "codings", ())
+    codings = binding.op.codings if binding else ()
     if binding is None or not codings:
         return
     ports: dict[int | None, Any] = dict(enumerate(node.outputs, OUTPUT))
@@ -101,26 +90,26 @@ def _at_node(graph: Graph, node: Node, name: str, binder: Binder) -> Iterator[Qu
             if ports.get(coding.codes) == name and ports.get(coding.scale):
                 zero_point = ports.get(coding.zero_point, "")
                 yield Quantisation(ports[coding.scale], zero_point, *coding[3:])
-    elif scale := _scale_of_sums(graph, node):
+    elif scale := _scale_of_sums(graph, node, binder):
         if name in node.outputs:
             yield Quantisation(scale, axis=-1)
-        elif name == ports[1] and (own := _scale_of_weights(graph, node, scale)):
+        elif name == ports[1] and (own := _scale_of_weights(graph, node, scale, binder)):
             yield Quantisation(own, ports.get(codings[1].zero_point, ""), codings[1].axis)
 
 
-def _scale_of_sums(graph: Graph, product: Node) -> str:
+def _scale_of_sums(graph: Graph, product: Node, binder: Binder) -> str:
     """Dynamic quantisation casts an integer product and multiplies it by its factors' scales."""
     for cast in graph.readers(product.outputs[0]):
-        for scaling in graph.readers(cast.outputs[0]) if cast.type == "Cast" else ():
-            if scaling.type == "Mul":
+        for scaling in graph.readers(cast.outputs[0]) if binder.kind_of(cast) == "cast" else ():
+            if binder.kind_of(scaling) == "mul":
                 return next((x for x in scaling.inputs if x != cast.outputs[0]), "")
     return ""
 
 
-def _scale_of_weights(graph: Graph, product: Node, scale_of_sums: str) -> str:
+def _scale_of_weights(graph: Graph, product: Node, scale_of_sums: str, binder: Binder) -> str:
     """The factor of the sums' scale that does not come with the activations' codes."""
     both, quantiser = graph.producer(scale_of_sums), graph.producer(product.inputs[0])
-    if both is None or quantiser is None or both.type != "Mul":
+    if both is None or quantiser is None or binder.kind_of(both) != "mul":
         return ""
     others = [x for x in both.inputs if x not in quantiser.outputs]
     return others[0] if len(others) == 1 else ""

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,33 +13,9 @@ from opscope.engine.compare.tolerance import QUANTISED, coarsest, precision_of
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.tensor import Tensor
 from opscope.engine.ops.core.base import Constant
+from opscope.engine.ops.core.traits import QUANTISERS
 
-# Spellings of one idea, in ONNX, OpenVINO and their quantised and fused forms.
-_KINDS = {
-    "quantiser": "(de)?quantizelinear|fakequantize|dynamicquantizelinear",
-    "deconv": "convtranspose|deconvolution|(group)?convolutionbackpropdata",
-    "conv": "(qlinear|fused|nhwc|group)*conv(olution|integer)?",
-    "matmul": "(q|qlinear|fused|dynamicquantize)?(matmul|gemm)(integer(tofloat)?|nbits)?"
-    "|fullyconnected|innerproduct",
-    "pool": "(qlinear|nhwc)?(global)?(max|avg|average)?pool(ing)?",
-    "add": "(qlinear)?add",
-    "mul": "(qlinear)?mul(tiply)?",
-    "sub": "sub(tract)?",
-    "div": "div(ide)?",
-    "clip": "clip|clamp",
-    "cast": "cast|convert",
-    "transpose": "transpose|permute",
-    "reshape": "reshape|flatten",
-    "batchnorm": "batchnorm(alization|inference)",
-}
 WEIGHTED = frozenset(("conv", "deconv", "matmul"))
-
-
-@cache
-def kind_of(op_type: str) -> str:
-    name = op_type.lower()
-    spelled = (kind for kind, pattern in _KINDS.items() if re.fullmatch(pattern, name))
-    return next(spelled, name.removeprefix("qlinear"))
 
 
 class GraphIndex:
@@ -72,10 +46,15 @@ class GraphIndex:
         if binding and binding.op.pure and self.static.issuperset(reads):
             self.static.update(node.outputs)
         inherited = [self.precision[name] for name in reads if name in self.precision]
-        if re.search("quantize|qlinear|integer|nbits|^q[ga]", node.type.lower()):
+        if binding and binding.op.is_quantised:
             inherited.append(QUANTISED)
         for name in node.outputs:
             self.precision[name] = coarsest([*inherited, self.own_precision(name)])
+
+    def kind(self, node: Node) -> str:
+        """Formats split quantisation into different steps, so all of those are one kind."""
+        kind = self.analysis.binder.kind_of(node)
+        return "quantiser" if kind in QUANTISERS else kind
 
     def own_precision(self, name: str) -> str:
         layout = self.analysis.layout(name)
@@ -112,6 +91,4 @@ class GraphIndex:
 
     def _is_scale(self, name: str) -> bool:
         producer = self.graph.producer(name)
-        return bool(
-            producer and kind_of(producer.type) == "quantiser" and name != producer.outputs[0]
-        )
+        return bool(producer and self.kind(producer) == "quantiser" and name != producer.outputs[0])

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from opscope.engine.compare.graph_index import WEIGHTED, GraphIndex, kind_of
+from opscope.engine.compare.graph_index import WEIGHTED, GraphIndex
 from opscope.engine.compare.weight_prints import pairs_by_weights
 from opscope.engine.graph.node import Node
 
@@ -48,12 +48,14 @@ class NodeMatch:
                 self._pair(node, twin)
         for node in self.first.nodes:
             twin = self.second.graph.producer(next(iter(node.outputs), ""))
-            if twin and kind_of(twin.type) == kind_of(node.type):
+            if twin and self.second.kind(twin) == self.first.kind(node):
                 self._pair(node, twin)
 
     def _alike(self, node: Node, twin: Node) -> bool:
         sizes = _size(self.first, node), _size(self.second, twin)
-        return kind_of(node.type) == kind_of(twin.type) and (None in sizes or sizes[0] == sizes[1])
+        return self.first.kind(node) == self.second.kind(twin) and (
+            None in sizes or sizes[0] == sizes[1]
+        )
 
     def _upstream(self, chains_only: bool) -> None:
         """What feeds the same slot of two paired nodes, and is of one kind, is paired too."""
@@ -85,7 +87,7 @@ class NodeMatch:
                 scored = (
                     (self._score(node, twin, lead[2], distance), twin)
                     for twin, distance in self._candidates(lead[1])
-                    if kind_of(twin.type) == kind_of(node.type)
+                    if self.second.kind(twin) == self.first.kind(node)
                 )
                 best = max(
                     (entry for entry in scored if entry[0]), key=lambda e: e[0], default=None
@@ -95,7 +97,9 @@ class NodeMatch:
             if twin := self.pairs.get(node.id):
                 leads.update(dict.fromkeys(node.outputs, (position, twin.outputs, 0)))
             elif lead:
-                leads.update(dict.fromkeys(node.outputs, (*lead[:2], lead[2] + _length(node))))
+                leads.update(
+                    dict.fromkeys(node.outputs, (*lead[:2], lead[2] + _length(first, node)))
+                )
 
     def _candidates(self, names: Sequence[str]) -> Iterator[tuple[Node, int]]:
         """The second graph's unpaired nodes behind these tensors, with their distances."""
@@ -105,7 +109,7 @@ class NodeMatch:
                 if node.id not in seen and node.id not in self.taken:
                     seen.add(node.id)
                     yield node, distance
-                    onward = distance + _length(node)
+                    onward = distance + _length(self.second, node)
                     if onward <= _FARTHEST and len(seen) < _MOST_VISITED:
                         queue += [(output, onward) for output in node.outputs]
 
@@ -116,9 +120,9 @@ class NodeMatch:
         alike = self._alike(node, twin)
         if len(mine) != len(its) or (not alike and (ours or theirs)):
             return ()
-        if ours and theirs and kind_of(node.type) not in WEIGHTED and len(mine) == 1:
+        if ours and theirs and self.first.kind(node) not in WEIGHTED and len(mine) == 1:
             return ()  # an activation inside one side's fused block proves nothing
-        if kind_of(node.type) in _SEE_THROUGH and not self.adjacent(mine[0], its[0]):
+        if self.first.kind(node) in _SEE_THROUGH and not self.adjacent(mine[0], its[0]):
             return ()
         return (
             alike,
@@ -154,8 +158,8 @@ def pair_names(ours: Sequence[str], theirs: Sequence[str]) -> dict[str, str]:
     return pairs | (dict(zip(left, right, strict=True)) if len(left) == len(right) else {})
 
 
-def _length(node: Node) -> int:
-    kind = kind_of(node.type)
+def _length(graph_index: GraphIndex, node: Node) -> int:
+    kind = graph_index.kind(node)
     return 0 if kind in _SEE_THROUGH else _FARTHEST + 1 if kind in WEIGHTED else 1
 
 
@@ -175,5 +179,5 @@ def _futures(graph_index: GraphIndex) -> dict[int, int]:
             for user in graph.readers(name)
         )
         ends = [graph.outputs.index(name) for name in node.outputs if name in graph.outputs]
-        futures[node.id] = hash((kind_of(node.type), *uses, *ends))
+        futures[node.id] = hash((graph_index.kind(node), *uses, *ends))
     return futures

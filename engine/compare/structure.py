@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opscope.engine.analysis.real_values import find_quantisation
-from opscope.engine.compare.graph_index import GraphIndex, kind_of
+from opscope.engine.compare.graph_index import GraphIndex
 from opscope.engine.compare.metrics import Errors, measure
 from opscope.engine.compare.node_matching import NodeMatch
 from opscope.engine.errors import OpscopeError
@@ -75,7 +75,7 @@ def _differences(
     there = [_source(match.second, name, match.taken) for name in theirs]
     if len(here) != len(there) or not all(map(match.adjacent, here, there)):
         yield "rewired", f"reads {', '.join(ours)} in place of {', '.join(theirs)}", None
-    if kind_of(node.type) != "quantiser" or not match.first.is_static(node):
+    if match.first.kind(node) != "quantiser" or not match.first.is_static(node):
         static = (
             [n for n in x.inputs if n in s.static]
             for s, x in ((match.first, node), (match.second, twin))
@@ -107,7 +107,7 @@ def _weight(graph_index: GraphIndex, name: str) -> Array | None:
     """A constant's real values, as they reach the node that reads them."""
     graph, constants = graph_index.graph, graph_index.constants
     producer = None if name in constants else graph.producer(name)
-    if producer and kind_of(producer.type) in ("quantiser", "cast"):
+    if producer and graph_index.kind(producer) in ("quantiser", "cast"):
         name = producer.inputs[0]
     codes = _contents(constants[name]) if name in constants else None
     if codes is None or codes.dtype.kind == "f":

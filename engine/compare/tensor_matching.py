@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from opscope.engine.compare.graph_index import GraphIndex, kind_of
+from opscope.engine.compare.graph_index import GraphIndex
 from opscope.engine.compare.metrics import axis_orders
 from opscope.engine.compare.node_matching import NodeMatch, pair_names
 from opscope.engine.graph.node import Node
@@ -25,7 +25,7 @@ def comparable(graph_index: GraphIndex) -> list[str]:
     return [
         name
         for node in graph_index.nodes
-        if not (graph_index.is_static(node) and kind_of(node.type) in ("quantiser", "cast"))
+        if not (graph_index.is_static(node) and graph_index.kind(node) in ("quantiser", "cast"))
         for name in node.outputs
         if name
     ]
@@ -133,13 +133,14 @@ def _past_quantiser(graph_index: GraphIndex, name: str, paired: Collection[int])
     readers = graph_index.graph.readers(name)
     if name in graph_index.graph.outputs or not readers or readers[0].id in paired:
         return name
-    is_quantised = all(reader.type in ("QuantizeLinear", "FakeQuantize") for reader in readers)
+    kinds = map(graph_index.analysis.binder.kind_of, readers)
+    is_quantised = all(kind in ("quantise", "fakequantise") for kind in kinds)
     return readers[0].outputs[0] if is_quantised else name
 
 
 def _follower(graph_index: GraphIndex, name: str) -> str:
     """The kind of all that reads the tensor, if that is one kind."""
-    kinds = {kind_of(reader.type) for reader in graph_index.graph.readers(name)}
+    kinds = {graph_index.kind(reader) for reader in graph_index.graph.readers(name)}
     return kinds.pop() if len(kinds) == 1 else ""
 
 

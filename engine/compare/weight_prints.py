@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from opscope.engine.compare.graph_index import WEIGHTED, GraphIndex, kind_of
+from opscope.engine.compare.graph_index import WEIGHTED, GraphIndex
 from opscope.engine.errors import OpscopeError
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.stored import Array
@@ -38,7 +38,7 @@ def _prints(tensor: Tensor) -> Array | None:
 def _buckets(graph_index: GraphIndex) -> dict[Any, list[tuple[Node, Array]]]:
     buckets: dict[Any, list[tuple[Node, Array]]] = {}
     for node in graph_index.nodes:
-        kind = kind_of(node.type)
+        kind = graph_index.kind(node)
         if kind in WEIGHTED and (tensor := graph_index.weights(node)) is not None:
             with np.errstate(all="ignore"):
                 prints = _prints(tensor)

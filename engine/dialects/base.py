@@ -47,6 +47,11 @@ class PortSpec:
     variadic: bool = False
 
 
+def ports(names: str) -> tuple[PortSpec, ...]:
+    """From "x bias? rest*": ? marks a port that may be left out, and * one that repeats."""
+    return tuple(PortSpec(word.rstrip("?*"), "?" in word, "*" in word) for word in names.split())
+
+
 @dataclass(frozen=True)
 class OpSpec:
     """What the palette and the inspector show of an operator."""

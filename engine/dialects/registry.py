@@ -65,3 +65,8 @@ class Binder:
             return self.bind(node)
         except OpscopeError:
             return None
+
+    def kind_of(self, node: Node) -> str:
+        """Its operation's `kind`. Without one, it is alike only to nodes of its own type."""
+        binding = self.try_bind(node)
+        return (binding.op.kind if binding else "") or node.type.lower()

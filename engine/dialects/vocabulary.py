@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, TypeAlias, TypeVar
 
 from opscope.engine.dialects.attribute_text import parse_attribute
-from opscope.engine.dialects.base import AttributeSpec, Binding, Dialect, OpSpec, PortSpec
+from opscope.engine.dialects.base import AttributeSpec, Binding, Dialect, OpSpec, ports
 from opscope.engine.errors import GraphError, UnsupportedError
 from opscope.engine.graph.model import Model
 from opscope.engine.graph.node import Node, OpKey
@@ -63,7 +63,7 @@ class Vocabulary(Dialect):
             text = " ".join((function.__doc__ or "").split())
             for op_type in types.split():
                 key = OpKey(self.name, "", op_type, since)
-                spec = OpSpec(key, _ports(inputs), _ports(outputs), attributes, text)
+                spec = OpSpec(key, ports(inputs), ports(outputs), attributes, text)
                 self._versions.setdefault(op_type, {})[since] = spec, function
                 self._spellings[op_type.lower()] = op_type
             return function
@@ -100,10 +100,6 @@ class Vocabulary(Dialect):
             return None
         # An operator that began as an extension keeps its meaning in files older than its set.
         return versions[max((v for v in versions if v <= key.version), default=min(versions))]
-
-
-def _ports(text: str) -> tuple[PortSpec, ...]:
-    return tuple(PortSpec(word.rstrip("?*"), "?" in word, "*" in word) for word in text.split())
 
 
 FLAG = ("false", "true")

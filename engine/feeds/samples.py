@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from opscope.engine.analysis.infer import Analysis
+from opscope.engine.dialects.registry import Binder
 from opscope.engine.feeds.conform import conform, input_layout
 from opscope.engine.graph.dims import Expr
 from opscope.engine.graph.graph import Graph
@@ -42,7 +43,7 @@ def complete_feeds(
         shapes = _workable_shapes(model, known)
         for name in missing:
             random = np.random.default_rng([seed, zlib.crc32(name.encode(errors="replace"))])
-            feeds[name] = _sample(graph, name, shapes, random)
+            feeds[name] = _sample(model, name, shapes, random)
     return feeds, missing
 
 
@@ -125,21 +126,21 @@ def _past_length(graph: Graph, shapes: Shapes) -> int:
     return next(pasts, (0, 0))[-2]
 
 
-def _sample(graph: Graph, name: str, shapes: Shapes, random: np.random.Generator) -> Any:
-    layout: Layout = graph.inputs[name]
+def _sample(model: Model, name: str, shapes: Shapes, random: np.random.Generator) -> Any:
+    layout: Layout = model.graph.inputs[name]
     if layout.container.startswith("optional"):
         return None
     if layout.container == "map":
         return {}
     dtype = np.dtype(np.float32) if layout.dtype is None else layout.dtype
     check_fits(shapes[name], dtype, f"the input '{name}'")
-    array = np.asarray(_values(graph, name, shapes, dtype, random), dtype)
+    array = np.asarray(_values(model, name, shapes, dtype, random), dtype)
     array = np.array(np.broadcast_to(array, shapes[name]), order="C")
     return [array] if layout.container else array
 
 
 def _values(
-    graph: Graph, name: str, shapes: Shapes, dtype: np.dtype[Any], random: np.random.Generator
+    model: Model, name: str, shapes: Shapes, dtype: np.dtype[Any], random: np.random.Generator
 ) -> Array | float:
     shape, words = shapes[name], name.lower()
     if dtype.hasobject:
@@ -153,13 +154,13 @@ def _values(
     if is_float(dtype) or dtype.kind == "c":
         return random.random(shape, np.float32)  # positive, so that Log and Sqrt raise no alarm
     if re.search("position|pos_id", words) and shape:
-        return np.arange(shape[-1]) + _past_length(graph, shapes)
+        return np.arange(shape[-1]) + _past_length(model.graph, shapes)
     if re.search("len(gth)?s?(_|$)", words):
         others = [s for n, s in shapes.items() if len(s) > 1 and not _STATE.search(n)]
         return max(others[0][1:]) if others else _TOKENS
     if re.search("size|shape", words) and shape[-1:] == (2,):
         return next((max(s[1:]) for s in shapes.values() if len(s) == 4), _IMAGE_SIDES[0])
-    rows = _table_rows(graph, name)
+    rows = _table_rows(model, name)
     if rows is None and not np.prod(shape) > 1:
         return 3  # a count of some kind, such as a loop's
     if rows is None:
@@ -167,14 +168,16 @@ def _values(
     return random.integers(0, max(1, min(rows, _LARGEST_ID)), shape)
 
 
-def _table_rows(graph: Graph, name: str) -> int | None:
+def _table_rows(model: Model, name: str) -> int | None:
     """The length of the shortest constant table that the input indexes."""
+    graph, binder = model.graph, Binder(model)
     lengths, names = [], [name]
     for current in names:
         for node in graph.readers(current):
-            if node.type in ("Reshape", "Cast", "Convert", "Unsqueeze", "Squeeze", "Transpose"):
+            kind = binder.kind_of(node)
+            if kind in ("reshape", "cast", "unsqueeze", "squeeze", "transpose"):
                 names += [output for output in node.outputs if output not in names]
-            elif node.type.startswith(("Gather", "Embed")):
+            elif kind.startswith(("gather", "embed")):
                 tables = (graph.constants.get(read) for read in node.inputs)
                 lengths += [t.shape[0] for t in tables if t is not None and len(t.shape) > 1][:1]
     return min(lengths, default=None)

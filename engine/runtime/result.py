@@ -6,8 +6,11 @@ from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from opscope.engine.dialects.base import Binding
+from opscope.engine.errors import OpscopeError
+from opscope.engine.graph.fact import Fact, Undecidable
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.tensor import new_token
+from opscope.engine.ops.core.cost import multiply_adds
 from opscope.engine.runtime.statistics import Statistics, statistics_of
 
 
@@ -53,6 +56,25 @@ class Result:
         if self.values is None:
             return self.statistics[port].shape
         return getattr(self.values[port], "shape", None)
+
+    def fact(self, port: int) -> Fact:
+        """Of one output, even if it is evicted."""
+        if self.values is not None:
+            return Fact.of_value(self.values[port])
+        shape = self.shape(port)
+        return Fact.unknown("it is a sequence") if shape is None else Fact.of(None, shape)
+
+    @property
+    def multiply_adds(self) -> int:
+        """Its own, without those of the subgraphs that it ran. 0 if they cannot be told."""
+        if self.binding is None or self.forwards is not None:
+            return 0
+        facts = [slot[0].fact(slot[1]) if slot else None for slot in self.ingredients]
+        try:
+            count = multiply_adds(self.binding.op, facts)
+        except (OpscopeError, Undecidable):  # an operand that decides a size has been evicted
+            return 0
+        return count if isinstance(count, int) else 0
 
     @property
     def ingredients(self) -> Sequence[Slot | None]:

@@ -16,9 +16,10 @@ import onnx
 from benchmarks.timing import Figure, Skipped, model_path, onnxruntime_session, race
 
 from opscope.engine import Workspace
-from opscope.engine.compiler.cost import flops, peak_flops
+from opscope.engine.compiler.cost import peak_flops
 from opscope.engine.compiler.program import Program
 from opscope.engine.kernels.threads import MOST_THREADS, set_thread_count
+from opscope.engine.ops.core.cost import multiply_adds
 from opscope.engine.runtime.machine import RunOptions
 from opscope.engine.session import Session
 
@@ -173,7 +174,7 @@ def print_profile(case: Case, count: int = 25) -> None:
     for node in sorted(best, key=best.__getitem__, reverse=True)[:count]:
         binding, result = analysis.binder.bind(node), analysis.facts[node.outputs[0]].layout
         shapes: Any = [fact and fact.shape for fact in analysis.operand_facts(binding)]
-        work = flops(binding.op, shapes, result.shape)  # type: ignore[arg-type]
+        work: Any = 2 * multiply_adds(binding.op, analysis.operand_facts(binding))
         share = f"{work / best[node] / peak_flops():4.0%} of the peak" if work else ""
         print(f"{1e3 * best[node]:8.3f} ms  {share:17} {node.type:28.28} {shapes[:2]} -> {result}")
 

@@ -9,8 +9,7 @@ from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.tensor import Tensor
 
-_QUANTISE, _DEQUANTISE = "QuantizeLinear", "DequantizeLinear"
-_WEIGHT_DECODERS = (_QUANTISE, _DEQUANTISE, "FakeQuantize", "Convert")
+_WEIGHT_DECODERS = ("quantise", "dequantise", "fakequantise", "cast")
 
 
 class Folding:
@@ -28,6 +27,7 @@ class Folding:
         quantisation: bool,
     ) -> None:
         self._graph, self._outputs = graph, set(graph.outputs)
+        self._operators = operators
         self.constants = {n: t for n, t in outer.items() if not graph.defines(n)}
         self.constants.update(graph.constants)
         self.hidden: set[int] = set()
@@ -81,14 +81,15 @@ class Folding:
     def _fold_quantisation(self, nodes: list[Node]) -> None:
         graph = self._graph
         for node in nodes:
-            if node.type not in _WEIGHT_DECODERS or not node.inputs or not self._can_hide(node):
+            kind = self._operators.of(node).kind
+            if kind not in _WEIGHT_DECODERS or not node.inputs or not self._can_hide(node):
                 continue
             source = node.inputs[0]
             stored = self.constants.get(source) or self.decoded.get(source)
             if stored and self._has_constant_settings(node):
                 self.decoded[node.outputs[0]] = stored
                 self.hidden.add(node.id)
-            elif node.type == _QUANTISE and self._has_constant_settings(node):
+            elif kind == "quantise" and self._has_constant_settings(node):
                 readers = graph.readers(node.outputs[0])
                 if all(self._undoes(reader, node) for reader in readers):
                     self.hidden.update(n.id for n in (node, *readers))
@@ -97,7 +98,7 @@ class Folding:
 
     def _undoes(self, reader: Node, quantise: Node) -> bool:
         return (
-            reader.type == _DEQUANTISE
+            self._operators.of(reader).kind == "dequantise"
             and reader.inputs[0] == quantise.outputs[0]
             and self._has_constant_settings(reader)
             and self._can_hide(reader)

@@ -20,6 +20,7 @@ class Operator(NamedTuple):
     ports: tuple[PortSpec, ...]
     required: int  # how many leading inputs it cannot do without
     reads_sizes_only: bool
+    kind: str
 
     def port_name(self, slot: int) -> str:
         if slot < len(self.ports) and not self.ports[slot].variadic:
@@ -52,6 +53,7 @@ class Operators:
             ports,
             max((slot + 1 for slot, port in enumerate(ports) if not port.optional), default=0),
             bool(binding and binding.op.reads_sizes_only),
+            binding.op.kind if binding else "",
         )
         if is_sound:  # a malformed node says nothing about others of its kind
             self._known[node.op] = operator

@@ -160,7 +160,9 @@ class TensorPage(Page):
         super().__init__(window, subject)
         name, graph = subject.tensor or "", self.graph
         producer, fact = graph.producer(name), self.scope.fact(name)
-        is_constant = name in graph.constants or bool(producer and producer.type == "Constant")
+        is_constant = name in graph.constants or bool(
+            producer and self.scope.binder.kind_of(producer) == "constant"
+        )
         is_input = name in graph.required_inputs and graph is self.scope.model.graph
         kind = "Input" if is_input else "Output" if name in graph.outputs else "Tensor"
         self.wide(label("Constant" if is_constant else kind, "heading"))

@@ -41,7 +41,8 @@ class Summary(NamedTuple):
 def summarise(
     whole: Analysis, path: GroupPath, selected: Sequence[int], job: Job | None = None
 ) -> Summary:
-    from opscope.app.panels.summary.costs import Accountant, Costs, amount_text, total
+    from opscope.app.panels.summary.amounts import amount_text
+    from opscope.engine.analysis.costs import Accountant, Costs, total
 
     abbreviate = Abbreviations.of(whole.graph)
 

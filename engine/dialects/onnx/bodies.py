@@ -52,6 +52,7 @@ class StandardBody(Op):
     )
 
     widens: ClassVar[bool] = False
+    kind: ClassVar[str] = ""
 
     def infer(self, *facts: Fact | None) -> tuple[Fact, ...]:
         if any(fact is not None and fact.dtype is None for fact in facts):

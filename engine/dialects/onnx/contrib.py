@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from opscope.engine.dialects.base import AttributeSpec, Binding, OpSpec, PortSpec
+from opscope.engine.dialects.base import AttributeSpec, Binding, OpSpec, ports
 from opscope.engine.dialects.onnx.table import EXTRA_SPECS, Bind, BindT, binds, find, required
 from opscope.engine.errors import UnsupportedError
 from opscope.engine.graph.node import Node, OpKey
@@ -33,10 +33,6 @@ WINDOW: dict[str, Any] = {
 }
 
 
-def _ports(names: str) -> tuple[PortSpec, ...]:
-    return tuple(PortSpec(x.rstrip("?*"), x[-1] in "?*", x[-1] == "*") for x in names.split())
-
-
 def _attribute(name: str, value: Any) -> AttributeSpec:
     if isinstance(value, Needed | Absent):
         return AttributeSpec(name, value.kind, required=isinstance(value, Needed))
@@ -44,13 +40,13 @@ def _attribute(name: str, value: Any) -> AttributeSpec:
 
 
 def contrib(
-    op_type: str, ports: str, text: str, domain: str = DOMAIN, **attributes: Any
+    op_type: str, signature: str, text: str, domain: str = DOMAIN, **attributes: Any
 ) -> Callable[[BindT], BindT]:
     """Describe an operator and bind it. The function's node has every attribute with a default.
 
-    `ports` is like "x bias? -> y", where ? marks an optional port and * a variadic one.
+    `signature` is like "x bias? -> y", with each side as `ports` reads it.
     """
-    inputs, outputs = map(_ports, ports.split("->"))
+    inputs, outputs = map(ports, signature.split("->"))
     specs = tuple(_attribute(name, value) for name, value in attributes.items())
     key = OpKey("onnx", domain, op_type, 1)
     EXTRA_SPECS[domain, op_type] = OpSpec(key, inputs, outputs, specs, text)

@@ -87,7 +87,7 @@ def where(node: Node) -> OnRealValues:
 
 @contrib(
     "QLinearConcat",
-    "Y_scale Y_zero_point inputs* -> Y",
+    "Y_scale Y_zero_point inputs?* -> Y",
     "Concat, from codes to codes. Each part is three inputs: codes, scale and zero point.",
     axis=Needed("int"),
 )

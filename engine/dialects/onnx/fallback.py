@@ -49,6 +49,7 @@ class Reference(Op):
 
     widens: ClassVar[bool] = False
     pure: ClassVar[bool] = False  # so that the analysis never runs it
+    kind: ClassVar[str] = ""
 
     def infer(self, *facts: Any) -> tuple[Fact, ...]:
         given = {name: fact for name, fact in zip(self.message.input, facts, strict=True) if name}

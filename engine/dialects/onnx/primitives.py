@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from opscope.engine.dialects.base import AttributeSpec, Binding, OpSpec, PortSpec
+from opscope.engine.dialects.base import AttributeSpec, Binding, OpSpec, ports
 from opscope.engine.dialects.onnx.table import EXTRA_SPECS, binds
 from opscope.engine.dialects.onnx.types import dtype_of
 from opscope.engine.errors import GraphError
@@ -15,16 +15,14 @@ DOMAIN = "opscope"
 _FLOAT32_NUMBER = 1
 
 
-def _describe(
-    op_type: str, inputs: tuple[PortSpec, ...], text: str, *attributes: AttributeSpec
-) -> None:
+def _describe(op_type: str, inputs: str, text: str, *attributes: AttributeSpec) -> None:
     key = OpKey("onnx", DOMAIN, op_type, 1)
-    EXTRA_SPECS[DOMAIN, op_type] = OpSpec(key, inputs, (PortSpec("y"),), attributes, text)
+    EXTRA_SPECS[DOMAIN, op_type] = OpSpec(key, ports(inputs), ports("y"), attributes, text)
 
 
 _describe(
     "Power",
-    (PortSpec("x"),),
+    "x",
     "y = (x * scale + shift) ^ power, in the format of x. Honours the dynamic batch limit.",
     AttributeSpec("power", "float", 1.0, help="A negative base with a fractional power gives NaN."),
     AttributeSpec("scale", "float", 1.0),
@@ -32,12 +30,12 @@ _describe(
 )
 _describe(
     "Fill",
-    (PortSpec("dims"), PortSpec("value")),
+    "dims value",
     "A tensor of the int32 sizes in dims, every element of which is the float32 or int32 value.",
 )
 _describe(
     "MutableData",
-    (PortSpec("x", optional=True),),
+    "x?",
     "A buffer that keeps its contents between runs. With no input it gives what the previous run "
     "stored. With one it stores that input and passes it on.",
     AttributeSpec("shape", "ints", help="The buffer's sizes."),
@@ -47,13 +45,13 @@ _describe(
 )
 _describe(
     "WeightsReorder",
-    (PortSpec("weights"),),
+    "weights",
     "Pads the output and input channels of oihw weights with zeros, to multiples of the block.",
     AttributeSpec("block", "int", 8, choices=(8, 16)),
 )
 _describe(
     "Reorder",
-    (PortSpec("x"),),
+    "x",
     "The same elements in another memory format, or with padding around them.",
     AttributeSpec("format", "string", PLAIN, choices=tuple(FORMATS)),
     AttributeSpec("pads_lower", "ints", help="Unused elements before each axis: b, f, y, x."),

@@ -7,11 +7,11 @@ import pytest
 
 from opscope.engine import OpscopeError, Workspace
 from opscope.engine.compiler import pipeline
-from opscope.engine.compiler.cost import flops
 from opscope.engine.compiler.stages import CompileError, Pass
 from opscope.engine.kernels import threads
 from opscope.engine.kernels.simd import W
 from opscope.engine.ops.convolution import winograd
+from opscope.engine.ops.core.cost import multiply_adds
 from opscope.engine.ops.shape.shaping import Flatten
 from tests.support.compiled import assert_same_values, compiled, finished_machine, types_in
 from tests.support.models import run_onnxruntime, session_of
@@ -93,8 +93,8 @@ def test_a_residual_block_fuses_and_remembers_its_sources():
     assert types_in(last) == ["Reorder", "Conv+Relu", "Conv+BatchNormalization+Add+Relu", "Reorder"]
     fused = last.model.locate("Conv2")[1]
     assert [source.nodes[i].label for i in last.sources[fused.id]][-2:] == ["Add4", "Relu5"]
-    shapes = [fact and fact.shape for fact in map(last.analysis.facts.get, fused.inputs)]
-    assert flops(fused.origin, shapes, (1, 16, 6, 6)) == 2 * 36 * 16 * 16 * 9
+    facts = list(map(last.analysis.facts.get, fused.inputs))
+    assert 2 * multiply_adds(fused.origin, facts) == 2 * 36 * 16 * 16 * 9
 
 
 def test_an_output_stops_a_fusion():
