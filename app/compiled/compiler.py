@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from opscope.engine.compiler.stages import Compilation, Stage
     from opscope.engine.session import Snapshot
 
-_SERVANTS = ("Reorder", "PackWeights")  # made for a node's sake, and not that node
+_SERVANTS = ("reorder", "pack")  # made for a node's sake, and not that node
 
 
 class Compiler(QObject):
@@ -85,7 +85,8 @@ class Compiler(QObject):
             return Selection(tensor=tensor if tensor in twins else next(iter(twins), None))
         chosen, all_nodes = set(nodes), stage.model.graph.nodes
         made = [i for i, ids in stage.sources.items() if not chosen.isdisjoint(ids)]
-        return Selection(tuple([i for i in made if all_nodes[i].type not in _SERVANTS] or made))
+        kind_of = stage.analysis.binder.kind_of
+        return Selection(tuple([i for i in made if kind_of(all_nodes[i]) not in _SERVANTS] or made))
 
     def _in_source(self, selection: Selection) -> Selection:
         if self.stage is None:

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from opscope.engine.dialects.base import Binding, Dialect, OpSpec, PortSpec
+from opscope.engine.dialects.base import Binding, Dialect, OpSpec, ports
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.model import Model
 from opscope.engine.graph.node import Node, OpKey
 
-_FUSED = tuple(PortSpec(name, optional=True) for name in ("B", "scale", "residual", "after"))
-_LAYER = (PortSpec("X"), PortSpec("W"), *_FUSED)
 _PORTS = {
-    **dict.fromkeys(("Conv", "Gemm", "MatMul"), _LAYER),
-    "LayerNorm": (PortSpec("X"), PortSpec("scale", optional=True), PortSpec("B", optional=True)),
-    "PackWeights": (PortSpec("W"),),
+    **dict.fromkeys(("Conv", "Gemm", "MatMul"), "X W B? scale? residual? after?"),
+    "LayerNorm": "X scale? B?",
+    "PackWeights": "W",
 }
 
 
@@ -26,8 +24,8 @@ class CompiledDialect(Dialect):
         return ""  # the file's nodes have been checked, and these are of our own making
 
     def spec(self, key: OpKey, model: Model) -> OpSpec | None:
-        ports = _PORTS.get(key.type.partition("+")[0])
-        return OpSpec(key, ports, ()) if ports else None
+        inputs = _PORTS.get(key.type.partition("+")[0])
+        return OpSpec(key, ports(inputs), ()) if inputs else None
 
     def operators(self, model: Model) -> list[OpKey]:
         return []

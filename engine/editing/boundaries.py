@@ -12,6 +12,7 @@ import numpy as np
 
 from opscope.engine.analysis.infer import Analysis
 from opscope.engine.dialects.registry import dialect
+from opscope.engine.dialects.structure import BodyOutputs, body_outputs
 from opscope.engine.editing import rewiring
 from opscope.engine.editing.base import Edit, Recorded
 from opscope.engine.editing.operators import new_outputs
@@ -275,7 +276,7 @@ def lead_out(scope: Scope, tensor: str) -> Model:
 def _yielding_one_more(outer: Scope, holder: Node, inner: Scope, tensor: str) -> Node:
     if holder.type not in dialect(holder.op.dialect).extensible_holders:
         raise EditError(f"a tensor cannot be led out of a {holder.type} node")
-    if holder.type != "If":
+    if not (body_outputs(holder) or BodyOutputs()).branches:
         return _with_scan_lists(holder, lambda values: (*values, 0))
     layout = layout_of(Analysis(inner.model).settled()[0], inner, tensor)
     if layout.container:
@@ -328,14 +329,11 @@ def _check_not_recursive(scope: Scope) -> None:
 
 
 def _skipped_outputs(holder: Node) -> int:
-    """The first output of a Loop's body is its condition."""
-    return int(holder.type == "Loop")
+    return (body_outputs(holder) or BodyOutputs()).skipped
 
 
 def _carried_count(holder: Node) -> int:
-    if holder.type == "Scan":
-        return len(holder.subgraphs["body"].inputs) - holder.attributes.get("num_scan_inputs", 0)
-    return len(holder.inputs[2:]) if holder.type == "Loop" else 0
+    return (body_outputs(holder) or BodyOutputs()).carried
 
 
 def _with_scan_lists(holder: Node, change: Callable[[tuple], tuple]) -> Node:

@@ -7,9 +7,10 @@ from dataclasses import replace
 from typing import TypeVar
 
 from opscope.engine.dialects.registry import dialect
+from opscope.engine.dialects.structure import identity_key
 from opscope.engine.editing.scopes import Scope, free_name
 from opscope.engine.graph.graph import Graph, by_id
-from opscope.engine.graph.node import Node, OpKey
+from opscope.engine.graph.node import Node
 
 T = TypeVar("T")
 
@@ -94,7 +95,7 @@ def as_own_output(scope: Scope, graph: Graph, tensor: str) -> tuple[Graph, str]:
 def identity(scope: Scope, source: str, target: str) -> Node:
     labels = {node.label for _, node in scope.model.walk()}
     label = free_name(f"{target}_identity", labels)
-    key = OpKey("onnx", "", "Identity", scope.model.opsets.get("", 1))
+    key = identity_key(scope.model)
     return Node(key, label, label, (source,), (target,))
 
 

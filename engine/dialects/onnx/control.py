@@ -33,7 +33,11 @@ def if_(node: Node) -> If:
 def loop(node: Node) -> Binding:
     operands = node.inputs + ("",) * (2 - len(node.inputs))
     outputs = 1 + max(len(node.outputs), len(operands) - 2)
-    return Binding(Loop(_subgraph(node, "body", outputs, len(operands))), operands)
+    body = _subgraph(node, "body", outputs, len(operands))
+    condition = body.outputs[:1]
+    if condition and (producer := body.producer(condition[0])) and producer.type == "Identity":
+        condition = producer.inputs[:1]
+    return Binding(Loop(body, tuple(condition) == tuple(body.inputs)[1:2]), operands)
 
 
 def _scan(node: Node, operands: int, directions: str) -> Scan:

@@ -68,6 +68,7 @@ class Loop(ControlOp):
     """
 
     body: Graph
+    passes_condition_on: bool = False  # the body gives back the condition that it was given
 
     family: ClassVar[Family] = "control"
 
@@ -112,11 +113,7 @@ class Loop(ControlOp):
         ]
 
     def _never_stops(self, condition: Fact | None, updated: Fact) -> bool:
-        name = self.body.outputs[0]
-        if (producer := self.body.producer(name)) and producer.type == "Identity":
-            name = producer.inputs[0]
-        passed_on = name == list(self.body.inputs)[1]
-        facts = [condition] if passed_on else [condition, updated]
+        facts = [condition] if self.passes_condition_on else [condition, updated]
         return all(fact is None or (fact.is_numeric and all(fact.numbers())) for fact in facts)
 
 

@@ -28,25 +28,25 @@ def launch_softmax(ctx: Context, x: Array, out: Array, n: int, inner: int = 1) -
 
 @dataclass(frozen=True)
 class Softmax(Op):
-    """`kind` is softmax, log_softmax or hardmax. With `flatten` it spans the later axes too."""
+    """`function` is softmax, log_softmax or hardmax. With `flatten` it spans the later axes too."""
 
     axis: int = -1
-    kind: str = "softmax"
+    function: str = "softmax"
     flatten: bool = False
 
     family: ClassVar[Family] = "activation"
 
     def __post_init__(self) -> None:
-        one_of(self.kind, ("softmax", "log_softmax", "hardmax"), "a kind")
+        one_of(self.function, ("softmax", "log_softmax", "hardmax"), "a kind")
 
     def infer(self, x: Fact) -> Fact:
         axis_index(self.axis, x.ndim)
-        if self.kind != "hardmax" and x.dtype is not None and x.dtype.kind in "biu":
+        if self.function != "hardmax" and x.dtype is not None and x.dtype.kind in "biu":
             raise GraphError(f"expected floating-point numbers, found {x.dtype}", [(0, None)])
         return same_size(x)
 
     def replays(self, ctx: Context, x: Array) -> bool:
-        return self.kind == "softmax" and suits_kernel(x)
+        return self.function == "softmax" and suits_kernel(x)
 
     def run(self, ctx: Context, x: Array) -> Array:
         axis = axis_index(self.axis, x.ndim)
@@ -56,19 +56,19 @@ class Softmax(Op):
         if self.flatten:
             n, inner = n * inner, 1
         out = ctx.empty(x.shape, x.dtype)
-        if self.kind == "softmax" and suits_kernel(x):
+        if self.function == "softmax" and suits_kernel(x):
             launch_softmax(ctx, x, out, n, inner)
             ctx.kernel = "simd softmax"
             return out
         lines, results = x.reshape(-1, n, inner), out.reshape(-1, n, inner)
-        if self.kind == "hardmax":
+        if self.function == "hardmax":
             results[...] = 0
             np.put_along_axis(results, lines.argmax(1, keepdims=True), 1, 1)
             return out
         self.infer(Fact.of_value(x))
         np.subtract(lines, lines.max(1, keepdims=True), out=results)
         powers = np.exp(results, out=ctx.empty(lines.shape, x.dtype))
-        if self.kind == "softmax":
+        if self.function == "softmax":
             np.divide(powers, powers.sum(1, keepdims=True), out=results)
         else:
             # Without the peak's own 1, the sum keeps what the other terms add to it.
