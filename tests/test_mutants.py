@@ -6,8 +6,10 @@ import pytest
 from onnx import helper
 
 from opscope.engine import OpscopeError
+from opscope.engine.ops.convolution.conv import Conv
 from opscope.resources import SAMPLES, sample_path
 from tests.support.corpus import corpus_file
+from tests.support.damaged_nodes import cases_by_operator, failure_of
 from tests.support.models import make_model, workspace_of
 from tests.support.mutants import use, write_mutant
 
@@ -29,6 +31,19 @@ def test_no_mutant_ends_in_a_traceback(name, tmp_path):
     statuses = [use(write_mutant(source, tmp_path, seed), seed) for seed in seeds]
     assert {status for each in statuses for status in each} <= {0, 1, 2}
     assert any(each[0] != 2 for each in statuses)
+
+
+def test_no_damaged_node_makes_opscope_fail():
+    found = (failure_of(operator, seed) for operator in cases_by_operator() for seed in range(12))
+    assert [failure.report for failure in found if failure] == []
+
+
+def test_both_kinds_of_mutant_show_a_planted_typo(monkeypatch, tmp_path):
+    monkeypatch.setattr(Conv, "infer", lambda self, x, *others: x.shpae)
+    assert any(failure_of("Conv", seed) for seed in range(12))
+    with pytest.raises(AssertionError, match="shpae"):
+        for seed in range(32):
+            use(write_mutant(sample_path("digits"), tmp_path, seed), seed)
 
 
 def test_an_optimised_subgraph_that_reads_an_unknown_name():

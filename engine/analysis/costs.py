@@ -10,7 +10,9 @@ from typing import Any
 import ml_dtypes
 
 from opscope.engine.analysis.infer import Analysis
+from opscope.engine.dialects.malformed import operand_fault
 from opscope.engine.errors import OpscopeError
+from opscope.engine.failures import own_failure
 from opscope.engine.graph.dims import Dim, Unknown
 from opscope.engine.graph.fact import Undecidable
 from opscope.engine.graph.graph import Graph
@@ -19,7 +21,6 @@ from opscope.engine.graph.node import Node
 from opscope.engine.graph.tensor import Tensor
 from opscope.engine.ops.core.base import Constant
 from opscope.engine.ops.core.cost import multiply_adds
-from opscope.engine.ops.core.evaluate import MALFORMED
 
 _UNCOUNTED = Unknown("its operator is not counted")
 
@@ -98,7 +99,13 @@ class Accountant:
             if key not in self._known:
                 self._known[key] = multiply_adds(binding.op, facts), sum(map(_bytes, layouts))
             work, size = self._known[key]
-        except (OpscopeError, Undecidable, *MALFORMED):
+        except (OpscopeError, Undecidable):
+            work = size = _UNCOUNTED
+        except Exception as error:
+            state = analysis.states[node.id]
+            is_reported = state.error or state.failure or state.blocked_by is not None
+            if not is_reported and not operand_fault(node, binding, facts):
+                raise own_failure(error, "counting its work", node.label) from error
             work = size = _UNCOUNTED
         costs.uncounted += isinstance(work, Unknown) or isinstance(size, Unknown)
         for amounts, amount in ((costs.multiply_adds, work), (costs.output_bytes, size)):

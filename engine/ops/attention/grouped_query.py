@@ -14,7 +14,13 @@ from opscope.engine.graph.stored import Array
 from opscope.engine.ops.attention import heads
 from opscope.engine.ops.attention.rotary import RotaryEmbedding
 from opscope.engine.ops.core.base import Family, Op
-from opscope.engine.ops.core.checks import checked_shape, common_type, expect_rank, expect_shape
+from opscope.engine.ops.core.checks import (
+    checked_shape,
+    common_type,
+    expect_rank,
+    expect_shape,
+    single,
+)
 from opscope.engine.ops.core.context import Context
 from opscope.engine.ops.core.evaluate import run_plain
 from opscope.engine.ops.norm.normalize import RMSNorm
@@ -85,7 +91,7 @@ class GroupedQueryAttention(Op):
             raise GraphError("a rotary embedding needs the tables of cosines and sines")
         heads.check_bias(given.score_bias, 10, "the attention bias", (*q[:3], None))
         expect_shape(given.sinks, 11, "the sinks", [self.query_heads])
-        total = given.total.sizes()[0]
+        total = single(given.total.sizes(), "the total length", 6)
         cache = Fact.of(dtype, k._replace(length=maximum(room, total)))
         return Fact.of(dtype, q.merged), cache, cache, Fact.of(dtype, (*q[:3], total))
 

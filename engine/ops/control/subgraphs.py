@@ -15,7 +15,7 @@ from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.stored import Array
 from opscope.engine.ops.core.base import Call, Calls, ControlOp, Family, InferGraph
-from opscope.engine.ops.core.checks import axis_index
+from opscope.engine.ops.core.checks import axis_index, expect_shape
 from opscope.engine.ops.core.context import Context
 from opscope.engine.ops.core.merging import either, element_of, in_container
 
@@ -183,8 +183,11 @@ class BatchedScan(ControlOp):
     def infer(
         self, infer_graph: InferGraph, lengths: Fact | None, *facts: Fact
     ) -> tuple[Fact, ...]:
+        batch = facts[-1].shape[axis_index(0, facts[-1].ndim, len(facts))]
+        for operand, fact in enumerate(facts, 1):
+            expect_shape(fact, operand, "an input", (batch, *fact.shape[1:]))
+        expect_shape(lengths, 0, "the lengths", (batch,))
         items = [Fact.of(fact.dtype, fact.shape[1:]) for fact in facts]
-        batch = facts[-1].shape[0]
         return tuple(_stacked(fact, batch, 0) for fact in self.scan.infer(infer_graph, *items))
 
     def calls(self, ctx: Context, lengths: Array | None, *values: Array) -> Calls:

@@ -147,6 +147,10 @@ class GlobalPool(Op):
 
     def infer(self, x: Fact) -> Fact:
         expect_images(x.shape)
+        if self.function == "lp" and self.p == 0:
+            raise GraphError("the order p of its norm cannot be 0")
+        if self.function == "max" and 0 in x.shape[2:]:
+            raise GraphError("an empty image has no maximum", [(0, x.shape.index(0, 2))])
         return Fact.of(x.dtype, (*x.shape[:2], *[1] * (x.ndim - 2)))
 
     def replays(self, ctx: Context, x: Any) -> bool:

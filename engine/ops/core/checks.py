@@ -119,6 +119,13 @@ def filled(operands: Sequence[Any], count: int) -> tuple[Any, ...]:
     return (*operands, *[None] * count)[:count]
 
 
+def expect_fractions(operand: Any, slot: int) -> None:
+    """For an operation that has no meaning on whole numbers."""
+    if operand.dtype is not None and operand.dtype.kind in "biu":
+        found = type_name(operand.dtype)
+        raise GraphError(f"expected floating-point numbers, found {found}", [(slot, None)])
+
+
 def expect_rank(operand: Any, slot: int, name: str, *ranks: int) -> None:
     if operand.ndim not in ranks:
         raise GraphError(

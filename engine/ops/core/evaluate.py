@@ -17,8 +17,6 @@ from opscope.engine.ops.core.context import Context
 from opscope.engine.ops.core.values import NARROW_FLOATS, convert_float, plain
 
 _FLOAT32 = np.dtype(np.float32)
-# What numpy and Python raise for operands that make no sense: a fault of the model.
-MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 
 
 def run_op(op: Op, ctx: Context, values: Sequence[Any]) -> tuple[Any, ...]:

@@ -22,6 +22,7 @@ from opscope.engine.ops.core.checks import (
     axis_index,
     broadcast,
     distinct_axes,
+    expect_fractions,
     expect_shape,
     integers,
     same_size,
@@ -316,6 +317,7 @@ class LRN(Op):
             raise GraphError(f"the window's size must be at least 1, not {self.size}")
 
     def infer(self, x: Fact) -> Fact:
+        expect_fractions(x, 0)
         distinct_axes(self.axes, x.ndim)
         return same_size(x)
 

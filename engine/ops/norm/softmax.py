@@ -8,14 +8,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from opscope.engine.errors import GraphError
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.stored import Array
 from opscope.engine.kernels import normalize
 from opscope.engine.kernels.arrays import readable
 from opscope.engine.kernels.threads import Launch
 from opscope.engine.ops.core.base import Family, Op
-from opscope.engine.ops.core.checks import axis_index, one_of, same_size
+from opscope.engine.ops.core.checks import axis_index, expect_fractions, one_of, same_size
 from opscope.engine.ops.core.context import Context
 from opscope.engine.ops.core.vectorised import suits_kernel
 
@@ -41,8 +40,8 @@ class Softmax(Op):
 
     def infer(self, x: Fact) -> Fact:
         axis_index(self.axis, x.ndim)
-        if self.function != "hardmax" and x.dtype is not None and x.dtype.kind in "biu":
-            raise GraphError(f"expected floating-point numbers, found {x.dtype}", [(0, None)])
+        if self.function != "hardmax":
+            expect_fractions(x, 0)
         return same_size(x)
 
     def replays(self, ctx: Context, x: Array) -> bool:
@@ -65,7 +64,7 @@ class Softmax(Op):
             results[...] = 0
             np.put_along_axis(results, lines.argmax(1, keepdims=True), 1, 1)
             return out
-        self.infer(Fact.of_value(x))
+        expect_fractions(x, 0)
         np.subtract(lines, lines.max(1, keepdims=True), out=results)
         powers = np.exp(results, out=ctx.empty(lines.shape, x.dtype))
         if self.function == "softmax":

@@ -48,9 +48,19 @@ def _check_codes(codes: Any, zero_point: Any, slot: int, channels: int) -> None:
                 f"expected one zero point, found {format_shape(zero_point.shape)}",
                 [(slot + 2, None)],
             )
+        summed = {-2: -1, -1: -2}.get(channels)  # a matrix product's inner axis has one
         if zero_point.ndim == 1:
             sources = {0: (slot, channels % codes.ndim)}
             expect_shape(zero_point, slot + 2, "the zero points", [codes.shape[channels]], sources)
+        elif zero_point.ndim > codes.ndim or any(
+            differ(size, 1) and (axis == summed or differ(size, codes.shape[axis]))
+            for axis, size in enumerate(zero_point.shape, -zero_point.ndim)
+        ):
+            raise GraphError(
+                f"the zero points {format_shape(zero_point.shape)} do not fit the codes "
+                f"{format_shape(codes.shape)}",
+                [(slot + 2, None), (slot, None)],
+            )
 
 
 def _along(zero_point: Array, channels: int, rank: int) -> Array:

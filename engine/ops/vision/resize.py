@@ -177,6 +177,8 @@ class Resize(Op):
 
     def _resample(self, ctx: Context, x: Array, changes: dict[int, _Axis]) -> Array:
         dtype = x.dtype
+        if self.mode != "nearest" and dtype.hasobject:
+            raise GraphError("text cannot be interpolated", [(0, None)])
         if self.mode != "nearest" and dtype.kind != "f":
             x = x.astype(np.float64)
         # The axes that shrink go first, and inner ones before outer: those cost most an element.
