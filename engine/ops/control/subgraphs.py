@@ -312,11 +312,11 @@ def _stack(body: Graph, name: str, rows: Sequence[Array], axis: int = 0) -> Arra
         layout = body.declared.get(name)
         sizes = [x if isinstance(x, int) else 0 for x in (layout and layout.shape) or ()]
         dtype = np.float32 if layout is None or layout.dtype is None else layout.dtype
-        return np.moveaxis(np.empty((0, *sizes), dtype), 0, axis)
+        return np.moveaxis(np.empty((0, *sizes), dtype), 0, axis_index(axis, len(sizes) + 1))
     for row in rows:
         if row.shape != rows[0].shape:
             raise GraphError(
                 f"expected '{name}' to be {format_shape(rows[0].shape)} in every iteration, "
                 f"found {format_shape(row.shape)}"
             )
-    return np.stack(rows, axis)
+    return np.stack(rows, axis_index(axis, rows[0].ndim + 1))

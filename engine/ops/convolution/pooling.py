@@ -125,9 +125,17 @@ class AveragePool(Pool):
     count_padding: bool = False
 
 
+def _check_order(p: float) -> None:
+    if p == 0:
+        raise GraphError("the order p of its norm cannot be 0")
+
+
 @dataclass(frozen=True)
 class LpPool(Pool):
     p: float = 2
+
+    def __post_init__(self) -> None:
+        _check_order(self.p)
 
     def run(self, ctx: Context, x: Array | Stored) -> Array:
         views = plan_of(self, x.shape).views(np.abs(plain(ctx, x)) ** self.p, 0)
@@ -147,8 +155,7 @@ class GlobalPool(Op):
 
     def infer(self, x: Fact) -> Fact:
         expect_images(x.shape)
-        if self.function == "lp" and self.p == 0:
-            raise GraphError("the order p of its norm cannot be 0")
+        _check_order(self.p)
         if self.function == "max" and 0 in x.shape[2:]:
             raise GraphError("an empty image has no maximum", [(0, x.shape.index(0, 2))])
         return Fact.of(x.dtype, (*x.shape[:2], *[1] * (x.ndim - 2)))
