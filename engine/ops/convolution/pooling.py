@@ -135,6 +135,7 @@ class LpPool(Pool):
     p: float = 2
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         _check_order(self.p)
 
     def run(self, ctx: Context, x: Array | Stored) -> Array:
