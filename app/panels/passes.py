@@ -22,7 +22,8 @@ from opscope.app.widgets.basic import Panel, label, stacked, strip
 from opscope.app.widgets.table import Column, Table
 
 if TYPE_CHECKING:
-    from opscope.engine.compiler.stages import Compilation, Rewrite, Stage
+    from opscope.engine.analysis.trace import Rewrite
+    from opscope.engine.compiler.stages import Compilation, Stage
 
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 

@@ -37,17 +37,32 @@ class Event(NamedTuple):
     detail: str = ""
 
 
+class Rewrite(NamedTuple):
+    """One change to a graph, and why. `removed` names nodes from before it, and `added` after.
+
+    One that was `declined` changed nothing; `removed` then names the nodes that it looked at.
+    """
+
+    rule: str
+    reason: str
+    removed: tuple[str, ...] = ()
+    added: tuple[str, ...] = ()
+    declined: bool = False
+
+
 @dataclass(frozen=True)
 class Trace:
     """In order: the edited nodes are recalculated, the wave spreads, the nodes it reached settle.
 
     `sources` has the layouts, before and after, of each input or constant that was edited.
+    `rewrites` lists what an edit of the whole model changed, and why.
     """
 
     sources: Mapping[str, tuple[Layout | None, Layout | None]] = field(default_factory=dict)
     origins: Sequence[Event] = ()
     wave: Sequence[Invalidation] = ()
     settled: Sequence[Event] = ()
+    rewrites: Sequence[Rewrite] = ()
 
     @property
     def invalidated(self) -> list[str]:

@@ -91,6 +91,25 @@ def affine_of(rewriter: Rewriter, node: Node, x: Operand) -> tuple[Any, Any] | N
     return _finite(1 / constant.astype(np.float64), 0) if first and constant.all() else None
 
 
+def batch_norm_terms(rewriter: Rewriter, node: Node) -> tuple[Any, Any] | None:
+    """(a, b), one value for each channel, if the batch normalisation gives a * x + b."""
+    op = rewriter.op(node)
+    arrays: Any = [rewriter.array(x) for x in rewriter.operands(node)[1:]]
+    if op.training or not op.spatial or any(x is None for x in arrays):
+        return None
+    scale, bias, mean, variance = (x.astype(np.float64).ravel() for x in arrays)
+    factor = scale / np.sqrt(variance + op.epsilon)
+    return factor, bias - mean * factor
+
+
+def per_channel(values: Any, rank: int, axis: int, channels: int) -> Any:
+    """One value for each channel; None if, as they broadcast, they vary along another axis."""
+    sizes = (1,) * (rank - values.ndim) + values.shape
+    if values.ndim > rank or values.size not in (1, channels):
+        return None
+    return np.resize(values, channels) if values.size == sizes[axis] else None
+
+
 def _finite(*terms: Any) -> Any:
     arrays = tuple(np.asarray(term, np.float64) for term in terms)
     return arrays if all(np.isfinite(array).all() for array in arrays) else None

@@ -6,7 +6,8 @@ import dataclasses
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from opscope.engine.compiler.stages import Rewrite, Stage
+from opscope.engine.analysis.trace import Rewrite
+from opscope.engine.compiler.stages import Stage
 from opscope.engine.dialects.base import Operand
 from opscope.engine.errors import OpscopeError
 from opscope.engine.graph.fact import Fact
@@ -185,6 +186,18 @@ class Rewriter:
             self.sources[node.id] = sources
         before, after = (tuple(node.label for node in nodes) for nodes in (removed, added))
         self.rewrites.append(Rewrite(rule, reason, before, after))
+
+    def bypass(self, rule: str, reason: str, node: Node, source: str) -> None:
+        """Drop a node whose first output equals `source`."""
+        if (result := node.outputs[0]) in self.pinned:
+            self.decline(rule, f"{reason}, but '{result}' must keep its name", node)
+        else:
+            self.replace(rule, reason, [node])
+            self.redirect(result, source)
+
+    def why_keep(self, node: Node) -> str:
+        """Why a node of constant inputs is not to be folded, beyond what the pass itself knows."""
+        return ""
 
     def decline(self, rule: str, reason: str, *nodes: Node) -> None:
         self.rewrites.append(Rewrite(rule, reason, tuple(n.label for n in nodes), declined=True))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from opscope.engine.analysis.infer import Analysis
+from opscope.engine.analysis.trace import Rewrite
 from opscope.engine.errors import InternalError, OpscopeError
 from opscope.engine.graph.model import Model
 
@@ -32,19 +33,6 @@ class Pass(NamedTuple):
     title: str
     summary: str
     apply: Callable[[Rewriter], None]
-
-
-class Rewrite(NamedTuple):
-    """`removed` names nodes of the stage before, and `added` nodes of this one.
-
-    One that was `declined` changed nothing; `removed` then names the nodes that it looked at.
-    """
-
-    rule: str
-    reason: str
-    removed: tuple[str, ...] = ()
-    added: tuple[str, ...] = ()
-    declined: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, NamedTuple
 
+from opscope.engine.analysis.trace import Rewrite
 from opscope.engine.editing.scopes import all_scopes
 from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.model import Model
@@ -45,6 +46,10 @@ class Edit(ABC):
     def apply(self, model: Model) -> Model:
         """Raises `EditError` or `NotFoundError` to refuse. A shape error is no reason to."""
 
+    def explained(self, model: Model) -> tuple[Model, Sequence[Rewrite]]:
+        """`apply`, with a list of the changes if the title does not tell them."""
+        return self.apply(model), ()
+
     def call(self) -> Call:
         """The call that repeats it, without the last arguments if they are the defaults."""
         defaults = {field.name: field.default for field in fields(self)}
@@ -52,6 +57,17 @@ class Edit(ABC):
         while given and _is_default(getattr(self, given[-1]), defaults[given[-1]]):
             given.pop()
         return Call(self.recorded_as.method, tuple(getattr(self, name) for name in given))
+
+
+@dataclass(frozen=True)
+class WholeModelEdit(Edit):
+    """An edit that decides for itself which nodes to change, and keeps the model's results."""
+
+    @abstractmethod
+    def explained(self, model: Model) -> tuple[Model, Sequence[Rewrite]]: ...
+
+    def apply(self, model: Model) -> Model:
+        return self.explained(model)[0]
 
 
 def _is_default(value: Any, default: Any) -> bool:

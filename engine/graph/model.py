@@ -25,7 +25,8 @@ class Model:
 
     `source` is the reader's record of the file, which its writer patches. `metadata` is for
     display. `memories` holds the arrays attached to mutable buffers. `notes` are the reader's
-    warnings.
+    warnings. `properties` is the part of the metadata that can be edited, and is None if the
+    format has no place for any.
     """
 
     graph: Graph
@@ -36,6 +37,7 @@ class Model:
     memories: Mapping[str, Tensor] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     source: Any = None
+    properties: Mapping[str, str] | None = None
 
     def walk(self) -> Iterator[tuple[Graph, Node]]:
         """Every node of the graph, its subgraphs and its functions."""

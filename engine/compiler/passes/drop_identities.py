@@ -19,11 +19,8 @@ def drop_identities(rewriter: Rewriter) -> None:
     ):
         x, result = rewriter.operands(node)[0], node.outputs[0]
         reason = _why_idle(rewriter, node, op) if result and isinstance(x, str) else ""
-        if reason and result in rewriter.pinned:
-            rewriter.decline("identity", f"{reason}, but '{result}' must keep its name", node)
-        elif reason and isinstance(x, str):
-            rewriter.replace("identity", reason, [node])
-            rewriter.redirect(result, x)
+        if reason and isinstance(x, str):
+            rewriter.bypass("identity", reason, node, x)
 
 
 def _why_idle(rewriter: Rewriter, node: Node, op: Any) -> str:

@@ -91,7 +91,7 @@ def _refusal(rewriter: Rewriter, node: Node, operands: list[Any]) -> str:
         size = count * layout.dtype.itemsize if layout.dtype and isinstance(count, int) else 0
         if size > max(_ANY_GROWTH_BYTES, _MOST_GROWTH * given):
             return f"it would turn {given:,} bytes of constants into {size:,}"
-    return ""
+    return rewriter.why_keep(node)
 
 
 def _compute(op: Any, operands: list[Any], count: int) -> tuple[Tensor, ...]:

@@ -11,9 +11,11 @@ from opscope.engine.compiler.operations.dense import Dense
 from opscope.engine.compiler.operations.epilogue import Epilogue
 from opscope.engine.compiler.patterns import (
     affine_of,
+    batch_norm_terms,
     bounds_of,
     function_of,
     other_operand,
+    per_channel,
     same_sizes,
 )
 from opscope.engine.compiler.rewriter import Rewriter, settings_of
@@ -58,7 +60,8 @@ class _Chain:
         if rewriter.fact(node.outputs[0]).layout.shape is None or any(node.outputs[1:]):
             return "its results are not those of a layer"
         if isinstance(op, BatchNorm):
-            return self._affine(self._batch_norm(node, op))
+            found = batch_norm_terms(rewriter, node) if self.axis == 1 else None
+            return self._affine(list(found or (None, None)))
         if terms := affine_of(rewriter, node, self.result):
             refusal = self._affine([self._per_channel(term) for term in terms])
             return self._sum(node) if refusal and function == "add" else refusal
@@ -88,18 +91,7 @@ class _Chain:
         return ""
 
     def _per_channel(self, values: Any) -> Any:
-        sizes = (1,) * (self.rank - values.ndim) + values.shape
-        if values.ndim > self.rank or values.size not in (1, self.channels):
-            return None
-        return np.resize(values, self.channels) if values.size == sizes[self.axis] else None
-
-    def _batch_norm(self, node: Node, op: BatchNorm) -> list[Any]:
-        arrays: Any = [self.rewriter.array(x) for x in self.rewriter.operands(node)[1:]]
-        if op.training or not op.spatial or self.axis != 1 or any(x is None for x in arrays):
-            return [None, None]
-        scale, bias, mean, variance = (x.astype(np.float64).ravel() for x in arrays)
-        factor = scale / np.sqrt(variance + op.epsilon)
-        return [factor, bias - mean * factor]
+        return per_channel(values, self.rank, self.axis, self.channels)
 
     def _affine(self, terms: list[Any]) -> str:
         a, b = terms

@@ -1,8 +1,9 @@
 from __future__ import annotations
 
+from opscope.engine.analysis.trace import Rewrite
 from opscope.engine.compiler.memory import plan_memory
 from opscope.engine.compiler.rewriter import Rewriter
-from opscope.engine.compiler.stages import Pass, Rewrite
+from opscope.engine.compiler.stages import Pass
 
 
 def share_memory(rewriter: Rewriter) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import onnx
 
 from opscope.engine.dialects.registry import spec_of
+from opscope.engine.formats.onnx.header import set_versions, write_opset, write_properties
 from opscope.engine.formats.onnx.read import OnnxSource, opsets_of
 from opscope.engine.formats.onnx.values import ValueWriter, rename, write_layout
 from opscope.engine.formats.onnx.wire import set_text, text_of
@@ -53,6 +54,8 @@ class Patcher:
                 proto.opset_import.add(domain="", version=1)
                 proto.ir_version = max(proto.ir_version, 3)
             proto.opset_import.add(domain=domain, version=model.opsets[domain])
+        write_opset(proto, model, as_read)
+        write_properties(proto, model, as_read)
         return proto
 
     def _new_function(
@@ -94,6 +97,7 @@ class Patcher:
             proto.node.insert(0, constant)
         used = {node.op.domain: node.op.version for _, node in body.walk()}
         used |= {"": self._model.opsets.get("", 1)} if body.constants else {}
+        set_versions(proto.opset_import, used)
         for domain in sorted(used.keys() - opsets_of(proto.opset_import).keys()):
             proto.opset_import.add(domain=domain, version=used[domain])
 

@@ -88,14 +88,16 @@ def _read(proto: onnx.ModelProto, data: memoryview | None, tensors: TensorReader
         for f in proto.functions
     }
     producer = f"{text_of(proto.producer_name)} {text_of(proto.producer_version)}"
+    properties = {text_of(entry.key): text_of(entry.value) for entry in proto.metadata_props}
     metadata = {
         "format": f"ONNX, IR version {proto.ir_version}",
         "producer": producer.strip(),
         "description": text_of(proto.doc_string),
-        **{text_of(entry.key): text_of(entry.value) for entry in proto.metadata_props},
+        **properties,
     }
     shown = {key: value for key, value in metadata.items() if value}
-    model = Model(graph, "onnx", opsets, functions, shown, notes=tuple(reader.notes))
+    notes = tuple(reader.notes)
+    model = Model(graph, "onnx", opsets, functions, shown, notes=notes, properties=properties)
     return replace(model, source=OnnxSource(proto, data, tensors, model))
 
 

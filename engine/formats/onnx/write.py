@@ -19,7 +19,8 @@ from opscope.engine.graph.model import Model
 def write_onnx(model: Model, path: Path) -> tuple[list[Files], list[Path]]:
     """Steps to take in order, after each of which the model is whole, and files to delete then."""
     source: OnnxSource = model.source
-    if model.graph is source.model.graph and model.functions is source.model.functions:
+    parts = ("graph", "functions", "opsets", "properties")
+    if all(getattr(model, part) is getattr(source.model, part) for part in parts):
         proto, weights = onnx.ModelProto(), source.tensors.weights
         proto.CopyFrom(source.proto)
     else:
