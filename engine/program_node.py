@@ -19,13 +19,15 @@ from opscope.engine.errors import EditError, GraphError, OpscopeError
 from opscope.engine.graph.layout import Layout, Padding
 from opscope.engine.graph.node import Node
 from opscope.engine.session import Session
+from opscope.engine.turns import taking_turns
 
 
+@taking_turns()
 class ProgramNode:
     """Inputs and constants are program nodes too. Every change is an edit that can be undone."""
 
     def __init__(self, session: Session, name: str) -> None:
-        self._session, self.id = session, name
+        self._session, self._lock, self.id = session, session.lock, name
         self._locate()
 
     @property

@@ -21,8 +21,8 @@ from opscope.engine.errors import InternalError
 from opscope.engine.failures import own_failures
 from opscope.engine.feeds.conform import conform_feeds
 from opscope.engine.formats.detect import model_file, read_model
-from opscope.engine.formats.files.on_disk import OnDisk
-from opscope.engine.formats.saving import is_export, own_suffix, save_files, save_model
+from opscope.engine.formats.files.on_disk import OnDisk, check_weights
+from opscope.engine.formats.saving import is_export, own_suffix, save_files
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.model import Model
 from opscope.engine.graph.node import Node
@@ -64,6 +64,9 @@ class Snapshot:
 class Session:
     """One thread may edit while another runs: the two sides share only snapshots.
 
+    Scripts may use any thread for anything, so whatever they are handed is `taking_turns` on
+    `lock`.
+
     It opens unsettled. With `automatic` off, edits leave nodes invalid until `settle` asks.
     """
 
@@ -72,6 +75,7 @@ class Session:
         self.opened_from = path and path.absolute()
         self.automatic = True
         self.store, self.mutable_buffers = Store(), MutableBuffers()
+        self.lock = self.store.lock
         self._rerun: Rerun | None = None
         self.on_disk = OnDisk(model, path)
         self.saved = model if is_saved else None  # the revision that the file at `path` holds
@@ -127,10 +131,8 @@ class Session:
     @collecting_rarely()
     def save(self, path: Path, standard: bool = False, overwrite: bool = False) -> None:
         """An export, unlike a save, leaves the session with the file that it had."""
-        if not overwrite:
-            self.on_disk.check(path)
         with own_failures("saving the model"):
-            self.on_disk.note(path, save_model(self.snapshot.analysis, path, standard))
+            self.on_disk.save(self.snapshot.analysis, path, standard, overwrite)
         if not standard and not is_export(self.model, path):
             self.path, self.saved = path, self.model
         elif self.path and self.path.resolve() == path.resolve():
@@ -150,7 +152,7 @@ class Session:
     ) -> Machine:
         """A run of a snapshot, by default the latest, paused before its first node."""
         snapshot, self._rerun = snapshot or self.snapshot, None
-        model = snapshot.model
+        check_weights(model := snapshot.model)
         options = RunOptions(fallback, batch_limit, snapshot.faults, snapshot.analysis.layout)
         feeds = conform_feeds(model.graph, feeds)
         return Machine(
@@ -162,6 +164,7 @@ class Session:
         self, feeds: Mapping[str, Any], optimize: bool, fallback: bool, batch_limit: int
     ) -> dict[str, Any]:
         """The outputs of the latest revision."""
+        check_weights(self.model)
         feeds = conform_feeds(self.model.graph, feeds)
         if optimize:
             options = RunOptions(fallback, batch_limit)

@@ -24,6 +24,7 @@ from opscope.engine.graph.layout import Layout, type_name
 from opscope.engine.graph.stored import Array
 from opscope.engine.program_node import ProgramNode
 from opscope.engine.session import Session
+from opscope.engine.turns import taking_turns
 
 if TYPE_CHECKING:
     from opscope.engine.runtime.debugger import Debugger
@@ -33,15 +34,18 @@ Dims: TypeAlias = str | Sequence[int | str | None]
 Names: TypeAlias = str | Iterable[str]
 
 
+@taking_turns()
 class Workspace:
     """An open model. Get one from `Workspace.open` or `Workspace.new`.
 
     Each edit is one step of the history, and returns the trace of its wave. A refused one raises
     and changes nothing. `graph` names a subgraph (`NODE/ATTRIBUTE`) or a function.
+
+    Threads may share one: each call waits for the one before it.
     """
 
     def __init__(self, session: Session) -> None:
-        self._session, self._apply = session, session.apply
+        self._session, self._apply, self._lock = session, session.apply, session.lock
         session.settle()
 
     # Files

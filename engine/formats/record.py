@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from opscope.engine.analysis.infer import Analysis
     from opscope.engine.formats.files.atomic import Files
+    from opscope.engine.formats.files.weights_file import WeightsFile
     from opscope.engine.graph.model import Model
 
 
@@ -31,7 +32,7 @@ class Format:
     write: Callable[[Analysis, Path], Writing] | None = None
     signature: Callable[[bytes], bool] = lambda head: False  # given a file's first bytes
     weights_suffix: str = ""  # of a file of the same name that holds the weights
-    weights_files: Callable[[Model], Iterable[Path]] = lambda model: ()  # as they were found
+    weights_files: Callable[[Model], Iterable[WeightsFile]] = lambda model: ()
     # The reference runtimes that load these files, each with the dialect that it takes.
     # Any other runtime gets an export to ONNX.
     runtimes: Mapping[str, str] = field(default_factory=dict)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import difflib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
+    from opscope.engine.graph.model import Model
     from opscope.engine.graph.node import Node
     from opscope.engine.runtime.result import Slot
 
@@ -52,3 +54,15 @@ class Breakpoints:
         if node.label in self.nodes or node.type in self.types:
             return Stop("breakpoint", node.label, f"breakpoint at '{node.label}'")
         return None
+
+
+def unknown_type(model: Model, wanted: str) -> str:
+    """A warning if no node has this type. It is no error, since an edit may yet add one."""
+    types = sorted({node.type for _, node in model.walk()})
+    if wanted in types:
+        return ""
+    spelled, asked = {each.lower(): each for each in types}, wanted.lower()
+    holding = sorted((each for each in spelled if asked and asked in each), key=len)
+    close = holding or difflib.get_close_matches(asked, spelled, 1)
+    hint = f"; did you mean '{spelled[close[0]]}'?" if close else ""
+    return f"no node has the type '{wanted}', so this breakpoint will not stop{hint}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterator, Set
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -10,15 +11,17 @@ import numpy as np
 
 from opscope.engine.errors import FeedError, NotFoundError, OpscopeError, RunError
 from opscope.engine.feeds.conform import conform, fits
+from opscope.engine.formats.files.on_disk import check_weights
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.model import Model
 from opscope.engine.graph.stored import Stored
-from opscope.engine.runtime.breakpoints import Breakpoints, Stop
+from opscope.engine.runtime.breakpoints import Breakpoints, Stop, unknown_type
 from opscope.engine.runtime.conditions import check_after, stop_for
 from opscope.engine.runtime.frame import Frame, scopes_within
 from opscope.engine.runtime.machine import Machine
 from opscope.engine.runtime.result import Result, Scope, Slot
 from opscope.engine.runtime.statistics import Statistics
+from opscope.engine.turns import taking_turns
 
 
 class _Place(NamedTuple):
@@ -28,6 +31,7 @@ class _Place(NamedTuple):
     node: int | None
 
 
+@taking_turns(but=("pause",))
 class Debugger:
     """A paused run. Get one from `Workspace.debug`; it follows the workspace's edits.
 
@@ -38,7 +42,7 @@ class Debugger:
         self, machine: Machine, latest: Callable[[Machine], Machine] = lambda machine: machine
     ) -> None:
         """`latest` maps a machine to itself or, after an edit, to one for the new revision."""
-        self._machine, self._latest = machine, latest
+        self._machine, self._latest, self._lock = machine, latest, machine.store.lock
         self.breakpoints = Breakpoints()
         self.stop: Stop | None = None  # why the last command ended early
         self.on_step: Callable[[], object] = lambda: None  # called before each node
@@ -48,6 +52,7 @@ class Debugger:
 
     @property
     def machine(self) -> Machine:
+        check_weights(self._machine.model)  # results may be views of a mapped file
         if (newer := self._latest(self._machine)) is not self._machine:
             self._adopt(newer)
         return self._machine
@@ -74,6 +79,8 @@ class Debugger:
         """Stop before a node runs, or before every node of an operator type."""
         if node is not None:
             self.machine.model.locate(node)
+        if type is not None and (doubt := unknown_type(self.machine.model, type)):
+            warnings.warn(doubt, stacklevel=3)
         self._set_breakpoints(frozenset.union, node, type)
 
     def remove_breakpoint(self, node: str | None = None, *, type: str | None = None) -> None:

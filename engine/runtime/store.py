@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
@@ -25,13 +26,14 @@ Needed = Callable[[], Iterable[Result]]
 
 
 class Store:
-    """One thread owns a store and the debuggers that use it.
+    """One thread at a time uses a store and its debuggers: its only owner, or who holds `lock`.
 
     `nbytes` counts a buffer once however many results view it, and leaves out the model's own
     weights. Past the budget, the results used longest ago lose their values and keep their recipe.
     """
 
     def __init__(self) -> None:
+        self.lock = threading.RLock()
         self.pool = BufferPool()
         self.context = Context(self.pool.allocate)
         self.results: dict[Hashable, Result] = {}

@@ -34,6 +34,6 @@ FORMAT = Format(
     write=_write,
     signature=lambda head: head.lstrip(_BEFORE_XML).startswith(b"<"),
     weights_suffix=".bin",
-    weights_files=lambda model: [file.path for file in model.source.weights_files],
+    weights_files=lambda model: model.source.weights_files,
     runtimes={"openvino": "openvino"},
 )

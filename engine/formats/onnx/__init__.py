@@ -31,6 +31,6 @@ FORMAT = Format(
     suffixes=(".onnx",),
     read=_read,
     write=_write,
-    weights_files=lambda model: [file.path for file in model.source.weights_files],
+    weights_files=lambda model: model.source.weights_files,
     runtimes={"onnxruntime": "onnx", "openvino": "onnx"},
 )
