@@ -62,11 +62,12 @@ def bounds_of(rewriter: Rewriter, node: Node) -> tuple[float, float] | None:
         return (0.0, math.inf) if op.function == "relu" else (op.alpha, op.beta)
     if not isinstance(op, Clip):
         return None
+    x, *bounds = rewriter.operands(node, 3)
+    if (dtype := rewriter.fact(x).dtype) is None:
+        return None
     low, high = (
         scalar(rewriter, operand) if operand else default
-        for operand, default in zip(
-            rewriter.operands(node, 3)[1:], (-math.inf, math.inf), strict=True
-        )
+        for operand, default in zip(bounds, op.default_bounds(dtype), strict=True)
     )
     return None if low is None or high is None else (low, high)
 

@@ -1,8 +1,12 @@
 """Real ONNX models give their stored results without the fallback."""
 
+import os
+from pathlib import Path
+
 import numpy as np
 import pytest
 
+from opscope.engine import Workspace
 from opscope.engine.graph.dims import Expr
 from opscope.engine.session import Session
 from tests.conformance.node_cases import fits
@@ -57,3 +61,19 @@ def test_the_voice_detectors_other_branch():
     path = corpus_file("onnx/silero_vad.onnx")
     feeds = {"input": noise(3, 288) / 4, "state": noise(2, 3, 128), "sr": np.array(8000)}
     assert_matches(finished(path, feeds)[1].outputs(), run_onnxruntime(path, feeds))
+
+
+def _single_nodes():
+    folder = Path(os.environ.get("OPSCOPE_CORPUS", "absent")) / "operators"
+    return sorted(file.name for file in folder.glob("*") if file.suffix in (".onnx", ".xml"))
+
+
+@pytest.mark.parametrize("optimize", [False, True])
+@pytest.mark.parametrize("name", _single_nodes() or ["none"])
+def test_single_nodes_at_the_edges_of_their_definitions(name, optimize):
+    path = corpus_file(f"operators/{name}")
+    ws, expected = Workspace.open(path), arrays_beside(path, "expected")
+    assert not ws.problems
+    outputs = ws.run(arrays_beside(path, "inputs"), optimize=optimize, fallback=False)
+    for tensor, want in expected.items():
+        np.testing.assert_allclose(outputs[tensor], want, 5e-3, 5e-3, strict=True)

@@ -20,6 +20,7 @@ class _Edge:
 
     operand: Any
     fact: Fact
+    constant: Tensor | None = None
 
     @property
     def shape(self) -> Any:
@@ -34,7 +35,9 @@ class _Edge:
         return self.fact.dtype
 
     def numbers(self) -> list[Any]:
-        return self.fact.numbers()
+        if self.constant is None or self.constant.missing:
+            return self.fact.numbers()
+        return self.constant.array.ravel().tolist()
 
 
 class _Expansion:
@@ -45,7 +48,9 @@ class _Expansion:
     def edge(self, operand: Any) -> Any:
         if isinstance(operand, _Edge):
             return operand
-        return _Edge(operand, self.rewriter.fact(operand)) if operand else None
+        if not operand:
+            return None
+        return _Edge(operand, self.rewriter.fact(operand), self.rewriter.tensor(operand))
 
     def __call__(self, op: Op, *operands: Any, outputs: int = 1) -> Any:
         edges = [self.edge(operand) for operand in operands]

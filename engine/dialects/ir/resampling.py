@@ -77,6 +77,8 @@ def interpolate(layer: Layer) -> Binding:
         layer["cube_coeff"],
         exclude_outside=is_pillow or (mode == "linear" and layer["antialias"]),
         antialias=is_pillow or (mode == "linear" and layer["antialias"]),
+        slack=1e-6,
+        rescales="always" if is_pillow else "unchanged",
     )
     has_both = layer.version < 11
     given, axes = layer.input(1 + (has_both and by_scales)), layer.input(2 + has_both)

@@ -236,8 +236,8 @@ def expand(layer: Layer) -> Op:
 
 @modern("Gather", "data indices axis", since=8, batch_dims=integer(0))
 def gather(layer: Layer) -> Op:
-    """The slices at the given indices."""
-    return AlongAxis(Gather(batch_dims=layer["batch_dims"]))
+    """The slices at the given indices. From opset8 on, an index that lies outside gives zeros."""
+    return AlongAxis(Gather(batch_dims=layer["batch_dims"], zero_outside=layer.version >= 8))
 
 
 @legacy("Gather", "data indices", axis=integer(0))
@@ -393,7 +393,7 @@ def reverse_sequence(layer: Layer) -> Op:
 @modern("NonZero", "data", since=3, output_type=element_type("i64"))
 def non_zero(layer: Layer) -> Op:
     """The coordinates of the elements that are not 0."""
-    return Casting(NonZero(), results=(dtype_in(layer, "output_type"),))
+    return Casting(NonZero(least_rank=1), results=(dtype_in(layer, "output_type"),))
 
 
 @modern("Eye", "rows columns diagonal batch_shape?", since=9, output_type=element_type("f32"))

@@ -51,6 +51,8 @@ def dtype_in(layer: Layer, name: str) -> np.dtype[Any]:
     written = str(layer.node.attributes.get(name) or layer[name])
     if (kind := type_named(written)) is None:
         raise UnsupportedError(f"the element type '{written}' is not implemented")
+    if kind.name in ("nf4", "u3", "u6"):
+        raise UnsupportedError(f"the element type '{written}' is implemented only for constants")
     return kind.computed
 
 

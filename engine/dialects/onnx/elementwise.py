@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
 import onnx
 
 from opscope.engine.dialects.onnx.table import binds, required
@@ -132,7 +133,8 @@ def clip(node: Node) -> Op:
     if node.op.version >= 11:
         return Clip()
     get = node.attributes.get
-    return Activation("clamp", get("min", -math.inf), get("max", math.inf))
+    largest = float(np.finfo(np.float32).max) if node.op.version >= 6 else math.inf
+    return Activation("clamp", get("min", -largest), get("max", largest))
 
 
 def _rounding(node: Node) -> tuple[bool, str, bool]:

@@ -28,7 +28,8 @@ def window_settings(node: Node) -> dict[str, Any]:
 
 def pool_settings(node: Node) -> dict[str, Any]:
     required(node, "kernel_shape")
-    return {**window_settings(node), "ceil_mode": bool(node.attributes.get("ceil_mode"))}
+    rounds_up = bool(node.attributes.get("ceil_mode"))
+    return {**window_settings(node), "ceil_mode": rounds_up, "overhangs": True}
 
 
 @binds("Conv")

@@ -55,8 +55,8 @@ def lp_norm(node: Node) -> Op:
 @binds("MeanVarianceNormalization", since=9)
 def mean_variance_norm(node: Node) -> Binding:
     op = normalize.MeanVarianceNorm(node.attributes.get("epsilon", 1e-9))
-    axes = Tensor.of(node.attributes.get("axes", (0, 2, 3)), np.int64)
-    return Binding(op, [node.inputs[0], axes])
+    axes = node.attributes.get("axes", (0, 2, 3))
+    return Binding(op, [node.inputs[0], Tensor.of(axes, np.int64) if axes else ""])
 
 
 @binds("LRN")

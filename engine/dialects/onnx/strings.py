@@ -6,6 +6,7 @@ import re
 
 import numpy as np
 
+from opscope.engine.dialects.onnx.contrib import Absent, Needed, contrib
 from opscope.engine.dialects.onnx.specs import setting
 from opscope.engine.dialects.onnx.table import binds, required
 from opscope.engine.errors import GraphError, UnsupportedError
@@ -19,12 +20,44 @@ def string_concat(node: Node) -> Op:
     return strings.StringConcat()
 
 
-@binds("RegexFullMatch")
-def regex_full_match(node: Node) -> Op:
-    try:  # the standard names RE2, whose \w, \d and \s know only ASCII
-        return strings.RegexFullMatch(re.compile(required(node, "pattern"), re.ASCII))
+def _pattern(text: str) -> re.Pattern[str]:
+    """The standard names RE2, whose classes of words, digits and spaces know only ASCII."""
+    if named := re.search(r"\[:\^?[a-z]+:\]", text):  # `re` would take it for a set of letters
+        raise UnsupportedError(f"the class {named[0]} in its pattern is not implemented")
+    try:
+        return re.compile(text, re.ASCII)
     except re.error as error:
         raise UnsupportedError(f"its pattern cannot be read: {error}") from error
+
+
+@binds("RegexFullMatch")
+def regex_full_match(node: Node) -> Op:
+    return strings.RegexFullMatch(_pattern(required(node, "pattern")))
+
+
+@contrib(
+    "Tokenizer",
+    "X -> Y",
+    "Cuts each text into tokens: the matches of tokenexp, or what lies between the separators.",
+    mark=Needed("int"),
+    mincharnum=Needed("int"),
+    pad_value=Needed("string"),
+    separators=Absent("strings"),
+    tokenexp=Absent("string"),
+)
+def tokenizer(node: Node) -> Op:
+    given = node.attributes
+    separators, token = tuple(given.get("separators", ())), given.get("tokenexp")
+    if not separators and not token:
+        raise GraphError("it has neither the attribute 'separators' nor 'tokenexp'")
+    if given["mincharnum"] < 1:
+        raise GraphError(f"expected a mincharnum of at least 1, found {given['mincharnum']}")
+    settings = given["mincharnum"], bool(given["mark"]), given["pad_value"]
+    if (separators or token) in (("",), "."):  # each character is a token
+        return strings.Tokenize(_pattern("(?s)."), (), *settings)
+    if separators:
+        return strings.Tokenize(None, tuple(map(_pattern, separators)), *settings)
+    return strings.Tokenize(_pattern(given["tokenexp"]), (), *settings)
 
 
 @binds("StringSplit")

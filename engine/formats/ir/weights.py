@@ -10,7 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opscope.engine import limits
-from opscope.engine.dialects.ir.element_types import ElementType, type_holding, type_named
+from opscope.engine.dialects.ir.element_types import (
+    NORMAL_FLOATS,
+    ElementType,
+    type_holding,
+    type_named,
+)
 from opscope.engine.errors import FileError, UnsupportedError
 from opscope.engine.formats.files.weights_file import WeightsFile
 from opscope.engine.formats.ir.layers import MalformedError, whole_number
@@ -67,16 +72,31 @@ def _decode(data: memoryview, kind: ElementType) -> Array:
     raw = np.frombuffer(data, np.uint8)
     if kind.bits == 1:
         return np.unpackbits(raw)
-    if kind.bits == 4:
-        return np.stack([raw & 15, raw >> 4], axis=1).ravel().view(kind.dtype)
+    if kind.bits < 8:
+        codes = _unpacked(raw, kind.bits)
+        return NORMAL_FLOATS[codes] if kind.name == "nf4" else codes.view(kind.dtype)
     return raw != 0 if kind.dtype == bool else raw.view(kind.dtype)
+
+
+def _unpacked(raw: Array, bits: int) -> Array:
+    """Codes follow each other from the lowest bit on, and those of 3 or 6 bits straddle bytes."""
+    period = math.lcm(bits, 8) // 8
+    groups = np.pad(raw, (0, -raw.size % period)).reshape(-1, period)
+    codes = np.empty((len(groups), 8 * period // bits), np.uint8)
+    for place in range(codes.shape[1]):
+        byte, shift = divmod(place * bits, 8)
+        code = groups[:, byte] >> shift
+        if shift + bits > 8:
+            code |= groups[:, byte + 1] << (8 - shift)
+        codes[:, place] = code & (2**bits - 1)
+    return codes.ravel()
 
 
 def _encode(array: Array, kind: ElementType, name: str) -> bytes:
     values = narrowed(array, kind.dtype, name).ravel()
-    if kind.bits == 4:
-        codes = np.pad(values.view(np.uint8) & 15, (0, values.size % 2))
-        values = codes[::2] | codes[1::2] << 4
+    if kind.bits < 8:
+        bits = np.unpackbits(values.view(np.uint8)[:, None], 1, kind.bits, "little")
+        values = np.packbits(bits, bitorder="little")
     return values.tobytes()
 
 

@@ -52,6 +52,10 @@ class Traced(Fact):
         super().__init__(layout, fact.content, fact.reason)
         self.wire = wire
 
+    def numbers(self) -> list[Any]:
+        tensor = self.wire.tensor
+        return super().numbers() if tensor is None else tensor.array.ravel().tolist()
+
 
 class Body(NamedTuple):
     """A graph whose tensors have no final names yet."""

@@ -11,11 +11,11 @@ from opscope.engine.dialects.onnx.types import TYPE_NUMBERS
 from opscope.engine.errors import UnsupportedError
 from opscope.engine.formats.to_onnx.builder import Builder, emit
 from opscope.engine.graph.tensor import Tensor
-from opscope.engine.ops.core.formula import INT32, ints
+from opscope.engine.ops.core.formula import FLOAT32, INT32, ints
 from opscope.engine.ops.elementwise.activations import Activation
 from opscope.engine.ops.elementwise.binary import Binary, Where
 from opscope.engine.ops.elementwise.cast import Cast, CastLike
-from opscope.engine.ops.elementwise.unary import Unary
+from opscope.engine.ops.elementwise.unary import FRACTIONAL, Unary
 from opscope.engine.ops.linear.einsum import Einsum
 from opscope.engine.ops.linear.matmul import Gemm, MatMul
 from opscope.engine.ops.linear.recurrent import GRU, LSTM, Recurrent
@@ -44,16 +44,19 @@ def _operator(function: str) -> str:
     return _NAMES.get(function) or function.title().replace("_", "")
 
 
+def _nearest_whole(op: Activation | Unary, f: Builder, x: Any) -> Any:
+    return f.cast(f.unary("round_away", f(op, f.cast(x, FLOAT32))), x.dtype)
+
+
 @emit.register
 def _activation(op: Activation, f: Builder, x: Any) -> Any:
     match op.function:
         case "clamp":
-            bounds: Any = (op.alpha, op.beta)
-            if x.dtype.kind in "iu":
-                most = np.iinfo(x.dtype)
-                bounds = (int(min(max(bound, most.min), most.max)) for bound in bounds)
+            bounds = op.whole_bounds(x.dtype) if x.dtype.kind in "iu" else (op.alpha, op.beta)
             with np.errstate(over="ignore"):
                 return f.node("Clip", x, *(Tensor.of(bound, x.dtype) for bound in bounds))
+        case "sigmoid" | "tanh" if x.dtype.kind in "iu":
+            return _nearest_whole(op, f, x)
         case "swish":
             return f.mul(x, f.node("Sigmoid", x if op.alpha == 1 else f.mul(x, op.alpha)))
         case "gelu_tanh":
@@ -68,6 +71,8 @@ def _unary(op: Unary, f: Builder, x: Any) -> Any:
     match op.function:
         case "floor" | "ceil" | "round" | "round_away" if x.dtype.kind in "iu":
             return x
+        case function if function in FRACTIONAL and x.dtype.kind in "iu":
+            return _nearest_whole(op, f, x)
         case "round_away":
             nearest = f.unary("round", x)
             away = f.add(x, f.mul(f.unary("sign", x), 0.5))
@@ -199,10 +204,11 @@ def _group_norm(op: GroupNorm, f: Builder, *operands: Any) -> Any:
 
 @emit.register
 def _mean_variance_norm(op: MeanVarianceNorm, f: Builder, x: Any, axes: Any = None) -> Any:
-    centred = f.sub(x, f(Reduce("mean"), x, axes))
+    mean = Reduce("mean", noop_if_empty=axes is not None)
+    centred = f.sub(x, f(mean, x, axes))
     if not op.scales:
         return centred
-    variance = f(Reduce("mean"), f.mul(centred, centred), axes)
+    variance = f(mean, f.mul(centred, centred), axes)
     if op.under_root:
         return f.div(centred, f.unary("sqrt", f.add(variance, op.epsilon)))
     return f.div(centred, f.add(f.unary("sqrt", variance), op.epsilon))

@@ -134,10 +134,24 @@ def _pad(op: Pad, f: Builder, x: Any, pads: Any, value: Any = None, axes: Any = 
     return x
 
 
+def _lie_within(indices: Any, x: Any, axis: int) -> bool:
+    if not indices.is_numeric:
+        return False
+    size = x.shape[axis] if x.layout.shape and isinstance(x.shape[axis], int) else 1
+    return all(-size <= index < size for index in indices.numbers())
+
+
 @emit.register
 def _gather(op: Gather, f: Builder, x: Any, indices: Any) -> Any:
     indices = indices if indices.dtype == "int32" else f.cast(indices)
     batch = op.batch_dims + indices.ndim if op.batch_dims < 0 else op.batch_dims
+    if op.zero_outside and not _lie_within(indices, x, op.axis):
+        axis, indices = axis_index(op.axis, x.ndim), f.cast(indices)
+        size = f.reshape(f.size(x, axis))
+        nearest = f.binary("min", f.binary("max", indices, f.sub(0, size)), f.sub(size, 1))
+        y = f(replace(op, zero_outside=False), x, nearest)
+        others = (*range(batch, axis), *range(axis + indices.ndim - batch, y.ndim))
+        return f.where(f.unsqueeze(f.binary("equal", indices, nearest), *others), y, 0)
     if not batch:
         return f.node("Gather", x, indices, axis=op.axis)
     axis, picked = axis_index(op.axis, x.ndim), indices.ndim - batch
@@ -187,7 +201,7 @@ def _one_hot(op: OneHot, f: Builder, indices: Any, depth: Any, values: Any) -> A
 
 @emit.register
 def _non_zero(op: NonZero, f: Builder, x: Any) -> Any:
-    return f.node("NonZero", x)
+    return f.node("NonZero", f.reshape(x, 1) if op.least_rank and x.layout.shape == () else x)
 
 
 @emit.register

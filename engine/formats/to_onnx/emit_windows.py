@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -88,10 +90,11 @@ def _pool(op: MaxPool | AveragePool, f: Builder, x: Any) -> Any:
         if any(np.maximum(before, after) >= op.kernel):
             raise UnsupportedError("one of its windows lies wholly in the padding")
         settings["pads"] = (*before, *after)
-    elif op.ceil_mode and "auto_pad" not in settings:
-        if op.keeps_empty_window and any(a.upper + a.stride > _extent(a) for a in axes):
+    elif op.ceil_mode:
+        ends = [a.stride + (0 if "auto_pad" in settings else a.upper) for a in axes]
+        if op.keeps_empty_window and any(map(operator.gt, ends, map(_extent, axes))):
             raise UnsupportedError(f"its last window may be empty, so {_NEEDS_SIZES}")
-        settings["ceil_mode"] = 1
+        settings["ceil_mode"] = None if "auto_pad" in settings else 1
     if isinstance(op, AveragePool):
         return f.node("AveragePool", x, count_include_pad=counts_padding, **settings)
     return f.node("MaxPool", x, outputs=1 + op.with_indices, **settings)
@@ -104,6 +107,11 @@ def _resize(op: Resize, f: Builder, x: Any, roi: Any, scales: Any, sizes: Any = 
     if op.rounding == "simple" and scales and scales.is_numeric and min(scales.numbers()) >= 1:
         op = replace(op, rounding="floor")
     is_nearest = op.mode == "nearest"
+    if scales and op.rescales == "always":
+        sizes = f.cast(f.mul(f.cast(f.sizes(x), FLOAT32), f.add(scales, op.slack)))
+        scales = None
+    elif scales and scales.is_numeric and op.slack:
+        scales = f.constant(Tensor.of([*_standard_scales(op, x, scales)], FLOAT32))
     if op.coordinates == "tf_half_pixel_for_nn" or (is_nearest and op.rounding == "simple"):
         if not is_nearest:
             raise UnsupportedError("ONNX has withdrawn the coordinates 'tf_half_pixel_for_nn'")
@@ -118,6 +126,14 @@ def _resize(op: Resize, f: Builder, x: Any, roi: Any, scales: Any, sizes: Any = 
         exclude_outside=op.exclude_outside or None,
         antialias=op.antialias or None,
     )
+
+
+def _standard_scales(op: Resize, x: Any, scales: Any) -> Iterator[float]:
+    """Those with which ONNX, which allows no slack, finds the same sizes and positions."""
+    standard = replace(op, slack=0.0, rescales="never")
+    own, found = (infer_op(each, [x, None, scales], 1)[0].shape for each in (op, standard))
+    for scale, old, new, other in zip(scales.numbers(), x.shape, own, found, strict=True):
+        yield 1 if new == old else scale if new == other else scale + op.slack
 
 
 def _nearest_by_indices(op: Resize, f: Builder, x: Any, scales: Any, sizes: Any) -> Any:

@@ -138,8 +138,8 @@ class GroupedQueryAttention(Op):
         positions = given.positions
         if positions is None:
             positions = starts[:, None] + np.arange(q.shape[2])
-        elif positions.size == 1:
-            positions = positions.reshape(1)
+        elif positions.size == 1 or (positions.size and q.shape[2] == given.total.item()):
+            positions = positions.ravel()[:1]  # all of a prompt counts on from the first
         for x, gain, epsilon in zip((q, k), given[-2:], self.epsilons, strict=True):
             if gain is not None:
                 x = run_plain(RMSNorm(-1, epsilon), ctx, x, gain)

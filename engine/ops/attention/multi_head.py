@@ -140,6 +140,8 @@ class SelfAttention(Derived):
     def _attend(
         self, f: Formula, projected: Any, bias: Any, mask: Any, past: Any, score_bias: Any
     ) -> Any:
+        if mask is not None and mask.ndim == 2 and mask.shape[1] == 1:
+            mask = None  # it is the same for every key, which the softmax cancels
         widths = Tensor.of(self.widths) if self.widths else None
         parts = f(Split(2, 3), projected, widths, outputs=3)
         cache = () if past is None else [f.take(past, at) for at in (0, 1)]

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from opscope.engine.errors import GraphError
-from opscope.engine.graph.dims import at_most, product
+from opscope.engine.graph.dims import at_most, differ, product
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.stored import Array
 from opscope.engine.ops.attention.heads import heads_of, merge_heads, split_heads
@@ -54,7 +54,7 @@ class RotaryEmbedding(Op):
             # A table as wide as half a head may serve a partial turn.
             pairs = size // 2 if cos.shape[1] == size // 2 else rotated // 2
             expect_shape(cos, 1, "the cosines", (None, pairs))
-            if positions.ndim > 1 or product(positions.shape) != 1:
+            if positions.ndim > 1 or differ(product(positions.shape), 1):
                 items = None if positions.shape[0] == 1 else batch
                 expect_shape(positions, 3, "the positions", (items, length))
         return result

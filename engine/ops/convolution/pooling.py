@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, reduce
 from typing import Any, ClassVar
@@ -49,10 +50,12 @@ class Pool(Window):
     """`ceil_mode` adds a last window that hangs over the edge.
 
     One that would start beyond the input is dropped, unless it `keeps_empty_window`.
+    With `overhangs`, so may a first window, by less than a stride.
     """
 
     ceil_mode: bool = False
     keeps_empty_window: bool = False
+    overhangs: bool = False
 
     family: ClassVar[Family] = "pooling"
     kind: ClassVar[str] = "pool"
@@ -62,7 +65,19 @@ class Pool(Window):
         if self.ceil_mode:
             spare += axis.stride - 1
             spare = spare if self.keeps_empty_window else min(spare, -1)
-        return (axis.size + axis.lower + spare) // axis.stride + 1
+        room = axis.size + axis.lower + spare
+        if self.overhangs and not self.ceil_mode and isinstance(room, int):
+            room = 0 if -axis.stride < room < 0 and axis.size != 0 else room
+        return room // axis.stride + 1
+
+    def axes(self, sizes: Sequence[Dim], kernel: Sequence[Dim]) -> list[Axis]:
+        axes = super().axes(sizes, kernel)
+        if self.keeps_empty_window and self.auto_pad.startswith("same"):
+            # A window narrower than its stride leaves a rest, which rounds up to one more.
+            for index, axis in enumerate(axes):
+                if (extent := (axis.kernel - 1) * axis.dilation + 1) < axis.stride:
+                    axes[index] = axis._replace(output=self.output_size(axis, extent))
+        return axes
 
     def geometry(self, x: Shape) -> tuple[Shape, list[Axis]]:
         expect_images(x)
@@ -182,6 +197,11 @@ class GlobalPool(Op):
         return (values.sum(axes, keepdims=True) / math.prod(x.shape[2:])).astype(x.dtype)
 
 
+def _has_empty_window(axis: Axis) -> bool:
+    last_start = (axis.output - 1) * axis.stride - axis.lower
+    return bool(last_start >= axis.size or (axis.kernel - 1) * axis.dilation < axis.lower)
+
+
 class PoolPlan:
     """One pool over an input of known sizes."""
 
@@ -193,6 +213,8 @@ class PoolPlan:
         self.around = margins_for(source, [self.stencil])
         self.layout = Layout(FLOAT32, shape, BLOCKED if suits_blocking(shape) else PLAIN)
         self.mode, self.fill = (MAXIMUM, -math.inf) if isinstance(pool, MaxPool) else (MEAN, 0.0)
+        if self.mode == MAXIMUM and any(map(_has_empty_window, self._axes)):
+            self.fill = float(np.finfo(FLOAT32).min)
         self._counts_padding = isinstance(pool, AveragePool) and pool.count_padding
 
     @cached_property
@@ -229,7 +251,7 @@ class PoolPlan:
     def run_generic(self, x: Array) -> Array:
         if self.mode == MEAN:
             return (reduce(np.add, self.views(x, 0)) / self._divisors).astype(x.dtype)
-        lowest = np.iinfo(x.dtype).min if x.dtype.kind in "iu" else -np.inf
+        lowest = np.iinfo(x.dtype).min if x.dtype.kind in "iu" else self.fill
         return np.array(reduce(np.maximum, self.views(x, lowest)))
 
 

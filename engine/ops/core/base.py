@@ -31,7 +31,8 @@ class Op:
 
     # What sort of work it does, which also colours its card.
     family: ClassVar[Family] = "other"
-    # Narrow floats arrive as float32, and results are rounded to the first operand's type.
+    # Narrow floats arrive as float32, and results are rounded to the first operand's type, or
+    # side outputs to their `result_types`.
     widens: ClassVar[bool] = True
     # `Stored` operands arrive as they are; otherwise they are converted to plain arrays.
     takes_stored: ClassVar[bool] = False

@@ -21,12 +21,12 @@ _FLOAT32 = np.dtype(np.float32)
 
 def run_op(op: Op, ctx: Context, values: Sequence[Any]) -> tuple[Any, ...]:
     """The operation's outputs. Call it under `np.errstate(all="ignore")`."""
-    operands, narrow = list(values), None
+    operands, widened = list(values), False
     for index, value in enumerate(values):
         if type(value) is Stored and not op.takes_stored:
             operands[index] = value = plain(ctx, value)
         if op.widens and getattr(value, "dtype", None) in NARROW_FLOATS:
-            narrow = value.dtype if index == 0 else narrow
+            widened = True
             operands[index] = convert_float(ctx, value, _FLOAT32)
     if isinstance(op, Composite):
         result = _run_composite(op, ctx, operands)
@@ -36,11 +36,17 @@ def run_op(op: Op, ctx: Context, values: Sequence[Any]) -> tuple[Any, ...]:
         np.asarray(x) if isinstance(x, np.generic) else x
         for x in (result if type(result) is tuple else (result,))
     ]
-    if narrow is not None:
-        return tuple(
-            convert_float(ctx, x, narrow) if getattr(x, "dtype", None) == _FLOAT32 else x
-            for x in outputs
-        )
+    return _rounded(op, ctx, values, outputs) if widened else tuple(outputs)
+
+
+def _rounded(op: Op, ctx: Context, values: Sequence[Any], outputs: list[Any]) -> tuple[Any, ...]:
+    """Results take the first operand's type, but side outputs may declare one of their own."""
+    first = getattr(values[0], "dtype", None)
+    declared = dict(enumerate(op.result_types(*values)[1:], 1)) if len(outputs) > 1 else {}
+    for port, x in enumerate(outputs):
+        dtype = first if declared.get(port) is None else np.dtype(declared[port])
+        if dtype in NARROW_FLOATS and getattr(x, "dtype", None) == _FLOAT32:
+            outputs[port] = convert_float(ctx, x, dtype)
     return tuple(outputs)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import ml_dtypes
 import numpy as np
 
 from opscope.engine.errors import GraphError
@@ -20,7 +21,8 @@ from opscope.engine.ops.core.channel_blocks import elements, shaped_like
 from opscope.engine.ops.core.checks import common_type, one_of, same_size
 from opscope.engine.ops.core.context import Context
 from opscope.engine.ops.core.traits import Role
-from opscope.engine.ops.core.vectorised import erf, map_unary, suits_kernel
+from opscope.engine.ops.core.values import NARROW_FLOATS, convert_float, is_float
+from opscope.engine.ops.core.vectorised import FLOAT32, erf, map_unary, suits_kernel
 from opscope.engine.ops.elementwise.binary import Binary
 
 
@@ -98,10 +100,21 @@ class Activation(Op):
     def kind(self) -> str:
         return "clip" if self.function == "clamp" else super().kind
 
+    def whole_bounds(self, dtype: Any) -> tuple[int, int]:
+        """The outermost integers of this type that lie within a clamp's range."""
+        most = np.iinfo(dtype)
+        low, high = (max(most.min, min(bound, most.max)) for bound in (self.alpha, self.beta))
+        return math.ceil(low), math.floor(high)
+
     def run(self, ctx: Context, x: Array | Stored) -> Array | Stored:
         values = elements(ctx, x)
         if self.function in KERNEL_CODES and suits_kernel(values):
             result = map_unary(ctx, KERNEL_CODES[self.function], values, self.alpha, self.beta)
+        elif x.dtype.kind in "iu" and self.function == "clamp":
+            result = np.asarray(np.clip(values, *self.whole_bounds(x.dtype)))
+        elif x.dtype.kind in "iu" and self.function in ("sigmoid", "tanh"):
+            exact = _FORMULAS[self.function](values.astype(np.float64), 0, 0)
+            result = np.asarray(np.floor(exact + 0.5), x.dtype)
         else:
             result = np.asarray(_FORMULAS[self.function](values, self.alpha, self.beta), x.dtype)
         return shaped_like(ctx, result, x)
@@ -109,11 +122,22 @@ class Activation(Op):
 
 @dataclass(frozen=True)
 class Clip(Op):
-    """Operands: x and the optional lowest and highest value. The highest wins a conflict."""
+    """Operands: x and the optional lowest and highest value. The highest wins a conflict.
+
+    A bound that is left out is the type's largest finite number, so an Inf does not get through.
+    """
 
     family: ClassVar[Family] = "activation"
+    widens: ClassVar[bool] = False
     takes_stored: ClassVar[bool] = True
     roles: ClassVar[tuple[Role, ...]] = ("data", "setting")
+
+    @staticmethod
+    def default_bounds(dtype: Any) -> tuple[Any, Any]:
+        if not is_float(dtype):
+            return None, None
+        largest = float(ml_dtypes.finfo(dtype).max)
+        return -largest, largest
 
     def infer(self, x: Fact, low: Fact | None = None, high: Fact | None = None) -> Fact:
         common_type(x, low, high)
@@ -131,14 +155,16 @@ class Clip(Op):
         return suits_kernel(x) and ctx.all_constant(*bounds)
 
     def run(self, ctx: Context, x: Array | Stored, low: Any = None, high: Any = None) -> Any:
+        lowest, highest = (
+            default if bound is None else elements(ctx, bound).item()
+            for bound, default in zip((low, high), self.default_bounds(x.dtype), strict=True)
+        )
+        if x.dtype in NARROW_FLOATS:
+            clamp = Activation("clamp", lowest, highest)
+            return convert_float(ctx, clamp.run(ctx, convert_float(ctx, x, FLOAT32)), x.dtype)
         values = elements(ctx, x)
-        lowest, highest = (b if b is None else elements(ctx, b).item() for b in (low, high))
         if suits_kernel(values):
-            bounds = (
-                -math.inf if lowest is None else lowest,
-                math.inf if highest is None else highest,
-            )
-            return shaped_like(ctx, map_unary(ctx, elementwise.CLAMP, values, *bounds), x)
+            return shaped_like(ctx, map_unary(ctx, elementwise.CLAMP, values, lowest, highest), x)
         out = ctx.empty(values.shape, x.dtype)
         return shaped_like(ctx, np.clip(values, lowest, highest, out=out), x)
 

@@ -65,6 +65,11 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "bit_not": np.invert,
     **_TESTS,
 }
+# On integers, these give the nearest integer.
+FRACTIONAL = frozenset([
+    "sqrt", "exp", "log", "erf", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh",
+    "asinh", "acosh", "atanh",
+])  # fmt: skip
 _KERNELS = {"erf": ERF, "exp": EXP}
 
 
@@ -96,6 +101,8 @@ class Unary(Op):
         values = elements(ctx, x)
         if self.function in _KERNELS and suits_kernel(values):
             result = map_unary(ctx, _KERNELS[self.function], values)
+        elif self.function in FRACTIONAL and x.dtype.kind in "iu":
+            result = np.asarray(np.rint(function(values.astype(np.float64)))).astype(x.dtype)
         elif isinstance(function, np.ufunc):
             result = function(values, out=ctx.empty(values.shape, x.dtype), casting="unsafe")
         else:

@@ -10,12 +10,14 @@ import numpy as np
 from opscope.engine.graph.dims import product
 from opscope.engine.graph.tensor import Tensor
 from opscope.engine.ops.core.base import Family
+from opscope.engine.ops.core.checks import axis_index
 from opscope.engine.ops.core.formula import (
     FLOAT32,
     Derived,
     Formula,
     ints,
     known,
+    values_of,
 )
 from opscope.engine.ops.norm.normalize import LRN, BatchNorm, MeanVarianceNorm
 from opscope.engine.ops.reduction.reduce import Reduce
@@ -31,6 +33,8 @@ class NormalizeL2(Derived):
     family: ClassVar[Family] = "normalisation"
 
     def formula(self, f: Formula, x: Any, axes: Any) -> Any:
+        if 0 in axes.shape:  # each element is divided by itself
+            return f.cast(f.binary("not_equal", x, 0), x.dtype)
         squares = f(Reduce("sum", noop_if_empty=True), f.mul(x, x), axes)
         return f.div(x, f.unary("sqrt", f.binary(self.combine, squares, self.epsilon)))
 
@@ -80,7 +84,7 @@ class Standardize(Derived):
 
 @dataclass(frozen=True)
 class LocalResponse(Derived):
-    """Operands: x and the axes, which are either the channels alone or all the spatial ones."""
+    """Operands: x and the axes. A window of even size loses an element but keeps its divisor."""
 
     lrn: LRN
 
@@ -88,5 +92,7 @@ class LocalResponse(Derived):
     kind: ClassVar[str] = "lrn"
 
     def formula(self, f: Formula, x: Any, axes: Any) -> Any:
-        across = known(product(axes.shape)) == 1
-        return f(replace(self.lrn, axes=(1,) if across else tuple(range(2, x.ndim))), x)
+        lrn, along = self.lrn, tuple(axis_index(axis, x.ndim) for axis in values_of(axes))
+        size = (lrn.size - 1) | 1
+        alpha = lrn.alpha * (size / lrn.size) ** len(along)
+        return f(replace(lrn, size=size, alpha=alpha, axes=along), x)

@@ -11,7 +11,7 @@ from opscope.engine.errors import GraphError
 from opscope.engine.graph.tensor import Tensor
 from opscope.engine.ops.core.base import Family, Op
 from opscope.engine.ops.core.checks import expect_rank, expect_shape, filled
-from opscope.engine.ops.core.formula import Derived, Formula
+from opscope.engine.ops.core.formula import FLOAT32, Derived, Formula
 from opscope.engine.ops.norm.normalize import LayerNorm, RMSNorm
 from opscope.engine.ops.shape.generators import ConstantOfShape
 from opscope.engine.ops.shape.slicing import Slice
@@ -20,6 +20,7 @@ _INT32 = np.dtype(np.int32)
 
 
 def _inverse_rms(f: Formula, x: Any, axis: int, epsilon: float) -> Any:
+    x = f.cast(x, FLOAT32)
     mean = f.reduce("mean", f.mul(x, x), range(axis % x.ndim, x.ndim))
     root = f.unary("sqrt", f.total(mean, epsilon))
     return f.unary("reciprocal", root)
@@ -36,6 +37,9 @@ class RMSNormAndFactor(Derived):
     @property
     def wrapped(self) -> Op:
         return self.norm
+
+    def result_types(self, *facts: Any) -> tuple[Any, ...]:
+        return facts[1].dtype, FLOAT32
 
     def formula(self, f: Formula, x: Any, gain: Any) -> Any:
         return f(self.norm, x, gain), _inverse_rms(f, x, self.norm.axis, self.norm.epsilon)

@@ -103,6 +103,9 @@ class BatchNorm(Op):
         for slot, (name, parameter) in enumerate(zip(names, parameters, strict=True), 1):
             expect_shape(parameter, slot, name, expected or [1], {0: (0, 1)})
 
+    def result_types(self, *facts: Any) -> tuple[Any, ...]:
+        return facts[0].dtype, *[facts[3].dtype] * 4
+
     def infer(self, x: Fact, *parameters: Fact) -> tuple[Fact, ...]:
         self._check(x, parameters)
         return same_size(x), *([same_size(parameters[2])] * 4 if self.training else ())
@@ -272,7 +275,7 @@ class LpNorm(Op):
 
 @dataclass(frozen=True)
 class MeanVarianceNorm(Op):
-    """Operands: x and the axes, by default all.
+    """Operands: x and the axes, by default all. With an empty list, each element is its own mean.
 
     `epsilon` is added to the deviation or, with `under_root`, to the variance. Without `scales`
     it only subtracts the mean.
@@ -290,8 +293,7 @@ class MeanVarianceNorm(Op):
         return same_size(x)
 
     def run(self, ctx: Context, x: Array, axes: Array | None = None) -> Array:
-        given = [] if axes is None else integers(axes)
-        chosen = sorted(distinct_axes(given or range(x.ndim), x.ndim))
+        chosen = sorted(distinct_axes(range(x.ndim) if axes is None else integers(axes), x.ndim))
         mean = mean_over(ctx, x, chosen)
         out = np.subtract(x, mean, out=ctx.empty(x.shape, x.dtype))
         if self.scales:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -93,6 +94,66 @@ class StringNormalizer(Op):
         stop_words = set(map(fold, self.stop_words))
         words = [change(word) for word in x.flat if fold(word) not in stop_words]
         return np.array(words or [""], object).reshape(*x.shape[:-1], -1)
+
+
+@dataclass(frozen=True)
+class Tokenize(Op):
+    """Cuts each text into a row of tokens, filled up with `pad`.
+
+    Tokens are the matches of `token`, or else what remains when each of the `separators` has cut
+    the text in turn. Those below `shortest` are dropped. `marks` adds one for the start and end.
+    """
+
+    token: re.Pattern[str] | None
+    separators: tuple[re.Pattern[str], ...]
+    shortest: int
+    marks: bool
+    pad: str
+
+    def infer(self, x: Fact) -> Fact:
+        _expect_strings(x)
+        expect_rank(x, 0, "text", 1, 2)
+        return Fact.of(object, (*x.shape, _FROM_TEXT))
+
+    def run(self, ctx: Context, x: Array) -> Array:
+        checked_shape(self, x)
+        rows = [self._tokens(text) for text in x.flat]
+        if self.marks and any(rows):
+            rows = [["\x02", *row, "\x03"] for row in rows]
+        width = max(map(len, rows), default=0)
+        padded = [row + [self.pad] * (width - len(row)) for row in rows]
+        return np.array(padded, object).reshape(*x.shape, width)
+
+    def _tokens(self, text: str) -> list[str]:
+        if self.token:
+            return [text[start:end] for start, end in _spans(self.token, text, self.shortest)]
+        parts = [text]
+        for separator in self.separators:
+            cut = (piece for part in parts for piece in _between(separator, part))
+            parts = [piece for piece in cut if len(piece) >= self.shortest]
+        return parts
+
+
+def _spans(pattern: re.Pattern[str], text: str, shortest: int) -> Iterator[tuple[int, int]]:
+    """Where the longest matches are. By itself, `re` takes the first alternative that matches."""
+    position = 0
+    while position <= len(text) and (match := pattern.search(text, position)):
+        start, end = match.span()
+        if "|" in pattern.pattern:
+            longer = range(len(text), end, -1)
+            end = next((stop for stop in longer if pattern.fullmatch(text, start, stop)), end)
+        is_kept = end - start >= shortest
+        if is_kept:
+            yield start, end
+        position = max(end if is_kept else 0, start + 1)
+
+
+def _between(separator: re.Pattern[str], text: str) -> Iterator[str]:
+    position = 0
+    for start, end in _spans(separator, text, 0):
+        yield text[position:start]
+        position = max(end, start + 1)
+    yield text[position:]
 
 
 @dataclass(frozen=True, eq=False)

@@ -57,7 +57,12 @@ class Compress(Moving):
 
 @dataclass(frozen=True)
 class NonZero(Op):
-    """The coordinates of the elements that are not 0, with a row for each axis."""
+    """The coordinates of the elements that are not 0, with a row for each axis.
+
+    With a `least_rank` of 1, a scalar counts as a list of one.
+    """
+
+    least_rank: int = 0
 
     family: ClassVar[Family] = "shape"
 
@@ -65,10 +70,14 @@ class NonZero(Op):
         return (INT64,)
 
     def infer(self, x: Fact) -> Fact:
-        return Fact.of(INT64, [x.ndim, _true_count(x, "elements that are not 0")])
+        return Fact.of(
+            INT64, [max(x.ndim, self.least_rank), _true_count(x, "elements that are not 0")]
+        )
 
     def run(self, ctx: Context, x: Array) -> Array:
-        return np.ascontiguousarray(np.argwhere(x).T, INT64)
+        return np.ascontiguousarray(
+            np.argwhere(np.atleast_1d(x) if self.least_rank else x).T, INT64
+        )
 
 
 @dataclass(frozen=True)

@@ -58,10 +58,14 @@ def positions(shape: Sequence[int], rank: int) -> tuple[Array, ...]:
 
 @dataclass(frozen=True)
 class Gather(Moving):
-    """Operands: x and indices along `axis`. The two share their first `batch_dims` axes."""
+    """Operands: x and indices along `axis`. The two share their first `batch_dims` axes.
+
+    With `zero_outside`, an index that lies outside gives zeros.
+    """
 
     axis: int = 0
     batch_dims: int = 0
+    zero_outside: bool = False
 
     roles: ClassVar[tuple[Role, ...]] = ("data", "indices")
 
@@ -71,7 +75,8 @@ class Gather(Moving):
         if batches:
             _check_batches(x, indices, batches, min(axis, indices.ndim))
         check_index_type(indices)
-        check_indices(known, x.shape[axis], axis)
+        if not (self.zero_outside and x.shape[axis] != 0):
+            check_indices(known, x.shape[axis], axis)
         return axis, batches, replaced(x.shape, axis, *indices.shape[batches:])
 
     def infer(self, x: Fact, indices: Fact) -> Fact:
@@ -80,11 +85,17 @@ class Gather(Moving):
     def run(self, ctx: Context, x: Array, indices: Array) -> Array:
         axis, batches, shape = self._plan(x, indices, indices)
         indices = indices.astype(np.intp, copy=False)
+        own = indices.shape[batches:]
+        spread = (*indices.shape[:batches], *[1] * (axis - batches), *own)
+        if self.zero_outside:
+            outside = (indices < -x.shape[axis]) | (indices >= x.shape[axis])
+            if outside.any():
+                found = Gather(axis, batches).run(ctx, x, np.where(outside, 0, indices))
+                outside = outside.reshape((*spread, *[1] * (x.ndim - axis - 1)))
+                return np.where(outside, np.zeros((), x.dtype), found)
         if not batches:
             return x.take(indices, axis, ctx.empty(shape, x.dtype), mode="wrap")
-        own = indices.shape[batches:]
-        spread = indices.reshape(*indices.shape[:batches], *[1] * (axis - batches), *own)
-        return x[(*positions(x.shape[:axis], axis + len(own)), spread)]
+        return x[(*positions(x.shape[:axis], axis + len(own)), indices.reshape(spread))]
 
 
 def element_axis(x: Any, indices: Any, axis: int, known: Array | None) -> int:

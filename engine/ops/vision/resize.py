@@ -81,6 +81,9 @@ class Resize(Op):
     """Operands: x, the region to crop, scales and sizes. One of the last two is given.
 
     They list `axes`, by default all. `fit` may keep the aspect ratio within or around the sizes.
+    `slack` is added to a scale to find the new size. Positions follow the scale as it is given,
+    unless `rescales` says that they follow the ratio of the sizes: "always", or on an axis whose
+    size is "unchanged".
     """
 
     mode: str = "nearest"
@@ -92,6 +95,8 @@ class Resize(Op):
     antialias: bool = False
     axes: tuple[int, ...] | None = None
     fit: str = "stretch"
+    slack: float = 0.0
+    rescales: str = "never"
 
     family: ClassVar[Family] = "shape"
     takes_stored: ClassVar[bool] = True
@@ -118,7 +123,7 @@ class Resize(Op):
                 [(0, None), (slot, None)],
             )
         if scales:
-            return {a: (_scaled(shape[a], s), s) for a, s in zip(axes, scales, strict=True)}
+            return {a: self._by_scale(shape[a], s) for a, s in zip(axes, scales, strict=True)}
         not_negative(sizes, "sizes", slot)
         old: list[Any] = [shape[axis] for axis in axes]
         if self.fit == "stretch":
@@ -130,6 +135,11 @@ class Resize(Op):
         return {
             axis: (int(size * scale + 0.5), scale) for axis, size in zip(axes, old, strict=True)
         }
+
+    def _by_scale(self, old: Dim, scale: Any) -> tuple[Dim, Any]:
+        new = _scaled(old, scale, self.slack)
+        follows_sizes = self.rescales == "always" or (self.rescales == "unchanged" and new == old)
+        return new, None if follows_sizes else scale
 
     def infer(self, x: Fact, roi: Any = None, scales: Any = None, sizes: Any = None) -> Fact:
         factors = []
@@ -199,14 +209,14 @@ class Resize(Op):
         return x
 
 
-def _scaled(size: Dim, scale: Any) -> Dim:
+def _scaled(size: Dim, scale: Any, slack: float) -> Dim:
     if isinstance(scale, Expr | Unknown):
         numerator, denominator = as_ratio(scale)
         return size * numerator // denominator
     if not 0 < scale < 2**63:
         raise GraphError(f"expected scales above 0, found {scale:g}", [(2, None)])
     if isinstance(size, int):
-        return int(np.float32(size) * np.float32(scale))
+        return size if scale == 1 else int(np.float32(size) * (np.float32(scale) + slack))
     ratio = Fraction(scale).limit_denominator(10_000)  # 0.1 means a tenth
     return size * ratio.numerator // ratio.denominator
 

@@ -59,6 +59,7 @@ def test_float32_kernels_follow_float64_into_the_tails(name):
     settings = {"version": 28, **ACTIVATIONS.get(name, {})}
     exact = run(name, [x.astype(np.float64)], **settings)
     assert exact.dtype == np.float64
+    exact[exact == np.finfo(np.float64).max] = np.finfo(F).max  # the default bound of Clip
     np.testing.assert_allclose(run(name, [x], **settings), exact, rtol=1e-5, atol=1e-6)
 
 
