@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import json
 import sys
-from collections import Counter
 from dataclasses import replace
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -23,10 +22,6 @@ from opscope.app.cli.options import (
     printable,
 )
 from opscope.engine.errors import OpscopeError
-
-if TYPE_CHECKING:
-    from opscope.engine.compare.comparison import Comparison, Difference
-    from opscope.engine.compare.tolerance import Tolerance
 
 
 class Runtime(StrEnum):
@@ -54,8 +49,11 @@ _Relative = Annotated[
     typer.Option("--rtol", min=0, help="Error allowed, over the reference's largest magnitude."),
 ]
 _Absolute = Annotated[float | None, typer.Option("--atol", min=0, help="Error always allowed.")]
-_MOST_LISTED = 20
-_WIDEST_NAME = 56
+_OutputsOnly = Annotated[
+    bool,
+    typer.Option("--outputs-only", help="Only outputs and interface decide the exit status."),
+]
+_Verbose = Annotated[bool, typer.Option("--verbose", help="List every tensor and change.")]
 
 
 @partial(with_feed_options, without=("resize", "channels", "normalise"))
@@ -70,10 +68,13 @@ def command(
     pair: _Pair = None,
     relative: _Relative = None,
     absolute: _Absolute = None,
+    outputs_only: _OutputsOnly = False,
+    verbose: _Verbose = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Find the first tensor that differs from another model, runtime, input or dump."""
+    """Tell whether the outputs agree with another model, runtime, input or dump, and why not."""
     from opscope.engine.compare import targets
+    from opscope.engine.compare.text import verdict_lines
     from opscope.engine.compare.tolerance import Tolerance
     from opscope.engine.feeds.loading import load_given
 
@@ -97,18 +98,18 @@ def command(
     comparison = targets.compare(analysis, feeding.feeds, session.store, target, by_hand)
     if not comparison.twins:
         raise OpscopeError(f"no tensor has a twin in {comparison.reference.title}; try --pair")
-    first = comparison.first_difference(tolerance)
+    verdict = comparison.verdict(tolerance)
     has_error = any(problem.severity == "error" for problem in session.snapshot.problems)
     failure = comparison.failure or next(iter(analysis.failures.values()), None)
-    if comparison.stopped and not (first or has_error or failure):
+    if comparison.stopped and not (verdict.first_difference or has_error or failure):
         raise OpscopeError(comparison.stopped)
     if as_json:
-        print(json.dumps({**_report(comparison, tolerance), "inputs": feeding.origins}, indent=1))
+        print(json.dumps({**verdict.to_json(), "inputs": feeding.origins}, indent=1))
     else:
-        print("\n".join(map(printable, _lines(comparison, tolerance))))
+        print("\n".join(map(printable, verdict_lines(verdict, verbose))))
     if failure:
         raise failure
-    if first or comparison.stopped:
+    if verdict.differs(outputs_only):
         raise typer.Exit(FINDING)
 
 
@@ -117,60 +118,3 @@ def _split_pair(text: str) -> tuple[str, str]:
     if not equals:
         raise OpscopeError(f"--pair takes TENSOR=TWIN, not '{text}'")
     return name.strip(), twin.strip()
-
-
-def _report(comparison: Comparison, tolerance: Tolerance) -> dict[str, Any]:
-    first = comparison.first_difference(tolerance)
-    return {
-        "first_difference": first and first.tensor,
-        "reference": comparison.reference.title,
-        "stopped": comparison.stopped or None,
-        "tensors": {
-            found.tensor: {
-                "node": found.node.label,
-                "twin": found.twin.name,
-                "matched_by": found.twin.matched_by,
-                **found.accumulated.to_json(),
-                "own": found.own and found.own.to_json(),
-                "tolerance": tolerance.relative_for(found.precision),
-                "over_tolerance": found.is_over(tolerance),
-            }
-            for found in comparison.differences
-        },
-        "unmatched": comparison.unmatched,
-        "unmatched_in_reference": comparison.unmatched_in_reference,
-        "changes": [change.to_json() for change in comparison.reference.changes],
-    }
-
-
-def _lines(comparison: Comparison, tolerance: Tolerance) -> list[str]:
-    differences, changes = comparison.differences, comparison.reference.changes
-    width = min(_WIDEST_NAME, max((len(found.tensor) for found in differences), default=0))
-    titles = ("absolute", "relative", "own", "cosine", "SNR dB", "NaN/Inf")
-    lines = [f"{'tensor':{width}}" + "".join(f"{title:>11}" for title in titles)]
-    lines += [_row(found, width, tolerance) for found in differences]
-    for side, names in (
-        ("here", comparison.unmatched),
-        (f"in {comparison.reference.title}", comparison.unmatched_in_reference),
-    ):
-        if names:
-            more = ", …" if len(names) > _MOST_LISTED else ""
-            lines += ["", f"{len(names)} unmatched {side}: {', '.join(names[:_MOST_LISTED])}{more}"]
-    if changes:
-        counts = Counter(change.kind for change in changes)
-        lines += ["", "changes: " + ", ".join(f"{n} {kind}" for kind, n in counts.items())]
-        lines += [f"  {change.kind:9} {change.node}: {change.detail}" for change in changes]
-    if comparison.stopped:
-        lines += ["", f"stopped at {comparison.stopped}"]
-    return [*lines, "", comparison.verdict(tolerance)]
-
-
-def _row(found: Difference, width: int, tolerance: Tolerance) -> str:
-    errors = found.accumulated
-    name = found.tensor if len(found.tensor) <= width else f"…{found.tensor[1 - width :]}"
-    own = f"{found.own.relative:.3g}" if found.own else "-"
-    figures = (
-        f"{errors.absolute:11.3g}{errors.relative:11.3g}{own:>11}{errors.cosine:11.6f}"
-        f"{errors.snr:11.1f}{errors.nonfinite:11}"
-    )
-    return f"{name:{width}}{figures}  {found.finding(tolerance)} {errors.mismatch}".rstrip()

@@ -13,7 +13,8 @@ from opscope.app.jobs import Job
 from opscope.app.shell.window import Window
 
 if TYPE_CHECKING:
-    from opscope.engine.compare.comparison import Comparison, Difference
+    from opscope.engine.compare.comparison import Comparison
+    from opscope.engine.compare.difference import Difference
     from opscope.engine.compare.targets import Target
     from opscope.engine.compare.tolerance import Tolerance
     from opscope.engine.graph.model import Model

@@ -17,7 +17,7 @@ from opscope.app.viewer.stand_in import StandIn
 
 if TYPE_CHECKING:
     from opscope.app.comparing.sides_view import SidesView
-    from opscope.engine.compare.comparison import Difference
+    from opscope.engine.compare.difference import Difference
     from opscope.engine.compare.metrics import Errors
 
 _COLOURINGS: dict[str, tuple[str, Callable[[Difference], Errors | None]]] = {
@@ -45,7 +45,8 @@ class Marking(QObject):
 
     def select_first(self) -> None:
         comparison, tolerance = self._comparer.comparison, self._comparer.tolerance
-        if comparison and tolerance and (first := comparison.first_difference(tolerance)):
+        rows = comparison.differences if comparison else ()
+        if tolerance and (first := next((d for d in rows if d.is_over(tolerance)), None)):
             self._document.select(Selection((first.node.id,)), reveal=True)
 
     def _announce(self) -> None:

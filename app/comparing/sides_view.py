@@ -8,7 +8,8 @@ from PySide6.QtWidgets import QSplitter
 
 from opscope.app.viewer.view import TensorView
 from opscope.app.widgets.basic import label, tooltip
-from opscope.engine.compare.comparison import Comparison, Difference
+from opscope.engine.compare.comparison import Comparison
+from opscope.engine.compare.difference import Difference
 from opscope.engine.errors import OpscopeError
 
 if TYPE_CHECKING:

@@ -3,46 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from opscope.engine.compare.difference import Difference
 from opscope.engine.compare.metrics import Errors, line_up, logical, measure, subtracted
+from opscope.engine.compare.outputs import OutputCheck, check_output
 from opscope.engine.compare.own_error import recompute
 from opscope.engine.compare.references import Reference
 from opscope.engine.compare.sides import Run, as_operand, real_values
 from opscope.engine.compare.tensor_matching import Twin, comparable
 from opscope.engine.compare.tolerance import EXACT, Tolerance, coarsest, precision_of
+from opscope.engine.compare.verdict import Finding, Verdict
 from opscope.engine.errors import InternalError, NotFoundError, RunError
 from opscope.engine.graph.node import Node
-
-
-@dataclass(frozen=True)
-class Difference:
-    """`accumulated` is the error as it stands; `own` is what remains with the reference's inputs.
-
-    `own` is None where that cannot be computed.
-    """
-
-    tensor: str
-    twin: Twin
-    node: Node
-    depth: int
-    precision: str
-    accumulated: Errors
-    own: Errors | None
-
-    def is_over(self, tolerance: Tolerance) -> bool:
-        return tolerance.exceeded(self.accumulated, self.precision)
-
-    def finding(self, tolerance: Tolerance) -> str:
-        """A culprit is over tolerance by its own error, and a victim by what it was given."""
-        if not self.is_over(tolerance):
-            return ""
-        if self.own is None:
-            return "differs"
-        return "culprit" if tolerance.exceeded(self.own, self.precision) else "victim"
 
 
 class Comparison:
@@ -57,6 +32,7 @@ class Comparison:
         self.run, self.reference = run, reference
         self.differences: list[Difference] = []
         self.stopped = ""
+        self.outputs: list[OutputCheck] = []
         ours, twins = comparable(run.graph_index), dict(reference.twins)
         for name, other in (by_hand or {}).items():
             if name not in ours:
@@ -91,6 +67,7 @@ class Comparison:
                             tainted.add(name)
                     elif inherits:
                         tainted.add(name)
+            self._check_outputs()
         except RunError as error:
             self.stopped = str(error)
             self.failure = error if isinstance(error, InternalError) else None
@@ -99,17 +76,24 @@ class Comparison:
             if isinstance(self.reference.side, Run):
                 self.reference.side.on_step = self.run.on_step
 
-    def first_difference(self, tolerance: Tolerance) -> Difference | None:
-        return next((found for found in self.differences if found.is_over(tolerance)), None)
+    def verdict(self, tolerance: Tolerance) -> Verdict:
+        reference = self.reference
+        first = next((d for d in self.differences if d.finding(tolerance) == "culprit"), None)
+        return Verdict(
+            reference.title, tolerance, self.outputs, list(reference.interface),
+            Finding("", (first.node,), first.tensor) if first else Finding(),
+            self.differences, reference.findings, reference.notes, self.unmatched,
+            self.unmatched_in_reference, reference.changes, self.stopped,
+        )  # fmt: skip
 
-    def verdict(self, tolerance: Tolerance) -> str:
-        over = [found for found in self.differences if found.is_over(tolerance)]
-        subject = f"{len(self.differences):,} tensors compared with {self.reference.title}"
-        if self.failure and not over:
-            return f"The comparison is incomplete: Opscope failed after {subject}."
-        if not over:
-            return f"No difference in {subject}."
-        return f"{len(over):,} of {subject} differ. The first is '{over[0].tensor}'."
+    def _check_outputs(self) -> None:
+        for name in filter(self._precisions.__contains__, self.run.graph_index.graph.outputs):
+            ours, theirs = self.values(name)
+            self.outputs.append(check_output(name, ours, theirs, self._precisions[name]))
+            for title, outputs in self.reference.deployed.items():
+                if name in outputs:
+                    precision = self._precisions[name]
+                    self.outputs.append(check_output(name, ours, outputs[name], precision, title))
 
     def values(self, name: str) -> tuple[Any, Any]:
         """The real values of a matched tensor and of its twin, with their axes in one order."""

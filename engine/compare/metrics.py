@@ -35,6 +35,11 @@ class Errors(NamedTuple):
     def is_zero(self) -> bool:
         return not (self.absolute or self.nonfinite or self.mismatch)
 
+    @property
+    def overall(self) -> float:
+        """The relative error in the L2 norm, in which no single large value sets the scale."""
+        return math.inf if self.nonfinite or self.mismatch else 10 ** min(-self.snr / 20, 300)
+
     def to_json(self) -> dict[str, Any]:
         """JSON has no infinity, so such a figure is null."""
         figures = {

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from opscope.engine.analysis.infer import Analysis
 from opscope.engine.compare.graph_index import GraphIndex
+from opscope.engine.compare.interface import interface_changes
 from opscope.engine.compare.metrics import channel_orders
 from opscope.engine.compare.node_matching import NodeMatch, pair_names
 from opscope.engine.compare.runtimes import TITLES, run_elsewhere
@@ -17,6 +18,7 @@ from opscope.engine.compare.sides import Dump, Run, Side, real_values
 from opscope.engine.compare.structure import Change, structural_diff
 from opscope.engine.compare.tensor_matching import Twin, comparable, match_dump, match_tensors
 from opscope.engine.compare.tolerance import EXACT
+from opscope.engine.compare.verdict import Finding
 from opscope.engine.errors import FeedError
 from opscope.engine.feeds.conform import conform, fits
 from opscope.engine.feeds.samples import accepts, complete_feeds
@@ -27,7 +29,12 @@ from opscope.engine.runtime.store import Store
 
 @dataclass(frozen=True)
 class Reference:
-    """`names` are its own tensors. `graph_index` tells what its codes stand for."""
+    """`names` are its own tensors. `graph_index` tells what its codes stand for.
+
+    `inputs` pairs the model's inputs with its own, if it has such. `deployed` holds, under a title
+    for each, the outputs of further runs that count too. `findings` are faults that it has found
+    by itself; the nodes of the first that has any become the cause. `notes` end the verdict.
+    """
 
     title: str
     side: Side
@@ -35,6 +42,11 @@ class Reference:
     twins: Mapping[str, Twin]
     graph_index: GraphIndex
     changes: Sequence[Change] = ()
+    inputs: Mapping[str, str] = field(default_factory=dict)
+    interface: Sequence[str] = ()
+    deployed: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    findings: Sequence[Finding] = ()
+    notes: Sequence[str] = ()
 
     def real(self, name: str) -> Any:
         return real_values(self.graph_index, self.side, name, self.side.stored(name))
@@ -55,13 +67,15 @@ def another_model(run: Run, title: str, analysis: Analysis, store: Store) -> Ref
     other = Run(Analysis(model, analysis.binder), complete_feeds(model, given)[0], store)
     match = NodeMatch(run.graph_index, other.graph_index)
     names, twins = comparable(other.graph_index), match_tensors(match)
-    return Reference(title, other, names, twins, other.graph_index, structural_diff(match))
+    changes, interface = structural_diff(match), interface_changes(run.analysis, analysis)
+    return Reference(title, other, names, twins, other.graph_index, changes, inputs, interface)
 
 
 def another_input(run: Run, title: str, feeds: Mapping[str, Any], store: Store) -> Reference:
     """The same model, with these feeds in place of the run's."""
     other, names = Run(run.analysis, {**run.feeds, **feeds}, store), comparable(run.graph_index)
-    return Reference(title, other, names, _themselves(names), other.graph_index)
+    inputs = {name: name for name in run.feeds}
+    return Reference(title, other, names, _themselves(names), other.graph_index, inputs=inputs)
 
 
 def another_runtime(run: Run, runtime: str, wait: Callable[[], None] = lambda: None) -> Reference:

@@ -42,6 +42,7 @@ class OtherModel(Target):
 
     def __post_init__(self) -> None:
         self._analysis = Analysis(self.model)
+        self._analysis.settle_in_place()
 
     def reference(self, run: Run, wait: Callable[[], None]) -> Reference:
         return references.another_model(run, self.title, self._analysis, self.store)
@@ -101,7 +102,7 @@ def compare(
         store.set_budget(budget - budget // 2)
         target.store.set_budget(max(1, budget // 2))
     try:
-        run = Run(analysis, feeds, store)
+        run = Run(analysis.settled()[0] if analysis.invalid else analysis, feeds, store)
         comparison = Comparison(run, target.reference(run, lambda: report(None)), by_hand)
         comparison.measure(report)
     finally:

@@ -87,7 +87,7 @@ def test_a_comparison_that_was_cut_short_gives_no_all_clear(path, monkeypatch):
     monkeypatch.setattr(Det, "run", typo())
     outcome = opscope("compare", path, path)
     assert_ours(outcome, "det")
-    assert "before" in outcome.out and "No difference" not in outcome.out
+    assert outcome.out.startswith("Cannot tell") and "No difference" not in outcome.out
 
 
 @pytest.mark.parametrize("method", ["infer", "run"])

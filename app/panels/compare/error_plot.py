@@ -10,7 +10,7 @@ from PySide6.QtCore import Qt, Signal
 
 from opscope.app.theme import theme
 from opscope.app.viewer.themed_plot import ThemedPlot
-from opscope.engine.compare.comparison import Difference
+from opscope.engine.compare.difference import Difference
 from opscope.engine.compare.tolerance import Tolerance
 
 # No error is drawn at the bottom, and an unmeasurable one at the top.

@@ -20,7 +20,8 @@ from opscope.app.widgets.table import Column, Table, figure
 
 if TYPE_CHECKING:
     from opscope.app.panels.compare.error_plot import ErrorPlot
-    from opscope.engine.compare.comparison import Comparison, Difference
+    from opscope.engine.compare.comparison import Comparison
+    from opscope.engine.compare.difference import Difference
     from opscope.engine.compare.structure import Change
 
 _STRUCTURE_TAB = 1
@@ -153,8 +154,7 @@ class ComparePanel(Panel):
             self._list(comparison)
         notes = [
             "The model or its inputs have changed since." * self._comparer.is_outdated,
-            comparison.stopped and f"Stopped at {comparison.stopped}.",
-            comparison.verdict(tolerance),
+            *comparison.verdict(tolerance).sentences,
         ]
         self.verdict.setText(" ".join(filter(None, notes)))
         self.verdict.setToolTip(tooltip(self.verdict.text()))

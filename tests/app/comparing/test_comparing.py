@@ -33,7 +33,7 @@ def test_the_culprit_its_tag_and_the_tolerance(ui, altered):
     assert list(ui.document.marks.tags.values()) == ["weight"]
     assert [change.node for change in panel.changes.rows] == [altered.name]
     ui.type_into(panel.fields["relative"], "90%")
-    assert panel.verdict.text().startswith("No difference")
+    assert panel.verdict.text().startswith("The outputs agree")
     ui.type_into(panel.fields["relative"], "a lot")
     assert "not a tolerance" in ui.window.banner.text.text()
     choose(ui, "Compare", "Stop comparing")
@@ -61,7 +61,7 @@ def test_an_edit_against_the_saved_version(ui):
     ui.open(DIGITS)
     choose(ui, "Compare", "With the saved version")
     panel = ui.window.panels["Compare"]
-    assert panel.verdict.text().startswith("No difference")
+    assert panel.verdict.text().startswith("The outputs agree")
     softmax = ui.document.snapshot.model.graph.sorted_nodes()[-1]
     ui.click_node(softmax.label)
     ui.type_into(ui.find("attribute:axis"), "0")
@@ -99,4 +99,4 @@ def test_a_crash_of_the_runtime_leaves_the_window_working(ui, tmp_path, monkeypa
         choose(ui, "Compare", "With ONNX Runtime")
     assert "ONNX Runtime" in ui.window.banner.text.text() and ui.window.banner.isVisible()
     choose(ui, "Compare", "With ONNX Runtime")
-    assert ui.window.panels["Compare"].verdict.text().startswith("No difference in 9 tensors")
+    assert "No difference in 9 tensors" in ui.window.panels["Compare"].verdict.text()

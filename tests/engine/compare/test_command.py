@@ -75,8 +75,11 @@ def test_the_table_and_the_exit_status(compare):
     assert (same.status, other.status) == (0, 1)
     assert "No difference in 4 tensors" in same.out
     assert "The first is 'leaky'" in other.out
-    rows = {line.split()[0]: line for line in other.out.splitlines() if line}
-    assert rows["leaky"].endswith("culprit") and rows["gated"].endswith("victim")
+    assert same.out.startswith("The outputs agree") and other.out.startswith("The outputs differ")
+    every = compare(network(), network(alpha=0.3), "--verbose").out
+    rows = {line.split()[0]: line for line in every.splitlines() if line}
+    assert rows["/block/leaky/LeakyRelu"].endswith("cause")
+    assert rows["/block/gated/Mul"].endswith("victim") and "gated" not in other.out
 
 
 def test_tolerances_can_be_changed(compare):

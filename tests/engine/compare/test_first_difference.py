@@ -39,7 +39,7 @@ def test_a_scaled_weight_is_found_at_its_node_under_any_names(name):
     for index, node in enumerate(random.Random(0).sample(readers, 4)):
         other = with_scaled_weight(proto, node.input[1], 1.05)
         comparison = compare(session, renamed(other) if index else other, feeds)
-        assert comparison.first_difference(Tolerance()).tensor == node.output[0]
+        assert comparison.verdict(Tolerance()).first_difference == node.output[0]
         assert comparison.unmatched == [] == comparison.unmatched_in_reference
         culprits = [d.tensor for d in comparison.differences if d.finding(Tolerance()) == "culprit"]
         assert culprits == [node.output[0]]
@@ -63,7 +63,7 @@ def test_a_fused_and_renamed_copy_lines_up_and_agrees(name, tmp_path):
     fused = renamed(onnx.load(tmp_path / "fused.onnx"))
     assert len(fused.graph.node) < 0.8 * len(proto.graph.node)
     comparison = compare(session_of(proto), fused, feeds)
-    assert comparison.first_difference(Tolerance()) is None
+    assert comparison.verdict(Tolerance()).first_difference is None
     heavy = [
         node.output[0]
         for node in fused.graph.node
@@ -81,7 +81,8 @@ def test_a_quantised_twin_is_compared_by_its_real_values(quantised_first, rename
     convolutions = [d for d in comparison.differences if d.node.type == "Conv"]
     assert len(convolutions) == 52
     assert min(found.own.cosine for found in comparison.differences) > 0.99
-    assert comparison.first_difference(Tolerance()) in comparison.differences[2:]
+    first = comparison.verdict(Tolerance()).first_difference
+    assert first in [found.tensor for found in comparison.differences[2:]]
 
 
 FLOAT32_MODELS = """bidi_lstm dtln_keras_lstm ext_weights fastestdet loop_scan_outputs mnist_cntk
@@ -130,5 +131,8 @@ def test_both_sides_together_stay_within_the_budget():
     feeds = {name: np.flip(x, -1) for name, x in feeds.items()}
     note = lambda _: peaks.append(store.nbytes + target.store.nbytes)  # noqa: E731
     comparison = targets.compare(analysis, feeds, store, target, report=note)
-    assert len(comparison.differences) > 300 and comparison.first_difference(Tolerance()) is None
+    assert (
+        len(comparison.differences) > 300
+        and comparison.verdict(Tolerance()).first_difference is None
+    )
     assert budget / 2 < max(peaks) <= budget

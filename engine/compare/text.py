@@ -1,0 +1,86 @@
+"""A verdict as lines of text, and as the rows of a spreadsheet."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from opscope.engine.compare.difference import Difference
+from opscope.engine.compare.verdict import Verdict
+
+_MOST_ROWS, _MOST_CHANGES = 8, 4
+_WIDEST_NAME, _WIDEST_OPERATOR = 40, 18
+
+
+def verdict_lines(verdict: Verdict, verbose: bool = False) -> list[str]:
+    """They fit on a screen, unless `verbose` asks for every tensor and change."""
+    lines, changes = verdict.sentences, verdict.changes
+    rows = verdict.differences if verbose else verdict.culprits
+    if rows:
+        lines += ["", *_table(verdict, rows if verbose else rows[:_MOST_ROWS], verbose)]
+    if not verbose and len(rows) > _MOST_ROWS:
+        lines.append(f"and {len(rows) - _MOST_ROWS:,} more culprits; --verbose lists every tensor")
+    for side, names in (
+        ("here", verdict.unmatched),
+        (f"in {verdict.reference}", verdict.unmatched_in_reference),
+    ):
+        if names and verbose:
+            lines += ["", f"{len(names)} unmatched {side}: {', '.join(names)}"]
+    if changes:
+        counts = Counter(change.kind for change in changes)
+        lines += ["", "changes: " + ", ".join(f"{n} {kind}" for kind, n in counts.items())]
+        if not verbose and len(changes) > _MOST_CHANGES:
+            changes = [change for change in changes if change.node in verdict.cause][:_MOST_CHANGES]
+        lines += [f"  {change.kind:9} {change.node}: {change.detail}" for change in changes]
+    if verbose:
+        lines += [f"  interface {change}" for change in verdict.interface]
+    return lines
+
+
+def _table(verdict: Verdict, rows: Sequence[Difference], verbose: bool) -> Iterator[str]:
+    titles = ["node", "operator", "tensor", "relative", "own", "effect"]
+    titles += ["absolute", "cosine", "SNR dB", "NaN/Inf"]
+    table = [[*titles, ""], *(_cells(verdict, found) for found in rows)]
+    shown = range(len(titles)) if verbose else (0, 1, 3, 4, 5, 9)
+    widths = {column: max(len(row[column]) for row in table) for column in shown}
+    for row in table:
+        cells = (row[i].ljust(n) if i < 3 else row[i].rjust(n) for i, n in widths.items())
+        yield "  ".join([*cells, row[-1]]).rstrip()
+
+
+def _cells(verdict: Verdict, found: Difference) -> list[str]:
+    errors = found.accumulated
+    return [
+        _end_of(found.node.label, _WIDEST_NAME),
+        _end_of(found.node.type, _WIDEST_OPERATOR),
+        _end_of(found.tensor, _WIDEST_NAME),
+        f"{errors.relative:.3g}",
+        f"{found.own.relative:.3g}" if found.own else "-",
+        "-" if found.effect is None else f"{found.effect:.3g}",
+        f"{errors.absolute:.3g}",
+        f"{errors.cosine:.6f}",
+        f"{errors.snr:.1f}",
+        str(errors.nonfinite),
+        f"{verdict.finding(found)} {errors.mismatch}",
+    ]
+
+
+def _end_of(name: str, width: int) -> str:
+    return name if len(name) <= width else f"…{name[1 - width :]}"
+
+
+def spreadsheet_rows(verdict: Verdict) -> Iterator[Sequence[Any]]:
+    """The titles, then every tensor."""
+    yield (
+        "node", "operator", "tensor", "finding", "relative", "own", "effect", "absolute", "cosine",
+        "snr_db", "nonfinite", "mismatch", "tolerance", "twin", "matched_by",
+    )  # fmt: skip
+    for found in verdict.differences:
+        errors = found.accumulated
+        yield (
+            found.node.label, found.node.type, found.tensor, verdict.finding(found),
+            errors.relative, found.own and found.own.relative, found.effect, errors.absolute,
+            errors.cosine, errors.snr, errors.nonfinite, errors.mismatch,
+            verdict.tolerance.relative_for(found.precision), found.twin.name, found.twin.matched_by,
+        )  # fmt: skip

@@ -1,0 +1,172 @@
+"""What a comparison concludes: the outputs first, then the cause, then the evidence."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from opscope.engine.compare.difference import Difference
+from opscope.engine.compare.outputs import OutputCheck
+from opscope.engine.compare.structure import Change
+from opscope.engine.compare.tolerance import Tolerance
+from opscope.engine.graph.node import Node
+
+_MOST_NAMED = 4
+
+
+class Finding(NamedTuple):
+    """A sentence, with the nodes that it blames and the tensor that shows it, if any."""
+
+    text: str = ""
+    nodes: tuple[Node, ...] = ()
+    tensor: str | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class Verdict:
+    """Plain data that any thread may read. `docs/python.md` lists the public members.
+
+    `findings` are faults that the reference found by itself, and `located` is what the tensors
+    tell of the cause. `notes` say what was checked, and what was not.
+    """
+
+    reference: str
+    tolerance: Tolerance
+    outputs: Sequence[OutputCheck]
+    interface: list[str]
+    located: Finding
+    differences: Sequence[Difference]
+    findings: Sequence[Finding] = ()
+    notes: Sequence[str] = ()
+    unmatched: Sequence[str] = ()
+    unmatched_in_reference: Sequence[str] = ()
+    changes: Sequence[Change] = ()
+    stopped: str = ""
+    runs: int = 1
+
+    @property
+    def outputs_agree(self) -> bool | None:
+        """None if no output could be compared, or if the run stopped before they differed."""
+        if not all(check.agrees(self.tolerance) for check in self.outputs):
+            return False
+        return True if self.outputs and not self.stopped else None
+
+    @property
+    def blamed(self) -> Finding:
+        """Where the cause comes from."""
+        return next((found for found in self.findings if found.nodes), self.located)
+
+    @property
+    def cause(self) -> list[str]:
+        return list(dict.fromkeys(node.label for node in self.blamed.nodes))
+
+    @property
+    def first_difference(self) -> str | None:
+        return next((d.tensor for d in self.differences if d.is_over(self.tolerance)), None)
+
+    def differs(self, outputs_only: bool = False) -> bool:
+        """Whether there is a finding about the model, which is exit status 1."""
+        inside = not outputs_only and self.first_difference is not None
+        outside = self.outputs_agree is False or self.interface or self.findings
+        return bool(inside or outside or self.stopped)
+
+    def finding(self, found: Difference) -> str:
+        """The word for a tensor's row."""
+        is_cause = found.tensor == self.blamed.tensor
+        return "cause" if is_cause else found.finding(self.tolerance)
+
+    @property
+    def culprits(self) -> list[Difference]:
+        """The cause first, then by their effect on the outputs, then by their own error."""
+
+        def weight(found: Difference) -> tuple[bool, float, float]:
+            own = found.own.overall if found.own else 0.0
+            return found.tensor == self.blamed.tensor, found.effect or 0.0, own
+
+        listed = (d for d in self.differences if self.finding(d) in ("cause", "culprit"))
+        return sorted(listed, key=weight, reverse=True)
+
+    @property
+    def headline(self) -> str:
+        """The answer, in one sentence."""
+        if self.outputs_agree is None:
+            why = "the comparison is incomplete" if self.stopped else "none was compared"
+            return f"Cannot tell whether the outputs agree with {self.reference}: {why}."
+        wrong = [check for check in self.outputs if not check.agrees(self.tolerance)]
+        tops = sorted((c.top for c in self.outputs if c.top), key=lambda top: not top.changed)
+        worst = max(
+            wrong or self.outputs,
+            key=lambda c: (bool(c.top and c.top.changed), c.errors.nonfinite, c.errors.relative),
+        )
+        details = [*map(str, tops[:1])]
+        if wrong or not worst.errors.is_zero:
+            details.append(worst.describe(self.tolerance))
+        else:
+            details.insert(0, "they are identical")
+        if wrong:
+            names = {check.name for check in wrong}, {check.name for check in self.outputs}
+            share = "The" if names[0] == names[1] else f"{len(names[0])} of {len(names[1])}"
+            answer = f"{share} outputs differ from {self.reference}"
+        elif self.interface:
+            answer = f"The interface differs from {self.reference}, though the values agree"
+        elif self.findings:
+            return self.findings[0].text
+        else:
+            answer = f"The outputs agree with {self.reference}"
+        return f"{answer}: {', and '.join(details)}."
+
+    @property
+    def coverage(self) -> str:
+        over = sum(found.is_over(self.tolerance) for found in self.differences)
+        compared = f"{len(self.differences):,} tensors compared"
+        if over:
+            text = f"{over:,} of {compared} differ. The first is '{self.first_difference}'."
+        elif not self.differences:
+            text = "No tensor was compared."
+        elif self.differs() or self.cause:
+            text = f"None of the {compared} is over tolerance."
+        else:
+            text = f"No difference in {compared}."
+        here, there = len(self.unmatched), len(self.unmatched_in_reference)
+        if here or there:
+            text += f" Without a twin: {here:,} here and {there:,} in the reference."
+        return text
+
+    @property
+    def sentences(self) -> list[str]:
+        """The whole verdict in words."""
+        interface = [f"Interface: {change}." for change in self.interface[:_MOST_NAMED]]
+        if (more := len(self.interface) - _MOST_NAMED) > 0:
+            interface.append(f"Interface: {more} more changes.")
+        said = [
+            self.headline,
+            *interface,
+            *(found.text for found in self.findings),
+            self.located.text if self.blamed is self.located else "",
+            self.stopped and f"The comparison stopped at {self.stopped}.",
+            self.coverage,
+            *self.notes,
+        ]
+        return list(dict.fromkeys(filter(None, said)))
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "verdict": self.sentences,
+            "outputs_agree": self.outputs_agree,
+            "interface": self.interface,
+            "cause": self.cause,
+            "first_difference": self.first_difference,
+            "reference": self.reference,
+            "runs": self.runs,
+            "stopped": self.stopped or None,
+            "outputs": [check.to_json(self.tolerance) for check in self.outputs],
+            "culprits": [found.tensor for found in self.culprits],
+            "tensors": {d.tensor: d.to_json(self.tolerance) for d in self.differences},
+            "unmatched": list(self.unmatched),
+            "unmatched_in_reference": list(self.unmatched_in_reference),
+            "changes": [change.to_json() for change in self.changes],
+        }
+
+    def __repr__(self) -> str:
+        return "\n".join(self.sentences)
