@@ -9,16 +9,19 @@ from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from opscope.engine.analysis.infer import Analysis
-    from opscope.engine.formats.files.atomic import Files
+    from opscope.engine.formats.files.chunks import Chunks
+    from opscope.engine.formats.files.companion import Companion
     from opscope.engine.formats.files.weights_file import WeightsFile
     from opscope.engine.graph.model import Model
 
 
 class Writing(NamedTuple):
-    """Files to write in order, with the model whole after each step, and files to delete then."""
+    """What a writer wants on disk. `formats/saving.py` puts it there, under the rule of saving."""
 
-    steps: Sequence[Files]
-    spares: Sequence[Path] = ()
+    chunks: Chunks  # of the file that the user named
+    added: Mapping[Path, Chunks] = {}  # new files of weights, whose names must be free
+    kept: Sequence[Path] = ()  # files of weights that are there already
+    companion: Companion | None = None  # for a format with a `weights_suffix`
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,8 @@
-"""Saves a model in its own format, or exports it as standard ONNX."""
+"""Saves a model in its own format, or exports it as standard ONNX.
+
+The rule for every format: a save replaces the file that the user named, and no other. Weights stay
+where they are, or go to a new file under a free name. `files/companion.py` is the one exception.
+"""
 
 from __future__ import annotations
 
@@ -6,12 +10,22 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from opscope.engine.analysis.infer import Analysis
 from opscope.engine.errors import FileError
-from opscope.engine.formats.files.atomic import Files, write_atomically
+from opscope.engine.formats.files.atomic import Files, restore_linked_files, write_atomically
+from opscope.engine.formats.files.companion import write_with_companion
+from opscope.engine.formats.record import Format
 from opscope.engine.formats.registry import EXPORT_FORMAT, format_of, has_model_suffix
+from opscope.engine.formats.signatures import sibling
 from opscope.engine.graph.model import Model
+
+
+class Saved(NamedTuple):
+    path: Path  # after links
+    weights: list[Path]  # every file that it reads
+    added: list[Path]  # those of them that were given a free name
 
 
 def is_export(model: Model, path: Path) -> bool:
@@ -28,8 +42,8 @@ def export_suffix(model: Model) -> str:
     return ".standard" * (format_of(model) is EXPORT_FORMAT) + EXPORT_FORMAT.suffix
 
 
-def save_model(analysis: Analysis, path: Path, standard: bool = False) -> list[Path]:
-    """Returns the files written. With `standard`, they hold ONNX of standard operators only."""
+def save_model(analysis: Analysis, path: Path, standard: bool = False) -> Saved:
+    """With `standard`, as ONNX of standard operators only."""
     standard = is_export(analysis.model, path) or standard
     written = EXPORT_FORMAT if standard else format_of(analysis.model)
     title = written.name if standard else written.dialects[analysis.model.dialect]
@@ -38,11 +52,32 @@ def save_model(analysis: Analysis, path: Path, standard: bool = False) -> list[P
     if has_model_suffix(path) and path.suffix.lower() not in written.suffixes:
         kind = f"{'an' if title[0] in 'AEIOU' else 'a'} {title} model"
         raise FileError(path, f"this would be {kind}, whose name ends in {written.suffix}")
+    sources = list(format_of(analysis.model).weights_files(analysis.model))
+
+    def before_replacing(weights: Path) -> None:
+        for file in sources:
+            if os.path.realpath(file.path) == os.path.realpath(weights):
+                file.outlast_replacement()
+
     with _reporting(path):
-        target = _writable(path)
-        steps, spares = written.write(_standard(analysis) if standard else analysis, target)
-        write_atomically(steps, spares)
-    return [file for step in steps for file in step if file not in spares]
+        for folder in {path.parent, Path(os.path.realpath(path)).parent}:
+            restore_linked_files(folder)
+        locations = [] if written.weights_suffix else [file.location for file in sources]
+        target = _writable(path, _finds_the_same_weights(path, written, locations))
+        if target.suffix.lower() == (written.weights_suffix or None) or any(
+            os.path.realpath(file.path) == os.path.realpath(target) for file in sources
+        ):
+            raise FileError(path, "that name is for the model's weights; choose another")
+        chunks, added, kept, companion = written.write(
+            _standard(analysis) if standard else analysis, target
+        )
+        if taken := [file for file in added if os.path.lexists(file)]:
+            raise FileError(path, f"its weights would replace '{taken[0].name}'")
+        if companion:
+            write_with_companion(target, chunks, companion, before_replacing)
+            return Saved(target, [companion.path], [])
+        write_atomically([added, {target: chunks}], like=target)
+    return Saved(target, [*kept, *added], list(added))
 
 
 def save_files(path: Path, files: Files) -> None:
@@ -61,10 +96,23 @@ def _reporting(path: Path) -> Iterator[None]:
         raise FileError(path, f"it could not be saved: {cause}") from error
 
 
-def _writable(path: Path) -> Path:
+def _finds_the_same_weights(link: Path, written: Format, locations: list[str]) -> bool:
+    """Whether what is saved beside the link's target will be found through the link as well."""
+    real = Path(os.path.realpath(link))
+    if suffix := written.weights_suffix:
+        own, theirs = sibling(link, suffix), sibling(real, suffix)
+        if os.path.lexists(own):
+            return Path(os.path.realpath(own)) == theirs
+        return own.name == theirs.name or not theirs.exists()
+    is_beside = real.parent == link.parent.resolve()
+    return is_beside or not any(os.path.lexists(link.parent / each) for each in locations)
+
+
+def _writable(path: Path, may_follow: bool = True) -> Path:
     """A link to a model is followed. One into a cache, whose files go by their hash, is not."""
     real = Path(os.path.realpath(path))
-    target = real if real.suffix == path.suffix else path.parent.resolve() / path.name
+    follows = may_follow and real.suffix == path.suffix
+    target = real if follows else path.parent.resolve() / path.name
     if not target.parent.is_dir():
         raise FileError(path, "its folder does not exist")
     if target.exists() and not target.is_file():

@@ -20,10 +20,11 @@ new_token = itertools.count(1).__next__
 class Tensor:
     """`origin` is the reader's own record of where the bytes came from, for its writer.
 
-    `missing` says why the contents cannot be read, when that is known without trying.
+    `missing` says why the contents cannot be read, when that is known without trying. `check`
+    raises if contents that were read earlier must no longer be touched.
     """
 
-    __slots__ = ("_array", "_load", "dtype", "missing", "origin", "shape", "token")
+    __slots__ = ("_array", "_check", "_load", "dtype", "missing", "origin", "shape", "token")
 
     def __init__(
         self,
@@ -32,11 +33,12 @@ class Tensor:
         load: Callable[[], Array],
         origin: Any = None,
         missing: str = "",
+        check: Callable[[], object] | None = None,
     ) -> None:
         self.dtype, self.shape = np.dtype(dtype), shape
         self.origin, self.missing = origin, missing
         self.token = new_token()
-        self._load = load
+        self._load, self._check = load, check
         self._array: Array | None = None
 
     @classmethod
@@ -54,6 +56,8 @@ class Tensor:
             array = self._load().reshape(self.shape)
             array.flags.writeable = False
             self._array = array
+        elif self._check:
+            self._check()
         return self._array
 
     @property

@@ -1,1 +1,1 @@
-"""What every format needs of the disk: mapped weights, safe replacement and change detection."""
+"""What every format needs of the disk: lazy weights, safe replacement and change detection."""

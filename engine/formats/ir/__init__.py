@@ -23,7 +23,7 @@ def _read(path: Path) -> Model:
 def _write(analysis: Analysis, path: Path) -> Writing:
     from opscope.engine.formats.ir.write import write_ir
 
-    return Writing([write_ir(analysis, path)])
+    return write_ir(analysis, path)
 
 
 FORMAT = Format(

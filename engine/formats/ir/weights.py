@@ -17,6 +17,7 @@ from opscope.engine.dialects.ir.element_types import (
     type_named,
 )
 from opscope.engine.errors import FileError, UnsupportedError
+from opscope.engine.formats.files.chunks import Chunk
 from opscope.engine.formats.files.weights_file import WeightsFile
 from opscope.engine.formats.ir.layers import MalformedError, whole_number
 from opscope.engine.formats.ir.xml_text import Element
@@ -65,7 +66,9 @@ def read_constant(
         return np.require(_decode(file.span(offset, size), kind)[:count], dtype, "A")
 
     missing = file.span_problem(offset, size) if count else ""
-    return Tensor(dtype, shape, load, Span(file, offset, size, kind, holder), missing)
+    return Tensor(
+        dtype, shape, load, Span(file, offset, size, kind, holder), missing, file.check_map
+    )
 
 
 def _decode(data: memoryview, kind: ElementType) -> Array:
@@ -143,7 +146,7 @@ class EditedWeights:
     def exists(self) -> bool:
         return bool(self._file.stamp or self._patches)
 
-    def chunks(self) -> Iterator[bytes | memoryview]:
+    def chunks(self) -> Iterator[Chunk]:
         old, position = self._file.contents() if self._file.stamp else memoryview(b""), 0
         for offset, data in sorted(self._patches.items()):
             yield (kept := old[position:offset])

@@ -12,11 +12,11 @@ from opscope.engine.dialects.ir.element_types import ElementType, type_named
 from opscope.engine.dialects.ir.port_maps import BODY_OF_MAP, parse_entries
 from opscope.engine.dialects.vocabulary import Layer
 from opscope.engine.errors import FileError, GraphError, UnsupportedError
-from opscope.engine.formats.files.atomic import Files
 from opscope.engine.formats.ir import layers as xml
 from opscope.engine.formats.ir import patch
 from opscope.engine.formats.ir.bodies import Boundary, write_entries
 from opscope.engine.formats.ir.captures import with_captures_mapped
+from opscope.engine.formats.ir.companion import bin_beside
 from opscope.engine.formats.ir.layers import Address, GraphOrigin, LayerOrigin
 from opscope.engine.formats.ir.preprocess import PRE_PROCESS, write_preprocessing
 from opscope.engine.formats.ir.read import IrSource, vocabulary_of
@@ -29,12 +29,13 @@ from opscope.engine.formats.ir.xml_text import (
     set_attributes,
     set_children,
 )
+from opscope.engine.formats.record import Writing
 from opscope.engine.formats.signatures import sibling
 from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.node import Node
 
 
-def write_ir(analysis: Analysis, path: Path) -> Files:
+def write_ir(analysis: Analysis, path: Path) -> Writing:
     if analysis.graph is not analysis.model.source.graph:
         analysis = with_captures_mapped(analysis)
     graph, source = analysis.graph, analysis.model.source
@@ -48,8 +49,13 @@ def write_ir(analysis: Analysis, path: Path) -> Files:
         except (GraphError, UnsupportedError, ValueError) as error:  # lxml refuses control codes
             raise FileError(path, f"it cannot be saved as IR: {error}") from error
         text = document.serialise()
-    beside = {sibling(path, ".bin"): weights.chunks()} if weights.exists else {}
-    return {**beside, path: [text]}
+    if weights.exists:
+        return Writing([text], companion=bin_beside(path, text, list(weights.chunks())))
+    theirs = sibling(path, ".bin")
+    is_foreign = theirs.exists() and theirs.resolve() != source.weights.path.resolve()
+    if is_foreign and any(tensor.missing for g in graphs for tensor in g.constants.values()):
+        raise FileError(path, f"it would take '{theirs.name}' for its missing weights")
+    return Writing([text])
 
 
 class _File:

@@ -21,7 +21,7 @@ def _read(path: Path) -> Model:
 def _write(analysis: Analysis, path: Path) -> Writing:
     from opscope.engine.formats.oidn.tza import write_tza
 
-    return Writing([write_tza(analysis.model, path)])
+    return Writing(write_tza(analysis.model, path))
 
 
 FORMAT = Format(

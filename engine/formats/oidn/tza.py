@@ -12,7 +12,7 @@ import numpy as np
 
 from opscope.engine import limits
 from opscope.engine.errors import FileError, UnsupportedError
-from opscope.engine.formats.files.atomic import Files
+from opscope.engine.formats.files.chunks import Chunks
 from opscope.engine.formats.narrowing import narrowed
 from opscope.engine.formats.oidn.unet import build_unet, guess_curve
 from opscope.engine.graph.graph import Graph
@@ -93,14 +93,14 @@ def _read_tensor(cursor: _Cursor, major: int) -> tuple[str, Tensor]:
     return name, Tensor(np.float32, shape, load, _Entry(code, offset))
 
 
-def write_tza(model: Model, path: Path) -> Files:
+def write_tza(model: Model, path: Path) -> Chunks:
     source: TzaSource = model.source
     old, new = source.graph.constants, model.graph.constants
     if _structure(model.graph) != _structure(source.graph):
         raise FileError(path, f"the graph has been edited, but {_EXPORT}")
     try:
         if any(tensor.shape != old[name].shape for name, tensor in new.items()):
-            return {path: [_archive(source, model.graph)]}
+            return [_archive(source, model.graph)]
         data = bytearray(source.data)
         for name, tensor in new.items():
             if tensor is not old[name]:
@@ -108,7 +108,7 @@ def write_tza(model: Model, path: Path) -> Files:
                 data[entry.offset : entry.offset + len(encoded)] = encoded
     except UnsupportedError as error:
         raise FileError(path, str(error)) from error
-    return {path: [data]}
+    return [data]
 
 
 def _structure(graph: Graph) -> Any:

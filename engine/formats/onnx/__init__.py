@@ -22,7 +22,7 @@ def _write(analysis: Analysis, path: Path) -> Writing:
     from opscope.engine.formats.onnx.stored_shapes import with_fresh_shapes
     from opscope.engine.formats.onnx.write import write_onnx
 
-    return Writing(*write_onnx(with_fresh_shapes(analysis), path))
+    return write_onnx(with_fresh_shapes(analysis), path)
 
 
 FORMAT = Format(

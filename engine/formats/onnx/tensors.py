@@ -93,14 +93,16 @@ class TensorReader:
         if proto.data_location == _Type.EXTERNAL:
             location, offset, length = Reference.of(proto)
             if location not in self.files:
-                self.files[location] = WeightsFile(self._path, location)
+                self.files[location] = WeightsFile(self._path, location, self.files.values())
             file = self.files[location]
             if min(offset, length) < 0 or dtype.hasobject:
                 missing = _damaged(proto, "its place in the weights file cannot be read")
             missing = missing or file.span_problem(offset, length) or _misfit(proto, length)
-            return self._lazy(
-                proto, dtype, shape, missing, lambda: _from_raw(proto, file.span(offset, length))
-            )
+
+            def decode() -> Array:
+                return _from_raw(proto, file.span(offset, length))
+
+            return self._lazy(proto, dtype, shape, missing, decode, file.check_map)
         if proto.HasField("raw_data") and not dtype.hasobject:
             raw = self.weights.get(stored := proto.raw_data, stored)
             missing = missing or _misfit(proto, len(raw))
@@ -143,6 +145,7 @@ class TensorReader:
         shape: tuple[int, ...],
         missing: str,
         decode: Callable[[], Array],
+        check: Callable[[], object] | None = None,
     ) -> Tensor:
         def load() -> Array:
             if missing:
@@ -155,7 +158,7 @@ class TensorReader:
                 name = text_of(proto.name)
                 raise FileError(self._path, f"'{name}' does not fit in memory") from error
 
-        return Tensor(dtype, shape, load, TensorOrigin(proto, self), missing)
+        return Tensor(dtype, shape, load, TensorOrigin(proto, self), missing, check)
 
 
 def _damaged(proto: onnx.TensorProto, how: str) -> str:

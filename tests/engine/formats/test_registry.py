@@ -47,7 +47,7 @@ def read(path):
 def write(analysis, path):
     graph = analysis.graph
     rows = [[node.type, node.name, *node.inputs, *node.outputs] for node in graph.nodes.values()]
-    return Writing([{path: [MAGIC, json.dumps([rows, graph.outputs]).encode()]}])
+    return Writing([MAGIC, json.dumps([rows, graph.outputs]).encode()])
 
 
 TOY = Format("Toy", {"toy": "Toy"}, (".toy",), read, write, lambda head: head.startswith(MAGIC))

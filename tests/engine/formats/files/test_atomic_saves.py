@@ -8,7 +8,6 @@ import onnx
 import pytest
 
 from opscope.engine import OpscopeError, Workspace
-from opscope.engine.formats.files import atomic
 from tests.support.interrupted_saves import edit
 from tests.support.models import run_onnxruntime
 from tests.support.saved import write_awkward
@@ -42,23 +41,6 @@ def test_a_kill_at_any_stage_leaves_the_old_model_or_the_new(is_external, tmp_pa
         assert not list(folder.glob(".*")), "the next save clears up"
     assert states == sorted(states, reverse=True)
     assert states.count("old") > 3 and states.count("new") > 3
-
-
-def test_two_files_change_together_whichever_rename_is_the_last(tmp_path, monkeypatch):
-    pair, seen = [tmp_path / "m.xml", tmp_path / "m.bin"], set()
-    for file in pair:
-        file.write_bytes(b"old")
-    replace = os.replace
-
-    def watched(source, target):
-        replace(source, target)
-        seen.add(tuple(file.read_bytes() for file in pair))
-
-    monkeypatch.setattr(os, "replace", watched)
-    atomic.write_atomically([{file: [b"new"] for file in pair}])
-    assert seen == {(b"old", b"old"), (b"new", b"new")}
-    assert _files(tmp_path) == {"m.xml": b"new", "m.bin": b"new"}
-    assert not any(file.is_symlink() for file in pair)
 
 
 @pytest.mark.parametrize("room", [0, 100, 300])

@@ -24,20 +24,6 @@ def _pointing_to(path, location):
     path.write_bytes(model.SerializeToString())
 
 
-def test_saving_in_place_keeps_the_size_and_every_revision_readable(tmp_path):
-    ws, feeds = open_awkward(_CASE, tmp_path)
-    path, original = tmp_path / f"{_CASE}.onnx", _contents(tmp_path)
-    for step in range(3):
-        ws.set_tensor("weight", np.full((3, 2), step, np.float32))
-        saved_and_run(ws, path, feeds)
-        assert _contents(tmp_path).keys() == original.keys()
-        assert (tmp_path / _WEIGHTS).stat().st_size <= len(original[_WEIGHTS])
-    for _ in range(3):
-        ws.undo()
-    ws.save()
-    assert _contents(tmp_path) == original
-
-
 def test_save_as_takes_the_weights_along(tmp_path):
     (old := tmp_path / "old").mkdir()
     ws, feeds = open_awkward(_CASE, old)
