@@ -9,7 +9,7 @@ from opscope.engine.dialects.registry import dialect
 
 ROOT = Path(__file__).parents[1]
 # The last asks OpenVINO about the nodes of its own graph.
-ALLOWED = ("engine/dialects/", "engine/formats/", "engine/compare/runtime_child.py")
+ALLOWED = ("engine/dialects/", "engine/formats/", "engine/compare/runtimes/open_vino.py")
 
 
 def spellings_in(source, operators):

@@ -5,13 +5,13 @@ from __future__ import annotations
 import json
 import sys
 from dataclasses import replace
-from enum import StrEnum
 from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from opscope.app.cli.deploying import AgainstOption, LevelOption, ProviderOption, deployment_of
 from opscope.app.cli.feeding import FeedOptions, with_feed_options
 from opscope.app.cli.options import (
     FINDING,
@@ -23,16 +23,9 @@ from opscope.app.cli.options import (
 )
 from opscope.engine.errors import OpscopeError
 
-
-class Runtime(StrEnum):
-    ONNXRUNTIME = "onnxruntime"
-    OPENVINO = "openvino"
-
-
 _Other = Annotated[
     Path | None, typer.Argument(help="The reference: another model, or tensors in an .npz.")
 ]
-_Against = Annotated[Runtime | None, typer.Option(help="Run the model in this runtime too.")]
 _OtherInputs = Annotated[
     Path | None, typer.Option(metavar="FEEDS.npz", help="Compare with a run on these inputs.")
 ]
@@ -61,7 +54,9 @@ def command(
     model: ModelArgument,
     feed: FeedOptions,
     other: _Other = None,
-    against: _Against = None,
+    against: AgainstOption = None,
+    provider: ProviderOption = None,
+    level: LevelOption = None,
     shape: ShapeOption = None,
     other_inputs: _OtherInputs = None,
     other_input: _OtherInput = None,
@@ -80,12 +75,13 @@ def command(
 
     if sum(map(bool, (other, against, other_inputs or other_input))) != 1:
         raise OpscopeError("name one reference: a second file, --against or --other-input")
+    deployment, tolerance = deployment_of(against, provider, level), Tolerance(relative, absolute)
     session = open_session(model, shape)
     target: targets.Target
     if other:
         target = targets.from_file(other)
-    elif against:
-        target = targets.OtherRuntime(against.value)
+    elif deployment:
+        target = targets.OtherRuntime(deployment, tolerance)
     else:
         plan = replace(feed, inputs=other_inputs, input=other_input).plan(session.model)
         target = targets.OtherInput("the other input", load_given(session.model, plan).feeds)
@@ -93,7 +89,7 @@ def command(
     feeding = feeding.overridden(target.inputs(session.model, feeding.sampled), other)
     if feeding.note:
         print(printable(feeding.note), file=sys.stderr)
-    analysis, tolerance = session.snapshot.analysis, Tolerance(relative, absolute)
+    analysis = session.snapshot.analysis
     by_hand = dict(map(_split_pair, pair or ()))
     comparison = targets.compare(analysis, feeding.feeds, session.store, target, by_hand)
     if not comparison.twins:

@@ -14,6 +14,7 @@ from opscope.app.comparing.marking import Marking
 from opscope.app.file_types import FEED_FILES, MODEL_FILES
 from opscope.app.shell.command import Command
 from opscope.app.shell.window import Window
+from opscope.engine.compare.runtimes.registry import RUNTIMES, Deployment
 
 
 def install(window: Window) -> None:
@@ -46,9 +47,9 @@ def install(window: Window) -> None:
     references: list[tuple[str, str, str, Callable[[], object]]] = [
         ("model", "With another model…", "Ctrl+Shift+D",
          partial(ask, "The reference model", MODEL_FILES, choices.file)),
-        ("onnxruntime", "With ONNX Runtime", "",
-         partial(comparer.start, choices.runtime("onnxruntime"))),
-        ("openvino", "With OpenVINO", "", partial(comparer.start, choices.runtime("openvino"))),
+        *((name, f"With {runtime.title}", "",
+           partial(comparer.start, choices.runtime(Deployment(name))))
+          for name, runtime in RUNTIMES.items()),
         ("dump", "With saved tensors…", "",
          partial(ask, "The reference tensors", "Tensors (*.npz *.NPZ)", choices.file)),
         ("input", "With another input…", "",

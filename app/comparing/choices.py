@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from opscope.app.comparing.comparer import Choice
+from opscope.engine.compare.runtimes.registry import Deployment
 from opscope.engine.errors import FeedError
 from opscope.engine.feeds.sources import FeedPlan, Source
 
@@ -35,11 +36,11 @@ def saved_version(path: Path) -> Choice:
     return load
 
 
-def runtime(name: str) -> Choice:
+def runtime(deployment: Deployment) -> Choice:
     def load(_: Model) -> Target:
         from opscope.engine.compare.targets import OtherRuntime
 
-        return OtherRuntime(name)
+        return OtherRuntime(deployment)
 
     return load
 

@@ -92,7 +92,9 @@ class Comparison:
             self.outputs.append(check_output(name, ours, theirs, self._precisions[name]))
             for title, outputs in self.reference.deployed.items():
                 if name in outputs:
-                    precision = self._precisions[name]
+                    precision = coarsest(
+                        [self._precisions[name], self.reference.deployed_precision]
+                    )
                     self.outputs.append(check_output(name, ours, outputs[name], precision, title))
 
     def values(self, name: str) -> tuple[Any, Any]:

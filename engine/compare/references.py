@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,7 +13,6 @@ from opscope.engine.compare.graph_index import GraphIndex
 from opscope.engine.compare.interface import interface_changes
 from opscope.engine.compare.metrics import channel_orders
 from opscope.engine.compare.node_matching import NodeMatch, pair_names
-from opscope.engine.compare.runtimes import TITLES, run_elsewhere
 from opscope.engine.compare.sides import Dump, Run, Side, real_values
 from opscope.engine.compare.structure import Change, structural_diff
 from opscope.engine.compare.tensor_matching import Twin, comparable, match_dump, match_tensors
@@ -47,6 +46,7 @@ class Reference:
     deployed: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     findings: Sequence[Finding] = ()
     notes: Sequence[str] = ()
+    deployed_precision: str = EXACT  # the narrowest type that those runs compute in
 
     def real(self, name: str) -> Any:
         return real_values(self.graph_index, self.side, name, self.side.stored(name))
@@ -76,13 +76,6 @@ def another_input(run: Run, title: str, feeds: Mapping[str, Any], store: Store) 
     other, names = Run(run.analysis, {**run.feeds, **feeds}, store), comparable(run.graph_index)
     inputs = {name: name for name in run.feeds}
     return Reference(title, other, names, _themselves(names), other.graph_index, inputs=inputs)
-
-
-def another_runtime(run: Run, runtime: str, wait: Callable[[], None] = lambda: None) -> Reference:
-    """`wait` is called often while the runtime works, and may raise to cancel."""
-    arrays = run_elsewhere(runtime, run.analysis, run.feeds, comparable(run.graph_index), wait)
-    names, dump = list(arrays), Dump(arrays, run)
-    return Reference(TITLES[runtime], dump, names, _themselves(names), run.graph_index)
 
 
 def saved_tensors(run: Run, title: str, arrays: Mapping[str, Any]) -> Reference:

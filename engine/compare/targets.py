@@ -12,7 +12,10 @@ from opscope.engine.analysis.infer import Analysis
 from opscope.engine.compare import references
 from opscope.engine.compare.comparison import Comparison
 from opscope.engine.compare.references import Reference
+from opscope.engine.compare.runtimes.deployed import runtime_reference
+from opscope.engine.compare.runtimes.registry import Deployment
 from opscope.engine.compare.sides import Run
+from opscope.engine.compare.tolerance import Tolerance
 from opscope.engine.feeds.conform import conform
 from opscope.engine.feeds.files import read_named
 from opscope.engine.formats.detect import read_model
@@ -60,10 +63,13 @@ class OtherInput(Target):
 
 @dataclass(eq=False)
 class OtherRuntime(Target):
-    runtime: str
+    """`tolerance` says which outputs are wrong enough to look for the cause."""
+
+    deployment: Deployment
+    tolerance: Tolerance = field(default_factory=Tolerance)
 
     def reference(self, run: Run, wait: Callable[[], None]) -> Reference:
-        return references.another_runtime(run, self.runtime, wait)
+        return runtime_reference(run, self.deployment, self.tolerance, wait)
 
 
 @dataclass(eq=False)

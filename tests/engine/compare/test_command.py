@@ -7,8 +7,8 @@ import onnx
 import pytest
 from onnx import helper
 
-from opscope.engine.compare import runtimes
 from opscope.engine.compare.metrics import measure
+from opscope.engine.compare.runtimes import process
 from tests.support.cli import opscope
 from tests.support.models import make_model
 from tests.support.twins import renamed
@@ -153,8 +153,7 @@ def test_what_cannot_be_compared_is_one_line(compare, tmp_path, monkeypatch):
         "'Mystery' is unknown": compare(network(), unknown),
         "ONNX Runtime could not run it": compare(unknown, None, "--against", "onnxruntime"),
     }
-    (tmp_path / "child.py").write_text("import os; os.abort()")
-    monkeypatch.setattr(runtimes, "_CHILD", tmp_path / "child.py")
+    monkeypatch.setattr(process, "_CHILD", ("-c", "import os; os.abort()"))
     outcomes["OpenVINO crashed"] = compare(network(), None, "--against", "openvino")
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: name != "openvino" or None)
     outcomes["pip install openvino"] = compare(network(), None, "--against", "openvino")

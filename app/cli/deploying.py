@@ -1,0 +1,35 @@
+"""The options that choose another runtime, for the subcommands that use one."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from opscope.engine.compare.runtimes.record import LEVELS
+from opscope.engine.compare.runtimes.registry import RUNTIMES, Deployment
+from opscope.engine.errors import OpscopeError
+
+AgainstOption = Annotated[
+    str | None, typer.Option(metavar="|".join(RUNTIMES), help="Run the model in this runtime.")
+]
+ProviderOption = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Its provider or device, such as CUDA or GPU. Else the CPU."),
+]
+LevelOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="|".join(LEVELS), help="How far it optimises. Else as it does by default."
+    ),
+]
+
+
+def deployment_of(
+    against: str | None, provider: str | None, level: str | None
+) -> Deployment | None:
+    if against is None and (provider or level):
+        raise OpscopeError("--provider and --level need --against")
+    if against is None:
+        return None
+    return Deployment(against.lower(), (provider or "").strip(), (level or "").lower())

@@ -1,0 +1,210 @@
+"""A runtime as a reference. It runs the model twice: as deployed, and with every tensor exposed.
+
+Exposing tensors stops most optimisations, so a fault that only the first run shows is found by
+bisecting the levels, and then the nodes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from opscope.engine.compare.metrics import measure
+from opscope.engine.compare.references import Reference
+from opscope.engine.compare.runtimes.disagreement import Disagreement, check_answer, real_outputs
+from opscope.engine.compare.runtimes.process import RefusalError, RuntimeProcess, has_primitives
+from opscope.engine.compare.runtimes.record import Answer
+from opscope.engine.compare.runtimes.registry import Deployment
+from opscope.engine.compare.sides import Dump, Run
+from opscope.engine.compare.tensor_matching import Twin, comparable
+from opscope.engine.compare.tolerance import EXACT, QUANTISED, RELATIVE, Tolerance
+from opscope.engine.compare.verdict import Finding
+from opscope.engine.errors import InternalError, RunError
+from opscope.engine.graph.node import Node
+from opscope.engine.reducing.case import Case, Failure, Symptom, Wait
+from opscope.engine.reducing.reduction import listed
+from opscope.engine.reducing.search import Search
+
+_MOST_TRIES = 40  # `opscope reduce` has no such limit
+_LARGEST_GROUP = 12  # more nodes than this are no cause
+
+
+def runtime_reference(
+    run: Run, deployment: Deployment, tolerance: Tolerance, wait: Wait = lambda: None
+) -> Reference:
+    """`wait` is called often while the runtime works, and may raise to cancel."""
+    with RuntimeProcess(deployment, wait) as process:
+        return _Check(run, process, tolerance, wait).reference()
+
+
+class _Check:
+    def __init__(self, run: Run, process: RuntimeProcess, tolerance: Tolerance, wait: Wait) -> None:
+        self._run, self._process, self._tolerance, self._wait = run, process, tolerance, wait
+        self._deployment, self._title = process.deployment, process.runtime.title
+        self._case = Case(run.analysis.model, run.feeds)
+        self._findings: list[Finding] = []
+        self._notes: list[str] = []
+
+    def reference(self) -> Reference:
+        run, process = self._run, self._process
+        path = process.write(run.analysis)
+        needs_export = has_primitives(run.analysis.model) and process.is_native(run.analysis.model)
+        deployed = self._attempt(path)
+        standard = process.write(run.analysis, "standard", True) if needs_export else path
+        exposed = self._attempt(standard, process.runtime.levels[0], comparable(run.graph_index))
+        if isinstance(exposed, RefusalError):
+            if isinstance(deployed, RefusalError):
+                raise deployed
+            self._notes.append(f"Only the outputs were compared. With more exposed, {exposed}")
+            exposed = deployed
+        reference = self._tensors(exposed)
+        self._notes.insert(0, self._settings(exposed, deployed))
+        if isinstance(deployed, RefusalError):
+            self._explain_refusal(deployed, needs_export)
+            return replace(reference, findings=self._findings, notes=self._notes)
+        outputs = real_outputs(run, deployed.tensors)
+        self._notes += deployed.notes
+        try:
+            self._explain(path, deployed, exposed)
+        except InternalError:
+            raise
+        except RunError:
+            pass  # the comparison meets it too, and reports it with what came before
+        return replace(
+            reference,
+            deployed={self._run_title(deployed): outputs},
+            deployed_precision=deployed.precision or EXACT,
+            findings=self._findings,
+            notes=self._notes,
+        )
+
+    def _attempt(
+        self, path: Path, level: str | None = None, exposed: list[str] | None = None
+    ) -> Answer | RefusalError:
+        try:
+            return self._process.run(path, self._run.feeds, level, exposed=exposed or ())
+        except RefusalError as refusal:
+            return refusal
+
+    def _tensors(self, answer: Answer) -> Reference:
+        run = self._run
+        names = [name for name in comparable(run.graph_index) if name in answer.tensors]
+        twins = {name: Twin(name, "name") for name in names}
+        return Reference(self._title, Dump(answer.tensors, run), names, twins, run.graph_index)
+
+    def _run_title(self, answer: Answer) -> str:
+        return self._deployment.title + f", in {answer.precision}" * bool(answer.precision)
+
+    def _settings(self, exposed: Answer, deployed: Answer | RefusalError) -> str:
+        is_native = self._process.is_native(self._run.analysis.model)
+        what = "the file itself" if is_native else "an export to ONNX"
+        level = f"level '{self._deployment.level}'" if self._deployment.level else "its defaults"
+        runs = [] if isinstance(deployed, RefusalError) else [f"{what} at {level}"]
+        if exposed is not deployed:
+            lowest = self._process.runtime.levels[0]
+            runs.append(f"a copy with every tensor exposed at level '{lowest}'")
+        return f"{self._title} {exposed.version} on {exposed.provider} ran {', and '.join(runs)}."
+
+    def _explain_refusal(self, refusal: RefusalError, needs_export: bool) -> None:
+        said = f"{self._deployment.title} refuses the file."
+        reason = f"{str(refusal).rstrip('.')}."
+        if needs_export:
+            own = [node for _, node in self._case.model.walk() if node.op.domain == "opscope"]
+            cure = "Write a file that it takes with: opscope convert MODEL OUT.onnx --standard"
+            text = f"{said} Only Opscope knows {listed(own)}. {cure}"
+            self._findings.append(Finding(text, tuple(own)))
+            self._notes.append(f"The tensors are those of such a file. {reason}")
+            return
+        self._findings.append(Finding(f"{said} {reason}"))
+        self._bisect()
+
+    def _explain(self, path: Path, deployed: Answer, exposed: Answer) -> None:
+        outputs = real_outputs(self._run, deployed.tensors)
+        if left_out := [name for name in self._run.analysis.graph.outputs if name not in outputs]:
+            names = ", ".join(f"'{name}'" for name in left_out[:4])
+            self._notes.append(f"Not checked as deployed, being random or unreadable: {names}.")
+        wrong = self._wrong(deployed)
+        if deployed.precision:
+            self._notes.append(
+                f"{self._title} computes in {deployed.precision} on this device, so the file's own "
+                "run is allowed that type's rounding. Level 'disabled' asks for float32."
+            )
+        if wrong - self._wrong(exposed):
+            self._bisect(deployed.precision if deployed.precision != exposed.precision else "")
+        elif not wrong and QUANTISED in self._run.graph_index.precision.values():
+            self._look_for_lossy_rewrites(path, deployed)
+
+    def _wrong(self, answer: Answer) -> set[str]:
+        checks = check_answer(self._run, answer)
+        return {check.name for check in checks if not check.agrees(self._tolerance)}
+
+    def _bisect(self, narrow: str = "") -> None:
+        failure = Disagreement(self._process, self._tolerance)
+        search = Search(self._case, failure, lambda _: self._wait())
+        if search.symptom is None:
+            self._notes.append(f"{self._title} gave another result when it was asked again.")
+            return
+        nodes, where = self._smallest_group(search)
+        if failure.below:
+            text = f"{self._title} brings this in at level '{failure.level}', and is right at "
+            text += f"'{failure.below}'"
+        else:
+            text = f"{self._title} does this even at level '{failure.level}', but not with every "
+            text += "tensor exposed"
+        if narrow and failure.below:
+            text += f": on this device it computes in {narrow} by default"
+        path, run = failure.prepare(search.best, self._wait)
+        for name, what in self._process.runtime.lossy_rewrites.items():
+            if not failure.at_level(path, run, None, without=[name]):
+                text += f": its {name} {what}"
+        self._findings.append(Finding(f"{text}. {where}", nodes))
+
+    def _smallest_group(self, search: Search) -> tuple[tuple[Node, ...], str]:
+        """The nodes as the whole model has them, and a sentence about them."""
+        search.shrink(_MOST_TRIES)
+        left, binder = {node.id for node in search.best.nodes}, self._run.analysis.binder
+        group = [node for node in self._case.nodes if node.id in left]
+        # The quantisers around a layer show the fault, but the layer is what a reader looks for.
+        group.sort(key=lambda n: bool((b := binder.try_bind(n)) and b.op.family == "quantisation"))
+        if len(group) > _LARGEST_GROUP:
+            return (), f"No small group of nodes was found to show it, only one of {len(group):,}."
+        return tuple(group), f"The smallest group of nodes that shows it is {listed(group)}."
+
+    def _look_for_lossy_rewrites(self, path: Path, deployed: Answer) -> None:
+        """The wide tolerance of quantised models can hide these, so they are worth a note."""
+        process, feeds = self._process, self._run.feeds
+        for name, what in process.runtime.lossy_rewrites.items():
+            failure = _Rewrite(process, name)
+            change = _change(deployed.tensors, process.run(path, feeds, without=[name]).tensors)
+            if change <= RELATIVE["float32"]:
+                continue
+            levels = self._deployment.levels
+            level = next((x for x in levels if failure.acts(path, feeds, x)), levels[-1])
+            _, where = self._smallest_group(Search(self._case, failure, lambda _: self._wait()))
+            self._notes.append(
+                f"From level '{level}', {self._title}'s {name} {what}. That moves the outputs by "
+                f"{change:.1%}, which is within tolerance. {where}"
+            )
+
+
+class _Rewrite(Failure):
+    """Turning one optimisation off changes the runtime's own outputs."""
+
+    def __init__(self, process: RuntimeProcess, name: str) -> None:
+        self._process, self._name = process, name
+
+    def symptom(self, case: Case, wait: Wait) -> Symptom | None:
+        self._process.wait = wait
+        acts = self.acts(self._process.write(case.analysis, "part"), case.feeds, None)
+        return Symptom(self._name, self._name) if acts else None
+
+    def acts(self, path: Path, feeds: Mapping[str, Any], level: str | None) -> bool:
+        run = self._process.run
+        both = run(path, feeds, level), run(path, feeds, level, without=[self._name])
+        return _change(both[0].tensors, both[1].tensors) > RELATIVE["float32"]
+
+
+def _change(outputs: Mapping[str, Any], others: Mapping[str, Any]) -> float:
+    return max((measure(outputs[name], others[name]).relative for name in outputs), default=0.0)

@@ -1,0 +1,1 @@
+"""The time that each node takes, in Opscope or in another runtime."""
