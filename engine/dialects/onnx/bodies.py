@@ -80,7 +80,7 @@ class StandardBody(Op):
         if (entry := self._bodies.get(layouts)) is None:
             if len(self._bodies) >= _KEPT_BODIES:
                 self._bodies.clear()
-            body = self._build(layouts)
+            body = self.build(layouts)
             entry = body, {node.id: self.bind(node) for _, node in body.walk()}
             self._bodies[layouts] = entry
         body, bindings = entry
@@ -101,7 +101,7 @@ class StandardBody(Op):
         absent = Fact.unknown("it is left out") if step is infer_op else None
         return tuple(absent if output is None else output for output in outputs)
 
-    def _build(self, layouts: Sequence[Layout | None]) -> Graph:
+    def build(self, layouts: Sequence[Layout | None]) -> Graph:
         schema, node = self.schema, self.node
         fixed = schema.function_opset_versions
         versions = fixed or schema.context_dependent_function_opset_versions

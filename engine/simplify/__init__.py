@@ -1,0 +1,1 @@
+"""Rewrites a model into a smaller one of the same format, with the same results."""
