@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -99,11 +99,11 @@ class Session:
 
     @collecting_rarely()
     def apply(self, edit: Edit) -> Trace:
-        model = edit.apply(self.history.model)
+        model, rewrites = edit.explained(self.history.model)
         analysis, trace = invalidate(self.snapshot.analysis, model, self.automatic)
         self.history.push(edit, model)
         self._publish(analysis)
-        return trace
+        return replace(trace, rewrites=rewrites) if rewrites else trace
 
     @collecting_rarely()
     def go_to(self, position: int) -> Trace:

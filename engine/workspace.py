@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import operator
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -14,6 +15,8 @@ from opscope.engine.analysis.problem import Problem
 from opscope.engine.analysis.trace import Trace
 from opscope.engine.editing import boundaries, constants, copying, names, nodes, values, wiring
 from opscope.engine.editing.memory import AttachMemory
+from opscope.engine.editing.metadata import SetMetadata
+from opscope.engine.editing.opsets import SetOpset
 from opscope.engine.editing.parsing import element_type, plain_dims, tensor_of
 from opscope.engine.editing.pruning import Extract, RemoveUnused
 from opscope.engine.editing.scopes import find_tensor, readers_of
@@ -24,6 +27,7 @@ from opscope.engine.graph.layout import Layout, type_name
 from opscope.engine.graph.stored import Array
 from opscope.engine.program_node import ProgramNode
 from opscope.engine.session import Session
+from opscope.engine.simplify.edits import Simplify
 from opscope.engine.turns import taking_turns
 
 if TYPE_CHECKING:
@@ -321,6 +325,26 @@ class Workspace:
     def remove_unused(self) -> Trace:
         """Remove the nodes, constants, inputs and functions that no output depends on."""
         return self._apply(RemoveUnused())
+
+    # The whole model
+
+    def simplify(self) -> Trace:
+        """Make the graph smaller, with the same results. The trace's `rewrites` say how."""
+        return self._apply(Simplify())
+
+    def set_opset(self, version: int) -> Trace:
+        """Convert every standard node, or name those that the opset cannot express."""
+        return self._apply(SetOpset(operator.index(version)))
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        """A copy of the keys and values that the file carries."""
+        model = self._session.model
+        return dict(model.metadata if model.properties is None else model.properties)
+
+    def set_metadata(self, key: str, value: str | None) -> Trace:
+        """None removes the key."""
+        return self._apply(SetMetadata(key, value))
 
     # Running
 

@@ -41,6 +41,7 @@ inputs
 insert_node(type, tensor, reader=None, slot=None, attributes=None, name=None, graph='')
 layout(tensor)
 make_input(tensor, graph='')
+metadata
 new()
 node(name)
 nodes
@@ -65,9 +66,12 @@ set_attribute(node, name, value)
 set_element(name, index, value, graph='')
 set_input_shape(name, dims, graph='')
 set_input_type(name, dtype, graph='')
+set_metadata(key, value)
+set_opset(version)
 set_output_count(node, count)
 set_tensor(name, array, graph='')
 settle(node=None)
+simplify()
 undo()
 unshare_tensor(name, node, copy=None)
 """

@@ -16,6 +16,7 @@ from opscope.engine.dialects.registry import dialect
 from opscope.engine.editing import rewiring
 from opscope.engine.editing.base import Edit, Recorded, count_of
 from opscope.engine.editing.operators import importing
+from opscope.engine.editing.opsets import in_opset
 from opscope.engine.editing.parsing import element_type, input_shape, tensor_of
 from opscope.engine.editing.scopes import Scope, find_nodes, free_name, node_names, scope_named
 from opscope.engine.editing.values import constant_in
@@ -84,8 +85,14 @@ class Paste(Edit):
         # A writer knows only the origins that its own reader made.
         values = {n: Tensor.of(t.array) for n, t in part.constants.items() if n not in shared}
         bodies = (part, *(function.body for function in added.values()))
+        brought = {node.label for function in added.values() for _, node in function.body.walk()}
         keys = [node.op for body in bodies for _, node in body.walk()]
-        return importing(_add(scope, part.with_fields(constants=values)), *keys)
+        before = {node.id for _, node in model.walk() if node.label not in brought}
+        model = importing(_add(scope, part.with_fields(constants=values)), *keys)
+        if not any(_is_of_another_opset(key, model) for key in keys):
+            return model
+        pasted = {node.id for _, node in model.walk()} - before
+        return in_opset(model, model.opsets[""], pasted)[0]
 
 
 @dataclass(frozen=True)
@@ -144,7 +151,7 @@ def _has_constant(scope: Scope, name: str, tensor: Tensor) -> bool:
 
 
 def _for_model(graph: Graph, model: Model) -> Graph:
-    """With the model's versions of the operators."""
+    """With the model's versions of the operators. Standard ones are converted once in place."""
     nodes = []
     for node in graph.nodes.values():
         subgraphs = {key: _for_model(inner, model) for key, inner in node.subgraphs.items()}
@@ -152,11 +159,16 @@ def _for_model(graph: Graph, model: Model) -> Graph:
     return graph.with_nodes(nodes)
 
 
+def _is_of_another_opset(key: OpKey, model: Model) -> bool:
+    is_standard = dialect(key.dialect).versions_by_opset and not key.domain
+    return is_standard and key.version != model.opsets.get("", key.version)
+
+
 def _key_in(model: Model, node: Node) -> OpKey:
     old = node.op
     if old.dialect != model.dialect:
         raise EditError(f"'{node.label}' was copied from a model of another format")
-    if not dialect(old.dialect).versions_by_opset:
+    if not dialect(old.dialect).versions_by_opset or not old.domain:
         return old
     new = old._replace(version=model.opsets.get(old.domain, old.version))
     was, now = (dialect(old.dialect).spec(key, model) for key in (old, new))

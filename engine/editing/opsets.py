@@ -17,6 +17,7 @@ from opscope.engine.graph.graph import Graph, by_id
 from opscope.engine.graph.model import Model
 from opscope.engine.graph.node import AttributeReference, Node
 from opscope.engine.graph.stored import Array
+from opscope.engine.graph.tensor import Tensor
 from opscope.engine.ops.core.base import Constant
 from opscope.engine.ops.core.merging import either
 
@@ -63,7 +64,7 @@ def in_opset(
     if refused := conversion.refused:
         lines = [f"{_some(labels)}: {reason}" for reason, labels in refused.items()]
         raise EditError(f"opset {version} cannot express " + "; nor ".join(lines))
-    functions = model.functions if functions == model.functions else functions  # type: ignore[assignment]
+    functions = model.functions if functions == model.functions else functions
     return replace(model, graph=graph, functions=functions), conversion.rewrites
 
 
@@ -120,7 +121,7 @@ class _Conversion:
             return graph
         return self._tidied(graph, graph.with_fields(nodes=by_id(nodes), constants=constants))
 
-    def _converted(self, node: Node, constants: dict) -> list[Node]:  # type: ignore[type-arg]
+    def _converted(self, node: Node, constants: dict[str, Tensor]) -> list[Node]:
         from opscope.engine.dialects.onnx.versions.conversion import changes_between, converted
 
         is_chosen = self._ids is None or node.id in self._ids

@@ -81,13 +81,13 @@ def _passed_on(rewriter: SourceRewriter, node: Node, op: Any) -> tuple[Operand, 
         return x, "it pads by nothing"
     if isinstance(op, Tile | Squeeze | Split) and fits(x):
         return x, "its input has that shape already"
-    if isinstance(op, Gather) and fits(x) and (indices := rewriter.array(second)) is not None:
-        if indices.ndim == 1 and indices.tolist() == list(range(indices.size)):
-            return x, "it takes everything, in order"
-    earlier = rewriter.producer(x)
-    if earlier and (outer := bounds_of(rewriter, node)) and (inner := bounds_of(rewriter, earlier)):
-        if outer[0] <= inner[0] <= inner[1] <= outer[1]:
-            return x, "its input is within those bounds already"
+    indices = rewriter.array(second) if isinstance(op, Gather) and fits(x) else None
+    if indices is not None and indices.tolist() == list(range(indices.size)):
+        return x, "it takes everything, in order"
+    earlier, outer = rewriter.producer(x), bounds_of(rewriter, node)
+    inner = bounds_of(rewriter, earlier) if earlier and outer else None
+    if outer and inner and outer[0] <= inner[0] <= inner[1] <= outer[1]:
+        return x, "its input is within those bounds already"
     if earlier and function in ("not", "neg") and function_of(rewriter, earlier) == function:
         return rewriter.operands(earlier)[0], "it undoes the node before it"
     return "", ""

@@ -159,7 +159,7 @@ def merge_slices(rewriter: SourceRewriter) -> None:
             cuts[axis] = start, end, step
         else:
             starts, ends, steps = map(ints, zip(*cuts.values(), strict=True))
-            operands = [earlier.inputs[0], starts, ends, ints(list(cuts)), steps]
+            operands: list[Operand] = [earlier.inputs[0], starts, ends, ints(list(cuts)), steps]
             rewriter.become("slices", "two Slices make one", [earlier, node], Slice(), operands)
 
 
@@ -178,7 +178,7 @@ def split_for_slices(rewriter: SourceRewriter) -> None:
         spans, nodes = [span for span, _ in pieces], [reader for _, reader in pieces]
         is_tiling = all(spans) and all(a.stop == b.start for a, b in pairwise(spans))
         if len(spans) > 1 and is_tiling and sum(map(len, spans)) == size:
-            operands = [x, ints([len(span) for span in spans])]
+            operands: list[Operand] = [x, ints([len(span) for span in spans])]
             outputs = [each.outputs[0] for each in nodes]
             split = rewriter.successor(nodes[0], Split(axis, len(nodes)), operands, outputs)
             rewriter.replace("slices", "Slices that tile an axis are one Split", nodes, [split])

@@ -53,7 +53,7 @@ class SourceRewriter(Rewriter):
     """Passes add nodes as operations, which it spells in the model's opset.
 
     The graph's `borrowed` constants belong to a graph around it, and the `shared` ones among them
-    are also read elsewhere. Unlike the compiler, it follows a tensor into the subgraphs that read it.
+    are also read elsewhere. Unlike the compiler, it follows a tensor into subgraphs.
     """
 
     def __init__(

@@ -181,7 +181,7 @@ def merge_arithmetic(rewriter: SourceRewriter) -> None:
         for (function, values), old in zip(steps, chain[-len(steps) :], strict=True):
             result = name if old is chain[-1] else rewriter.new_name(old.outputs[0])
             rewriter.facts[result] = Fact(rewriter.layout(name))
-            operands = [x, Tensor.of(values, np.float32)]
+            operands: list[Any] = [x, Tensor.of(values, np.float32)]
             added.append(rewriter.successor(old, Binary(function), operands, [x := result]))
         rewriter.replace("arithmetic", "constant scales and shifts combine", chain, added)
 

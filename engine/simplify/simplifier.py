@@ -91,13 +91,14 @@ class _Simplifier:
         """If not, an input with a default is one that users may feed."""
         if self._model.source.proto.ir_version < 4:
             return True
-        return any(
-            isinstance(name, str) and name in graph.inputs and name in graph.constants
-            and binding.op.role(slot) == "weights"
+        listed = graph.inputs.keys() & graph.constants.keys()
+        has_weights = any(
+            name in listed and binding.op.role(slot) == "weights"
             for _, node in graph.walk()
             if (binding := self._binder.try_bind(node))
             for slot, name in enumerate(binding.operands)
-        ) and 2 * len(graph.constants.keys() - graph.inputs.keys()) < len(graph.constants)  # fmt: skip
+        )
+        return has_weights and 2 * len(listed) > len(graph.constants)
 
     def functions(self, graph: Graph) -> Mapping[tuple[str, str], Function]:
         functions, bodies, callers = self._model.functions, {}, [graph]

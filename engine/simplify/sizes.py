@@ -101,10 +101,11 @@ def _read_directly(
 
 
 def constant_target(before: Shape | None, after: Shape | None) -> list[int] | None:
-    """What a Reshape needs to turn one into the other, whatever the symbols are; None if nothing."""
+    """What a Reshape needs to turn one into the other, for any sizes; None if nothing does."""
     if after is None or 0 in after:
         return None
-    target, copied = [], []
+    target: list[int] = []
+    copied: list[str] = []
     for axis, size in enumerate(after):
         if isinstance(size, int):
             target.append(size)

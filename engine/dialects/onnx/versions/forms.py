@@ -304,7 +304,7 @@ def _shape_down(site: Site, node: Node) -> Outcome:
 def _constant_as_a_tensor(site: Site, node: Node) -> Outcome:
     for name in node.attributes:
         value(node, name)
-    return changed(node, **{**dict.fromkeys(node.attributes), "value": constant(node).tensor})
+    return changed(node, None, **{**dict.fromkeys(node.attributes), "value": constant(node).tensor})
 
 
 @crossing(DOWN, 9, "Constant")
