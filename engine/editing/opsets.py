@@ -64,8 +64,8 @@ def in_opset(
     if refused := conversion.refused:
         lines = [f"{_some(labels)}: {reason}" for reason, labels in refused.items()]
         raise EditError(f"opset {version} cannot express " + "; nor ".join(lines))
-    functions = model.functions if functions == model.functions else functions
-    return replace(model, graph=graph, functions=functions), conversion.rewrites
+    kept = model.functions if functions == model.functions else functions
+    return replace(model, graph=graph, functions=kept), conversion.rewrites
 
 
 def _some(labels: list[str]) -> str:
