@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -101,6 +102,39 @@ class MemoryPlan:
         return [self.pooled[i] for i in np.flatnonzero(chosen) if self.pooled[i] is not buffer]
 
 
+class KeptApart(Set[str]):
+    """A node's `declared` memory dependencies, and the nodes whose results live alongside its own.
+
+    Listing those for every node would take the square of the tensors alive at once, so it waits
+    until somebody looks.
+    """
+
+    def __init__(self, declared: Set[str], plan: MemoryPlan, buffers: Sequence[Buffer]) -> None:
+        self.declared, self._plan, self._buffers = declared, plan, buffers
+
+    @cached_property
+    def _labels(self) -> frozenset[str]:
+        others = (other for buffer in self._buffers for other in self._plan.conflicts(buffer))
+        return frozenset(self.declared).union(*(other.writers for other in others))
+
+    @classmethod
+    def _from_iterable(cls, labels: Any) -> frozenset[Any]:
+        return frozenset(labels)
+
+    def __contains__(self, label: object) -> bool:
+        return label in self._labels
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._labels)
+
+    def __len__(self) -> int:
+        return len(self._labels)
+
+
+def _declared(labels: Set[str]) -> Set[str]:
+    return labels.declared if isinstance(labels, KeptApart) else labels
+
+
 def why_unplanned(layout: Layout) -> str:
     if layout.container or layout.dtype is None or layout.dtype.hasobject:
         return "it is not a tensor of numbers"
@@ -134,28 +168,26 @@ def plan_memory(rewriter: Rewriter, pooled: bool) -> MemoryPlan:
     for name in planned:
         owner, offset = views.get(name, (name, 0))
         groups.setdefault(owner, {owner: 0})[name] = offset
-    buffers = []
+    buffers, outputs = [], set(rewriter.graph.outputs)
     for owner, tensors in groups.items():
         writers = [node for node in map(rewriter.producer, tensors) if node is not None]
         readers = [node for name in tensors for node in rewriter.readers(name)]
         steps = [step[node.id] for node in (*writers, *readers)]
         reason = "" if pooled else "memory is not shared"
-        if any(name in rewriter.graph.outputs for name in tensors):
+        if not outputs.isdisjoint(tensors):
             reason, steps = "it holds an output", [*steps, len(nodes) - 1]
         if owner in rewriter.graph.inputs:
             reason, steps = "it holds an input", [*steps, 0]
         labels = tuple(dict.fromkeys(node.label for node in writers))
         size = bytes_of(rewriter.layout(owner))
         buffers.append(Buffer(tensors, labels, size, max(min(steps), 0), max(steps), None, reason))
-    apart = {node.label: node.memory_dependencies for node in nodes}
+    apart = {node.label: _declared(node.memory_dependencies) for node in nodes}
     order = tuple(node.label for node in nodes)
     return MemoryPlan(order, _place(buffers, apart), idle, unplanned)
 
 
-def _place(buffers: list[Buffer], apart: Mapping[str, frozenset[str]]) -> tuple[Buffer, ...]:
+def _place(buffers: list[Buffer], apart: Mapping[str, Set[str]]) -> tuple[Buffer, ...]:
     """Largest first, each in the lowest gap that no buffer in conflict with it touches."""
-    first, last = np.array([(b.first, b.last) for b in buffers], np.int64).reshape(-1, 2).T
-    start, end = np.zeros((2, len(buffers)), np.int64)
     holders: dict[str, list[int]] = {}
     for index, buffer in enumerate(buffers):
         for label in buffer.writers:
@@ -167,19 +199,38 @@ def _place(buffers: list[Buffer], apart: Mapping[str, frozenset[str]]) -> tuple[
             for index in indices:
                 forbidden[index].append(other)
     placed = list(buffers)
-    for index in sorted(range(len(buffers)), key=lambda i: -buffers[i].size):
-        buffer, offset = buffers[index], 0
-        if buffer.reason:
-            continue
-        clashes = (first <= buffer.last) & (last >= buffer.first)
-        clashes[forbidden[index]] = True
-        clashes &= end > 0
-        for begins, ends in sorted(
-            zip(start[clashes].tolist(), end[clashes].tolist(), strict=True)
-        ):
-            if offset + buffer.size <= begins:
-                break
-            offset = max(offset, ends + -ends % CACHE_LINE)
-        start[index], end[index] = offset, offset + buffer.size
-        placed[index] = replace(buffer, offset=offset)
+    pooled = [index for index, buffer in enumerate(buffers) if not buffer.reason]
+    pool = _Pool(len(pooled))
+    for index in sorted(pooled, key=lambda i: -buffers[i].size):
+        offset = pool.add(index, buffers[index], forbidden[index])
+        placed[index] = replace(buffers[index], offset=offset)
     return tuple(placed)
+
+
+class _Pool:
+    """The buffers placed so far, by where they start, so that one sweep finds the lowest gap."""
+
+    def __init__(self, most: int) -> None:
+        self._table, self._count = np.empty((5, most), np.int64), 0
+        # All of them are alive in these steps, and they fill the pool up to `_top` without a gap.
+        self._shared, self._top = range(sys.maxsize), 0
+
+    def add(self, index: int, buffer: Buffer, forbidden: list[int]) -> int:
+        table, count, shared = self._table, self._count, self._shared
+        self._shared = range(max(shared.start, buffer.first), min(shared.stop, buffer.last + 1))
+        offset = self._top if self._shared else self._lowest_gap(buffer, forbidden)
+        end = offset + buffer.size + -buffer.size % CACHE_LINE
+        at = int(table[0, :count].searchsorted(offset, "right"))
+        table[:, at + 1 : count + 1] = table[:, at:count]
+        table[:, at] = offset, end, buffer.first, buffer.last, index
+        self._count, self._top = count + 1, max(self._top, end)
+        return offset
+
+    def _lowest_gap(self, buffer: Buffer, forbidden: list[int]) -> int:
+        start, end, first, last, indices = self._table[:, : self._count]
+        clashes = (first <= buffer.last) & (last >= buffer.first)
+        if forbidden:
+            clashes |= np.isin(indices, forbidden)
+        floors = np.maximum.accumulate(np.concatenate([[0], end[clashes]]))
+        fits = np.flatnonzero(start[clashes] - floors[:-1] >= buffer.size)
+        return int(floors[fits[0] if len(fits) else -1])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -48,7 +48,7 @@ class Node:
     subgraphs: Mapping[str, Graph] = field(default_factory=dict)
     origin: Any = None
     output_padding: Padding = NO_PADDING
-    memory_dependencies: frozenset[str] = frozenset()  # nodes it must not share a buffer with
+    memory_dependencies: Set[str] = frozenset()  # nodes it must not share a buffer with
     id: int = field(default_factory=new_token)
     token: int = field(default_factory=new_token, init=False)
 

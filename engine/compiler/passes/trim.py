@@ -7,8 +7,9 @@ from opscope.engine.ops.core.base import ControlOp
 
 
 def trim(rewriter: Rewriter) -> None:
+    outputs = set(rewriter.graph.outputs)
     for node, _ in reversed(list(rewriter.nodes())):
-        if any(name in rewriter.graph.outputs or rewriter.readers(name) for name in node.outputs):
+        if any(name in outputs or rewriter.readers(name) for name in node.outputs):
             continue
         if _may_write_state(rewriter, node):
             rewriter.decline("unused", "it may write a mutable buffer", node)
