@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import io
 import sys
 from pathlib import Path
 
@@ -12,6 +13,9 @@ from opscope.engine.collector import RARELY
 
 def main() -> None:
     gc.set_threshold(*RARELY)
+    # Windows encodes redirected output in a code page that lacks most letters.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     arguments = sys.argv[1:]
     # The plain forms skip the parser, whose import would delay the window.
     if len(arguments) <= 1 and not any(a in SUBCOMMANDS or a.startswith("-") for a in arguments):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import os
 from collections.abc import Mapping, Sequence
@@ -36,12 +37,12 @@ def script_files(
 
     Names from the model appear only as string literals.
     """
-    writer, beside = _Writer(), path.with_suffix(".arrays.npz")
+    writer, beside = _Writer(), _arrays_file(path)
     steps = [writer.line(edit.call()) for edit in edits]
     lines = [f"arrays = np.load(here / {beside.name!r})"] if writer.arrays else []
     default = "Workspace.new()"
     if source:
-        default = f"Workspace.open(here / {os.path.relpath(source, path.parent.resolve())!r})"
+        default = f"Workspace.open(here / {_way_to(source, path.parent)!r})"
     result = f"{source.stem if source else path.stem}.edited{suffix}"
     lines += [
         f"ws = Workspace.open(sys.argv[1]) if sys.argv[1:] else {default}",
@@ -52,6 +53,22 @@ def script_files(
     ]
     script = {path: [(_OPENING + "\n".join(lines) + "\n").encode()]}
     return {beside: [npz_bytes(writer.arrays)], **script} if writer.arrays else script
+
+
+def _way_to(file: Path, folder: Path) -> str:
+    """With slashes, which every system reads."""
+    try:
+        return Path(os.path.relpath(file, folder.resolve())).as_posix()
+    except ValueError:  # they are on different drives
+        return file.as_posix()
+
+
+def _arrays_file(script: Path) -> Path:
+    """A free name, or the one that the script being replaced loads."""
+    old = script.read_bytes() if script.is_file() else b""
+    numbers = itertools.chain([""], (f".{number}" for number in itertools.count(2)))
+    names = (script.with_suffix(f".arrays{number}.npz") for number in numbers)
+    return next(p for p in names if not os.path.lexists(p) or repr(p.name).encode() in old)
 
 
 class _Writer:
