@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import json
 import sys
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -21,13 +23,20 @@ from opscope.app.cli.options import (
     open_session,
     printable,
 )
+from opscope.app.cli.runs_summary import RunsSummary
 from opscope.engine.errors import FileError, InternalError, NotFoundError, OpscopeError, RunError
+from opscope.engine.feeds.sources import families
 
 if TYPE_CHECKING:
     from opscope.engine.feeds.loading import Feeding
+    from opscope.engine.feeds.runs import Run, Runs
     from opscope.engine.runtime.debugger import Debugger
+    from opscope.engine.runtime.stacking import Stack
     from opscope.engine.runtime.statistics import Statistics
     from opscope.engine.session import Session
+
+
+_USUAL_RATE = 22050
 
 
 def _option(name: str, help: str, metavar: str | None = None) -> Any:
@@ -51,7 +60,9 @@ def command(
     model: ModelArgument,
     feed: FeedOptions,
     shape: ShapeOption = None,
-    save: Annotated[Path | None, _option("--save", "Write the outputs.", "OUT.npz")] = None,
+    save: Annotated[
+        Path | None, _option("--save", "Write the outputs, or the audio.", "OUT.npz|OUT.wav")
+    ] = None,
     everything: Annotated[bool, _option("--all", "List and save every tensor.")] = False,
     stop_on: Annotated[
         list[str] | None,
@@ -71,35 +82,56 @@ def command(
 ) -> None:
     """Run a model and summarise its outputs."""
     from opscope.engine.runtime.deadline import time_limit
-    from opscope.engine.runtime.export import save_arrays
+    from opscope.engine.runtime.stacking import Stack
 
     conditions = _conditions(stop_on or ())
     session = open_session(model, shape)
     if save and save.exists() and save.samefile(model):
         raise FileError(save, "--save would overwrite the model")
-    feeding = feed.load(session.model)
-    notes = [feeding.note] if feeding.note else []
+    runs = feed.runs(session)
+    summary = RunsSummary(runs)
     if optimize and (everything or conditions):
-        notes.append("not optimising: --all and --stop-on need every tensor of the file")
-    with _showing_progress() as show, time_limit(seconds):
+        summary.notes.append("not optimising: --all and --stop-on need every tensor of the file")
+
+    def execute(run: Run) -> _Outcome:
         if optimize and not (everything or conditions):
-            outcome = _run_optimized(session, feeding, not no_fallback)
-        else:
-            debugger = session.debugger(feeding.feeds, not no_fallback)
-            debugger.stop_on(**conditions)
-            for node in ignore or ():
-                debugger.ignore(node)
-            debugger.on_step = lambda: show(debugger)
-            outcome = _run(debugger, everything)
-    if save and outcome.statistics:
-        save_arrays(save, ((name, outcome.read(name)) for name in outcome.statistics))
+            return _run_optimized(session, run.feeding, not no_fallback)
+        debugger = session.debugger(run.feeds, not no_fallback)
+        debugger.stop_on(**conditions)
+        for node in ignore or ():
+            debugger.ignore(node)
+        debugger.on_step = partial(show, run, weakref.proxy(debugger))
+        return _run(debugger, everything)
+
+    with Stack(keeps_values=save is not None) as stack:
+        with _showing_progress(runs) as show, time_limit(seconds):
+            for run in runs:
+                if run.begins and run.index:
+                    session.mutable_buffers.reset(session.model)
+                outcome = execute(run)
+                summary.add(run, outcome.read if outcome.stop is None else None)
+                if outcome.stop is None or not run.index:
+                    stack.add(outcome.statistics, outcome.read)
+                if outcome.stop is not None:
+                    break
+                run.outputs = {name: outcome.read(name) for name in runs.needed}
+        if save and stack.statistics:
+            summary.notes += _save(save, stack, runs, run)
+        outcome.statistics = stack.statistics
+    if outcome.stop and runs.plan.is_many:
+        outcome.stop |= {"run": run.index, "message": f"in {run.title}, {outcome.stop['message']}"}
     errors = [p.message for p in session.snapshot.problems if p.severity == "error"]
-    report = _report(session, feeding, outcome, errors, everything)
     if as_json:
-        print(json.dumps(report, indent=1))
+        print(
+            json.dumps(summary.to_json() | _report(session, outcome, errors, everything), indent=1)
+        )
+        for note in summary.warnings:
+            print(printable(note), file=sys.stderr)
     else:
-        for line in (*notes, *_lines(outcome), *(f"error: {error}" for error in errors)):
-            print(printable(line))
+        lines = (*summary.lines(), *_lines(outcome, runs), *(f"error: {e}" for e in errors))
+        print("\n".join(map(printable, lines)))
+        if runs.text is not None:
+            print("generated:", *map(printable, runs.text.split("\n")), sep="\n")
     if isinstance(outcome.error, InternalError):
         raise outcome.error
     for failure in session.snapshot.analysis.failures.values():
@@ -108,6 +140,23 @@ def command(
         raise outcome.error
     if errors or outcome.stop:
         raise typer.Exit(FINDING)
+
+
+def _save(path: Path, stack: Stack, runs: Runs, last: Run) -> list[str]:
+    """Returns what the user should know about the file."""
+    if path.suffix.lower() != ".wav":
+        stack.save(path)
+        if path.suffix.lower() != ".npz":
+            warning = f"warning: {path.name} is an .npz archive of arrays, whatever its name"
+            print(printable(warning), file=sys.stderr)
+        return []
+    rate = runs.plan.rate or last.feeding.rate
+    outputs = [name for name in runs.model.graph.outputs if name not in runs.carry]
+    notes = stack.save_wav(path, outputs, rate or _USUAL_RATE)
+    if runs.plan.hop not in (0, runs.plan.chunk):
+        notes.append("the chunks' outputs are joined end to end, whatever the hop")
+    guess = f"{path.name} is written at {_USUAL_RATE:,} Hz; give the model's own with --rate"
+    return notes if rate else [*notes, guess]
 
 
 def _conditions(texts: Sequence[str]) -> dict[str, Any]:
@@ -176,7 +225,7 @@ def _run_optimized(session: Session, feeding: Feeding, fallback: bool) -> _Outco
 
 
 def _report(
-    session: Session, feeding: Feeding, outcome: _Outcome, errors: list[str], everything: bool
+    session: Session, outcome: _Outcome, errors: list[str], everything: bool
 ) -> dict[str, Any]:
     found = {name: statistics.to_json() for name, statistics in outcome.statistics.items()}
     stop = outcome.stop and {
@@ -184,7 +233,6 @@ def _report(
         "tensors": {name: x.to_json() for name, x in outcome.stop["tensors"].items()},
     }
     return {
-        "inputs": feeding.origins,
         "outputs": {name: found[name] for name in session.model.graph.outputs if name in found},
         **({"tensors": found} if everything else {}),
         "stopped_at": outcome.stopped_at,
@@ -194,11 +242,16 @@ def _report(
     }
 
 
-def _lines(outcome: _Outcome) -> Iterator[str]:
+def _lines(outcome: _Outcome, runs: Runs) -> Iterator[str]:
     if outcome.fallbacks:
         yield f"ran on the onnx.reference fallback: {', '.join(outcome.fallbacks)}"
+    states = families(name for name in runs.carry if name in outcome.statistics)
+    folded = {name: members for members in states.values() for name in members[1:]}
     for name, statistics in outcome.statistics.items():
-        yield f"{name}  {statistics}"
+        if name not in folded or statistics.nonfinite:
+            yield f"{name}  {statistics}"
+        elif name == folded[name][-1]:
+            yield f"and {len(folded[name]) - 1} more carried outputs like it"
     if (stop := outcome.stop) is None:
         return
     failed = isinstance(outcome.error, InternalError)  # its line follows, on standard error
@@ -214,18 +267,21 @@ def _lines(outcome: _Outcome) -> Iterator[str]:
 
 
 @contextmanager
-def _showing_progress() -> Iterator[Callable[[Debugger], object]]:
+def _showing_progress(runs: Runs) -> Iterator[Callable[[Run, Debugger], object]]:
     """A status line on a terminal. A pipe gets none, so that a failure is its only line."""
     if not sys.stderr.isatty():
-        yield lambda _: None
+        yield lambda *_: None
         return
     from rich.console import Console
 
     from opscope.engine.kernels.jit import reporting_compiles
 
-    def show(debugger: Debugger) -> None:
+    def show(run: Run, debugger: Debugger) -> None:
         root = debugger.machine.root
-        if root.position % max(1, len(root.nodes) // 200) == 0:
+        if runs.plan.is_many:
+            if not root.position:
+                status.update(f"Run {run.index + 1:,} of {max(runs.count, run.index + 1):,}")
+        elif root.position % max(1, len(root.nodes) // 200) == 0:
             status.update(f"Running node {root.position + 1} of {len(root.nodes)}")
 
     with (

@@ -1,13 +1,17 @@
-"""Reads WAV files. The standard library's reader refuses floating-point samples."""
+"""Reads and writes WAV files. The standard library's reader refuses floating-point samples."""
 
 from __future__ import annotations
 
+import io
+import re
 import struct
+import wave
 
 import numpy as np
 
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.stored import Array
+from opscope.engine.ops.core.checks import check_fits
 
 _PCM, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
 
@@ -17,8 +21,10 @@ def read_wav(data: bytes) -> tuple[Array, int]:
     chunks, offset = {}, 12
     while offset + 8 <= len(data) and b"data" not in chunks:
         kind, size = struct.unpack_from("<4sI", data, offset)
+        if kind == b"data" and _is_unfinished(data, offset + 8 + size + size % 2, size):
+            size = len(data) - offset - 8
         chunks[kind] = data[offset + 8 : offset + 8 + size]
-        if len(chunks[kind]) < size < 0x7FFFF000:  # writers to a pipe give the largest size instead
+        if len(chunks[kind]) < size < 0x7FFF0000:  # writers to a pipe give the largest size instead
             raise ValueError("the WAV file is cut short")
         offset += 8 + size + size % 2
     header = chunks.get(b"fmt ", b"")
@@ -32,6 +38,8 @@ def read_wav(data: bytes) -> tuple[Array, int]:
     width = bits // 8
     raw = np.frombuffer(chunks[b"data"], np.uint8)
     raw = raw[: len(raw) - len(raw) % (width * channels)]
+    if not len(raw) or not rate:
+        raise ValueError("it holds no samples" if rate else "its sample rate is 0")
     if encoding == _FLOAT:
         samples = raw.view(f"<f{width}")
     elif width == 1:
@@ -41,6 +49,31 @@ def read_wav(data: bytes) -> tuple[Array, int]:
         wide[:, 4 - width :] = raw.reshape(-1, width)
         samples = wide.view("<i4") / 2.0**31
     return samples.astype(np.float32).reshape(-1, channels).T, rate
+
+
+def _is_unfinished(data: bytes, end: int, size: int) -> bool:
+    """Whether samples go on past `end`: a writer that streams may never correct the header."""
+    rest = data[end : end + 8]
+    fits = len(rest) == 8 and end + 8 + int.from_bytes(rest[4:], "little") <= len(data)
+    if (fits and re.fullmatch(rb"[\w ]{4}", rest[:4])) or rest.startswith((b"ID3", b"TAG")):
+        return False
+    return bool(rest) and (not size or int.from_bytes(data[4:8], "little") + 8 <= end)
+
+
+def resampled(sound: Array, rate: int, wanted: int) -> Array:
+    import soxr
+
+    check_fits((len(sound), sound.shape[1] * wanted // rate), np.float32, "the resampled audio")
+    return soxr.resample(np.ascontiguousarray(sound.T), rate, wanted).T
+
+
+def wav_bytes(sound: Array, rate: int) -> bytes:
+    """16-bit PCM of channels by frames. What lies beyond -1 to 1 is clipped, and NaN is silence."""
+    codes = (np.nan_to_num(sound.T).clip(-1, 1) * 32768).round().clip(max=32767).astype("<i2")
+    with wave.open(data := io.BytesIO(), "wb") as file:
+        file.setparams((len(sound), 2, rate, 0, "NONE", ""))
+        file.writeframes(codes.tobytes())
+    return data.getvalue()
 
 
 def audio_feed(sound: Array, layout: Layout) -> Array:

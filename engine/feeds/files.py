@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import re
+import struct
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
-from opscope.engine.errors import FeedError, FileError
-from opscope.engine.feeds.audio import audio_feed, read_wav
+from opscope.engine.errors import FeedError, FileError, LimitError
+from opscope.engine.feeds.audio import audio_feed, read_wav, resampled
 from opscope.engine.feeds.conform import conform, input_layout
 from opscope.engine.feeds.picture_options import ImageOptions
 from opscope.engine.feeds.pictures import image_feed, read_pixels
@@ -24,10 +25,10 @@ from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.model import Model
 from opscope.engine.graph.stored import Array
 
-_NPY, _ZIP, _RIFF = b"\x93NUMPY", b"PK", b"RIFF"
+_NPY, _ZIP, _RIFF = b"\x93NUMPY", b"PK", (b"RIFF", b"RF64")
 _DAMAGED = (
     ValueError, TypeError, KeyError, EOFError, SyntaxError, TokenError, NotImplementedError,
-    zipfile.BadZipFile, zlib.error, Image.DecompressionBombError,
+    IndexError, struct.error, zipfile.BadZipFile, zlib.error, Image.DecompressionBombError,
 )  # fmt: skip
 
 
@@ -42,6 +43,13 @@ def kind_of(path: Path) -> str:
     if head.startswith(_RIFF) and head.endswith(b"WAVE"):
         return "sound"
     return "tensor" if path.suffix.lower() == ".pb" else "image"
+
+
+def holds_pictures(path: Path) -> bool:
+    """Whether it is a picture, or a folder in which one goes by a picture's suffix."""
+    if not path.is_dir():
+        return kind_of(path) == "image"
+    return any(file.suffix.lower() in Image.registered_extensions() for file in folder_files(path))
 
 
 def array_names(path: Path) -> list[str]:
@@ -59,22 +67,54 @@ def read_array(path: Path, name: str = "") -> Array:
     return arrays[name]
 
 
-def read_feed(
-    path: Path, model: Model, name: str, options: ImageOptions | None = None
-) -> dict[str, Any]:
+class FileFeeds(NamedTuple):
+    feeds: dict[str, Any]
+    rate: int = 0
+    notes: tuple[str, ...] = ()
+
+
+def read_file(
+    path: Path, model: Model, name: str, options: ImageOptions, rate: int = 0
+) -> FileFeeds:
     """The feed for one input. A sound also feeds the model's sample-rate input, if it has one."""
     layout, kind = input_layout(model.graph, name), kind_of(path)
-    feeds: dict[str, Any] = {}
+    notes: list[str] = []
     with _reading(path):
+        if kind == "sound":
+            sound, rate = read_sound(path, rate)
+            try:
+                return FileFeeds(sound_feeds(sound, rate, model, name), rate)
+            except FeedError as error:
+                is_long = any(isinstance(d, int) and 1 < d < sound.size for d in layout.shape or ())
+                raise FeedError(f"{error}; cut it into chunks" if is_long else str(error)) from None
         if kind == "image":
-            value = image_feed(read_pixels(path), model, name, options or ImageOptions())
-        elif kind == "sound":
-            sound, rate = read_wav(path.read_bytes())
-            feeds = dict.fromkeys(filter(SAMPLE_RATE.search, model.graph.inputs), rate)
-            value = audio_feed(sound, layout)
+            value = image_feed(read_pixels(path, notes), model, name, options)
         else:
             value = read_array(path, name)
-        return _conformed(model.graph, {**feeds, name: value})
+        return FileFeeds(_conformed(model.graph, {name: value}), 0, tuple(notes))
+
+
+def read_sound(path: Path, rate: int = 0) -> tuple[Array, int]:
+    """Channels by frames, and their rate: the one given, or else the file's own."""
+    with _reading(path):
+        sound, own = read_wav(path.read_bytes())
+        return (resampled(sound, own, rate), rate) if rate and rate != own else (sound, own)
+
+
+def sound_feeds(sound: Array, rate: int, model: Model, name: str) -> dict[str, Any]:
+    rates = dict.fromkeys(filter(SAMPLE_RATE.search, model.graph.inputs), rate)
+    value = audio_feed(sound, input_layout(model.graph, name))
+    return _conformed(model.graph, {**rates, name: value})
+
+
+def folder_files(folder: Path) -> list[Path]:
+    """In the order of their names, without hidden files and what lies in folders below."""
+    with _reading(folder):
+        paths = sorted(folder.iterdir(), key=lambda path: path.name)
+        files = [p for p in paths if not p.name.startswith(".") and (p.is_file() or not p.exists())]
+    if not files:
+        raise FileError(folder, "the folder holds no files; those in folders below are not read")
+    return files
 
 
 def read_feeds(path: Path, model: Model) -> dict[str, Any]:
@@ -151,7 +191,7 @@ def _reading(path: Path) -> Iterator[None]:
         raise FileError(path, error.strerror or str(error)) from None
     except MemoryError:
         raise FileError(path, "its contents do not fit in memory") from None
-    except FeedError as error:
+    except (FeedError, LimitError) as error:
         raise FileError(path, str(error)) from None
     except _DAMAGED as error:
         if "allow_pickle" in str(error):

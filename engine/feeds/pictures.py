@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps
 
 from opscope.engine.errors import FeedError
-from opscope.engine.feeds.picture_options import NORMALISATIONS, ImageOptions
+from opscope.engine.feeds.picture_options import ImageOptions
 from opscope.engine.feeds.samples import accepts
 from opscope.engine.graph.dims import format_shape
 from opscope.engine.graph.layout import Layout
@@ -17,26 +18,105 @@ from opscope.engine.graph.stored import Array
 from opscope.engine.ops.core.checks import check_fits
 from opscope.engine.ops.core.values import is_float
 
+_TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _STRIDES = (1, 32, 64)  # networks that halve and double their maps need sizes that divide
 
 
-def read_pixels(path: Path) -> Array:
-    """Rows, columns and either grey or RGBA, from 0 to 255, turned the way a viewer shows it."""
-    with Image.open(path) as opened:
-        image = ImageOps.exif_transpose(opened)
-        if image.mode.startswith("I"):
-            return np.asarray(image, np.float32)[..., None] / np.float32(257)
-        if image.mode == "F":
-            return np.asarray(image)[..., None] * np.float32(255)
-        return np.asarray(image.convert("RGBA"), np.float32)
+def read_pixels(path: Path, notes: list[str] | None = None) -> Array:
+    """Rows, columns and either grey or RGBA, from 0 to 255, turned the way a viewer shows it.
+
+    `notes` is told of a scale that had to be judged from the values.
+    """
+    if (samples := _deep_tiff(path)) is None:
+        with Image.open(path) as opened:
+            image = ImageOps.exif_transpose(opened)
+            if not image.mode.startswith(("I", "F")):
+                return np.asarray(image.convert("RGBA"), np.float32)
+            # Pillow widens a 16-bit PGM to 32 bits.
+            array = np.asarray(
+                image, np.uint16 if opened.format == "PPM" and image.mode == "I" else None
+            )
+            samples = _Samples(array[..., None], 8 * array.itemsize)
+    white, note = _white(samples)
+    if note and notes is not None:
+        notes.append(note)
+    pixels = (samples.values * (255 / white)).astype(np.float32)
+    pixels = 255 - pixels if samples.inverted else pixels
+    if pixels.shape[-1] == 2:
+        return pixels[..., [0, 0, 0, 1]]
+    return (
+        np.dstack([pixels, np.full_like(pixels[..., 0], 255)]) if pixels.shape[-1] == 3 else pixels
+    )
+
+
+class _Samples(NamedTuple):
+    values: Array
+    bits: int
+    inverted: bool = False  # 0 stands for white
+
+
+def _deep_tiff(path: Path) -> _Samples | None:
+    """A TIFF of more than 8 bits, whose signs, depth and colours Pillow would lose."""
+    with path.open("rb") as file:
+        if file.read(4) not in _TIFF:
+            return None
+    import tifffile
+
+    with tifffile.TiffFile(path) as tiff:
+        if not tiff.pages:
+            raise FeedError("the TIFF file holds no picture")
+        page = tiff.pages.first
+        bits, colours = page.bitspersample, page.photometric
+        if page.dtype is None or page.dtype.itemsize == 1 or colours not in (0, 1, 2):
+            return None
+        check_fits(page.shape, np.float64, "the picture")
+        try:
+            values = page.asarray()
+            values = np.moveaxis(values, page.axes.index("S"), -1) if "S" in page.axes else values
+            turn = int(page.tags.valueof("Orientation", 1))
+        except (ValueError, ImportError, NotImplementedError):  # only Pillow has its compression
+            with Image.open(path) as image:
+                if not image.mode.startswith(("I", "F")):
+                    return None
+                values, turn = np.asarray(ImageOps.exif_transpose(image)).astype(page.dtype), 1
+    values = np.atleast_3d(values)
+    if values.ndim > 3 or values.shape[-1] > 4:
+        raise FeedError(f"it is {format_shape(values.shape)}, not a picture: save it as .npy")
+    values = values.swapaxes(0, 1) if turn > 4 else values
+    values = values[:: -1 if turn in (3, 4, 7, 8) else 1, :: -1 if turn in (2, 3, 6, 7) else 1]
+    return _Samples(values, bits, colours == 0)
+
+
+def _white(samples: _Samples) -> tuple[float, str]:
+    """The value that stands for white. Only types of up to 16 bits have an agreed one."""
+    values, floating = samples.values, samples.values.dtype.kind == "f"
+    finite = values[np.isfinite(values)]
+    low, high = float(finite.min(initial=0)), float(finite.max(initial=0))
+    full = 2 ** (samples.bits - (values.dtype.kind == "i")) - 1
+    if low >= 0 and not floating and samples.bits <= 16:
+        dark = f"a {samples.bits}-bit picture uses little of its range to {full:,}, so it is dark"
+        return full, dark if 0 < high <= full / 16 else ""
+    for white in (1, 255, 65535) if floating else (255, 65535, full):
+        slack = 0.1 * white * floating  # resampling overshoots
+        if -slack <= low and high <= white + slack:
+            if floating and white > 1 and high < white / 16:
+                break
+            kind = "floating-point" if floating else f"{samples.bits}-bit"
+            return white, f"going by its values, a {kind} picture is read with {white:,} as white"
+    raise FeedError(
+        f"its values run from {low:g} to {high:g}, so it is unclear which are black and white: "
+        "scale it from 0 to 1, or save it as .npy to feed it as it is"
+    )
 
 
 def image_feed(pixels: Array, model: Model, name: str, options: ImageOptions) -> Array:
     layout = model.graph.inputs[name]
-    axes = _axes(name, layout)
+    axes = picture_axes(name, layout)
     declared = dict(zip(axes, layout.shape or (), strict=False))
     fixed = {axis: dim for axis, dim in declared.items() if isinstance(dim, int)}
+    if not options.longest_side and not fixed.keys() & {"h", "w"}:
+        fixed |= dict(zip("hw", options.size, strict=False))
     channels = fixed.get("c", 3 if "c" in axes else 1)
     for shape in (candidates := _candidates(pixels, axes, {**fixed, "c": channels}, options)):
         if len(candidates) == 1 or accepts(model, {name: shape}):
@@ -48,7 +128,7 @@ def image_feed(pixels: Array, model: Model, name: str, options: ImageOptions) ->
     planes = [_resized(plane, size, options.resize) for plane in _planes(pixels, channels)]
     image = np.stack(planes, axis=-1)
     if layout.dtype is None or is_float(layout.dtype):
-        mean, spread = (_per_channel(x, channels) for x in NORMALISATIONS[options.normalise])
+        mean, spread = (_per_channel(x, channels) for x in options.mean_and_spread)
         image = (image - mean) / spread
     else:
         image = image.round() - (128 if layout.dtype == np.int8 else 0)
@@ -59,7 +139,7 @@ def image_feed(pixels: Array, model: Model, name: str, options: ImageOptions) ->
     return np.broadcast_to(image if "c" in axes else image[..., 0], shape)
 
 
-def _axes(name: str, layout: Layout) -> str:
+def picture_axes(name: str, layout: Layout) -> str:
     """Which axis is the batch (n), the channels (c), the height (h) and the width (w)."""
     shape = layout.shape
     if shape is None:
@@ -107,5 +187,6 @@ def _resized(plane: Array, size: tuple[int, int], how: str) -> Array:
 
 
 def _per_channel(rgb: tuple[float, ...], channels: int) -> Array:
-    grey = sum(rgb) / 3
+    rgb = rgb * 3 if len(rgb) == 1 else rgb
+    grey = sum(rgb[:3]) / 3
     return np.array([grey] if channels == 1 else [*rgb, grey][:channels], np.float32)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,18 +13,20 @@ import numpy as np
 from opscope.engine.analysis.infer import Analysis
 from opscope.engine.dialects.registry import Binder
 from opscope.engine.feeds.conform import conform, input_layout
+from opscope.engine.feeds.sources import SAMPLE
 from opscope.engine.graph.dims import Expr
 from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.model import Model
 from opscope.engine.graph.stored import Array
 from opscope.engine.ops.core.checks import check_fits
-from opscope.engine.ops.core.values import is_float
+from opscope.engine.ops.core.values import is_float, real_numbers
 
 Shapes = dict[str, tuple[int, ...]]
 
 SAMPLE_RATE = re.compile(r"^sr$|sampl\w*rate", re.IGNORECASE)
 _STATE = re.compile(r"past|cache|state$|^(h|c)n?\d?$|^(key|value)s?[._]?\d", re.IGNORECASE)
+_POSITIONS = re.compile("position|pos_id", re.IGNORECASE)
 _IMAGE_SIDES = (224, 256, 32, 28, 64, 128, 299, 512, 640)
 _TOKENS, _FRAMES, _AUDIO_CHUNK, _AUDIO_SAMPLES = 16, 64, 512, 16000
 _LARGEST_ID = 1000
@@ -32,19 +34,51 @@ _WORDS = np.array(["the", "quick", "brown", "fox", "jumps", "over", "lazy", "dog
 
 
 def complete_feeds(
-    model: Model, given: Mapping[str, Any], seed: int = 0
+    model: Model,
+    given: Mapping[str, Any],
+    seed: int = 0,
+    states: Collection[str] = (),
+    also: Collection[str] = (),
 ) -> tuple[dict[str, Any], list[str]]:
-    """Feeds for every required input, and the names of those that hold sample data."""
+    """Feeds for every required input, and the names of those that hold sample data.
+
+    The `states` get zeros. `also` names inputs that get a value although they have a default.
+    """
     graph = model.graph
     feeds = {name: conform(name, x, input_layout(graph, name)) for name, x in given.items()}
+    feeds |= {
+        n: graph.constants[n].array
+        for n in (*also, *states)
+        if n in graph.constants and n not in feeds
+    }
     missing = [name for name in graph.required_inputs if name not in feeds]
     if missing:
         known = {name: x.shape for name, x in feeds.items() if isinstance(x, np.ndarray)}
-        shapes = _workable_shapes(model, known)
+        shapes = _workable_shapes(model, known, states)
         for name in missing:
             random = np.random.default_rng([seed, zlib.crc32(name.encode(errors="replace"))])
             feeds[name] = _sample(model, name, shapes, random)
+            if name in states and isinstance(feeds[name], np.ndarray):
+                feeds[name] = np.zeros_like(feeds[name])
     return feeds, missing
+
+
+def describe_sample(name: str, value: Any) -> str:
+    """What a made-up value holds."""
+    if not isinstance(value, np.ndarray):
+        return SAMPLE if value else "nothing"
+    if not value.size:
+        return "an empty cache" if _STATE.search(name) else "an empty tensor"
+    if value.dtype.hasobject:
+        return "seeded sample words"
+    low, high = real_numbers(value).min(), real_numbers(value).max()
+    if _POSITIONS.search(name) and value.dtype.kind in "iu":
+        return f"positions {low} to {high}"
+    if low != high:
+        return SAMPLE
+    if value.size > 1 and low in (0, 1):
+        return "all ones" if low else "all zeros"
+    return f"the value {float(low):g}"
 
 
 def accepts(model: Model, shapes: Shapes) -> bool:
@@ -56,14 +90,14 @@ def accepts(model: Model, shapes: Shapes) -> bool:
     return not any(state.error for state in analysis.states.values())
 
 
-def _workable_shapes(model: Model, known: Shapes) -> Shapes:
-    first, *others = (_shapes(model.graph, known, side) for side in _IMAGE_SIDES)
+def _workable_shapes(model: Model, known: Shapes, states: Collection[str]) -> Shapes:
+    first, *others = (_shapes(model.graph, known, side, states) for side in _IMAGE_SIDES)
     if first == others[0]:
         return first
     return next((shapes for shapes in (first, *others) if accepts(model, shapes)), first)
 
 
-def _shapes(graph: Graph, known: Shapes, side: int) -> Shapes:
+def _shapes(graph: Graph, known: Shapes, side: int, states: Collection[str]) -> Shapes:
     """An open size is chosen once for each symbol, by what its input and its name suggest."""
     symbols = {
         dim.text: size
@@ -81,6 +115,8 @@ def _shapes(graph: Graph, known: Shapes, side: int) -> Shapes:
                 sizes.append(dim)
                 continue
             size = _open_size(graph, name, axis, shapes, side)
+            if name in states and not _STATE.search(name):
+                size = 0 if "past" in str(dim) else 1
             sizes.append(symbols.setdefault(dim.text, size) if isinstance(dim, Expr) else size)
         shapes[name] = tuple(sizes)
     return shapes
@@ -95,6 +131,8 @@ def _open_size(graph: Graph, name: str, axis: int, shapes: Shapes, side: int) ->
         return tokens[0] if len(tokens) > 1 else 1
     if _STATE.search(name):
         # A cache starts empty, but the batch axis of a recurrent state is 1.
+        if rank < 4 and "past" in f"{name} {symbol}" and axis:
+            return 0
         return 1 if rank < 4 else _TOKENS if "encoder" in f"{name} {symbol}" else 0
     if "mask" in name:
         return tokens[-1] + (_past_length(graph, shapes) if axis == rank - 1 else 0)
@@ -147,13 +185,13 @@ def _values(
         return random.choice(_WORDS, shape)
     if SAMPLE_RATE.search(name):
         return _AUDIO_SAMPLES
-    if _STATE.search(name) or re.search("token_type|segment|speaker|^sid$", words):
+    if _STATE.search(name) or re.search("beam_idx|token_type|segment|speaker|^sid$", words):
         return 0
     if dtype.kind == "b" or re.search("mask|speed|scale|temperature", words):
         return 1
     if is_float(dtype) or dtype.kind == "c":
         return random.random(shape, np.float32)  # positive, so that Log and Sqrt raise no alarm
-    if re.search("position|pos_id", words) and shape:
+    if _POSITIONS.search(name) and shape:
         return np.arange(shape[-1]) + _past_length(model.graph, shapes)
     if re.search("len(gth)?s?(_|$)", words):
         others = [s for n, s in shapes.items() if len(s) > 1 and not _STATE.search(n)]

@@ -9,7 +9,7 @@ from onnx.helper import make_node
 from PIL import Image
 
 from opscope.engine import OpscopeError
-from opscope.engine.feeds.files import array_names, read_feed
+from opscope.engine.feeds.files import array_names, read_file
 from opscope.engine.feeds.picture_options import ImageOptions
 from tests.support.models import make_model, session_of, workspace_of
 
@@ -22,7 +22,8 @@ def echo(example):
 
 
 def fed(path, example, **options):
-    return read_feed(path, session_of(echo(example)).model, "x", ImageOptions(**options))["x"]
+    model = session_of(echo(example)).model
+    return read_file(path, model, "x", ImageOptions(**options)).feeds["x"]
 
 
 @pytest.mark.parametrize(
