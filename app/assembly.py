@@ -14,6 +14,7 @@ from opscope.app.commands import (
     layouts,
     navigate,
     run,
+    runtimes,
     save,
     view,
 )
@@ -35,7 +36,20 @@ _PANELS = (
     "summary.panel",
     "tensor.panel",
 )
-_COMMANDS = (edit, file, help, history, layouts, navigate, run, save, view, compiled, compare)
+_COMMANDS = (
+    edit,
+    file,
+    help,
+    history,
+    layouts,
+    navigate,
+    run,
+    save,
+    view,
+    compiled,
+    compare,
+    runtimes,
+)
 
 
 def build_window() -> Window:

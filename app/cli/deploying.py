@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from opscope.app.cli.options import printable
 from opscope.engine.compare.runtimes.record import LEVELS
 from opscope.engine.compare.runtimes.registry import RUNTIMES, Deployment
 from opscope.engine.errors import OpscopeError
+
+if TYPE_CHECKING:
+    from opscope.engine.feeds.runs import Runs
 
 AgainstOption = Annotated[
     str | None, typer.Option(metavar="|".join(RUNTIMES), help="Run the model in this runtime.")
@@ -33,3 +39,14 @@ def deployment_of(
     if against is None:
         return None
     return Deployment(against.lower(), (provider or "").strip(), (level or "").lower())
+
+
+def noted_feeds(runs: Runs) -> Iterator[dict[str, Any]]:
+    """Each run's feeds. What the user should know of them goes to standard error, once."""
+    said = {""}
+    for run in runs:
+        for note in (run.feeding.note, *runs.notes):
+            if note not in said:
+                said.add(note)
+                print(printable(note), file=sys.stderr)
+        yield run.feeds

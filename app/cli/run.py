@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import sys
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -24,8 +24,9 @@ from opscope.app.cli.options import (
     printable,
 )
 from opscope.app.cli.runs_summary import RunsSummary
-from opscope.engine.errors import FileError, InternalError, NotFoundError, OpscopeError, RunError
+from opscope.engine.errors import FileError, InternalError, NotFoundError, RunError
 from opscope.engine.feeds.sources import families
+from opscope.engine.runtime.breakpoints import parse_conditions
 
 if TYPE_CHECKING:
     from opscope.engine.feeds.loading import Feeding
@@ -84,7 +85,7 @@ def command(
     from opscope.engine.runtime.deadline import time_limit
     from opscope.engine.runtime.stacking import Stack
 
-    conditions = _conditions(stop_on or ())
+    conditions = parse_conditions(stop_on or ())
     session = open_session(model, shape)
     if save and save.exists() and save.samefile(model):
         raise FileError(save, "--save would overwrite the model")
@@ -157,23 +158,6 @@ def _save(path: Path, stack: Stack, runs: Runs, last: Run) -> list[str]:
         notes.append("the chunks' outputs are joined end to end, whatever the hop")
     guess = f"{path.name} is written at {_USUAL_RATE:,} Hz; give the model's own with --rate"
     return notes if rate else [*notes, guess]
-
-
-def _conditions(texts: Sequence[str]) -> dict[str, Any]:
-    conditions: dict[str, Any] = {}
-    for text in texts:
-        word, _, limit = (part.strip() for part in text.lower().partition("="))
-        try:
-            if word in ("nonfinite", "non-finite", "nan", "zeros") and not limit:
-                conditions["zeros" if word == "zeros" else "nonfinite"] = True
-            elif word == "above" and float(limit) >= 0:
-                conditions["magnitude"] = float(limit)
-            else:
-                raise ValueError
-        except ValueError:
-            message = f"--stop-on takes nonfinite, zeros or above=LIMIT, not '{text}'"
-            raise OpscopeError(message) from None
-    return conditions
 
 
 def _run(debugger: Debugger, everything: bool) -> _Outcome:

@@ -48,8 +48,12 @@ def colouring(measure: Measure, steps: Mapping[int, Step]) -> Colouring | None:
         floor = 0.25 if measure is MEASURES["nonfinite"] else 0.0
         shares = {node: x and floor + (1 - floor) * x for node, x in found.items()}
         return Colouring(measure.title, shares, measure.text(0), measure.text(1))
+    return logarithmic(measure.title, found, measure.text)
+
+
+def logarithmic(title: str, found: Mapping[int, float], text: Callable[[float], str]) -> Colouring:
     high = max(found.values()) or 1.0
     low = max(min(found.values()), high / 10**_DECADES) or high
     span = math.log(high / low) or 1.0
     values = {node: math.log(max(x, low) / low) / span for node, x in found.items()}
-    return Colouring(measure.title, values, measure.text(low), measure.text(high))
+    return Colouring(title, values, text(low), text(high))

@@ -1,29 +1,55 @@
-"""The Steps panel: the time, kernel, bytes and statistics of each node that has run."""
+"""The Steps panel: the time, kernel, bytes and statistics of each node that has run.
+
+It can show a profile instead: the median times of several runs, here or in another runtime.
+"""
 
 from __future__ import annotations
 
 import math
 
 from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QComboBox, QVBoxLayout, QWidget
 
+from opscope.app.debugging.profile_view import VIEWS, ProfileView
+from opscope.app.debugging.profiler import TITLES, Profiler
 from opscope.app.marks import Selection
 from opscope.app.running.report import Report, Step, bytes_text, seconds_text
 from opscope.app.shell.docks import Place
 from opscope.app.shell.panel import PanelRecord
 from opscope.app.shell.window import Window
-from opscope.app.widgets.basic import Panel, label, stacked, strip
+from opscope.app.widgets.basic import Panel, button, label, strip, tooltip
 from opscope.app.widgets.table import Column, Table, figure
 
+_HINT = "Press F5 to run. Each node's time, kernel and statistics appear here."
 
-class StepsPanel(Panel):
+
+class StepsPanel(QWidget):
     def __init__(self, window: Window) -> None:
-        super().__init__("Press F5 to run. Each node's time, kernel and statistics appear here.")
+        super().__init__()
         self._document, self._runner = window.document, window.runner
         self._listed: Report | None = None
         self.table = Table(self._columns(), sortable=True)
         self.totals = label(role="muted")
         self.totals.setMinimumWidth(1)
-        self._content = stacked(self.table, strip(self.totals))
+        self.body, self.profile_view = Panel(_HINT), ProfileView(window.document)
+        self._profiler = profiler = window.shared(Profiler)
+        self.source, self.grouping = QComboBox(), QComboBox()
+        self.source.setAccessibleName("Times of")
+        self.source.addItem("This run", "")
+        for name, title in TITLES.items():
+            self.source.addItem(f"Profile in {title}", name)
+        self.source.activated.connect(self._choose_source)
+        self.grouping.setAccessibleName("Totals")
+        self.grouping.addItems(VIEWS)
+        self.grouping.currentIndexChanged.connect(self.profile_view.setCurrentIndex)
+        self._again = button("Profile again", self._choose_source)
+        column = QVBoxLayout(self)
+        column.setContentsMargins(0, 0, 0, 0)
+        column.setSpacing(0)
+        column.addWidget(self.body)
+        column.addWidget(strip(self.source, self.grouping, self._again, self.totals))
+        profiler.changed.connect(self._show_source)
+        self._show_source()
         self.table.chosen.connect(self._choose)
         self._runner.changed.connect(self._refresh)
         self._document.selection_changed.connect(self._follow_selection)
@@ -59,14 +85,38 @@ class StepsPanel(Panel):
             figure("NaN, Inf", 72, lambda s: nonfinite(s) or None, "{:,}".format),
         ]
 
+    def _choose_source(self) -> None:
+        if runtime := self.source.currentData():
+            self._profiler.start(runtime)
+        else:
+            self._profiler.stop()
+
+    def _show_source(self) -> None:
+        profiler, profile, self._listed = self._profiler, self._profiler.profile, None
+        self.source.setCurrentIndex(self.source.findData(profiler.runtime))
+        self.grouping.setVisible(profile is not None)
+        self._again.setVisible(profile is not None and profiler.is_outdated)
+        self.totals.clear()
+        self.totals.setToolTip(tooltip("\n".join(profile.sentences)) if profile else "")
+        if profile is not None:
+            self.profile_view.show_profile(profile)
+            self.body.show_content(self.profile_view)
+            outdated = "From before the last edit. " * profiler.is_outdated
+            self.totals.setText(outdated + profile.summary)
+        elif profiler.runtime:
+            self.body.show_hint(f"Timing each node in {TITLES[profiler.runtime]}…")
+        else:
+            self._refresh()
+
     def _refresh(self) -> None:
         report = self._runner.report
-        if report is self._listed or not self.isVisible():
+        if report is self._listed or self._profiler.runtime or not self.isVisible():
             return
         self._listed, steps = report, list(report.steps.values())
         self.table.set_rows(steps)
         if not steps:
-            self.show_hint()
+            self.body.show_hint(_HINT)
+            self.totals.clear()
             return
         seconds = sum(step.seconds for step in steps if not step.depth)
         parts = [f"{len(steps):,} nodes in {seconds_text(seconds)}"]
@@ -74,7 +124,7 @@ class StepsPanel(Panel):
             parts.append(f"measured peak {report.peak_flops / 1e9:.0f} GFLOP/s")
         parts.append("a first run includes preparation; Ctrl+F5 times every node again")
         self.totals.setText("  ·  ".join(parts))
-        self.show_content(self._content)
+        self.body.show_content(self.table)
         self._follow_selection()
 
     def _follow_selection(self) -> None:

@@ -17,12 +17,11 @@ from opscope.engine.compare.runtimes.registry import Deployment
 from opscope.engine.errors import OpscopeError
 from opscope.engine.feeds.conform import conform_feeds
 from opscope.engine.profiling.attribution import Attribution, marked
-from opscope.engine.profiling.profile import NodeTime, Profile
+from opscope.engine.profiling.profile import REPEATS, NodeTime, Profile
 from opscope.engine.runtime.machine import Machine, RunOptions
 from opscope.engine.runtime.mutable_buffers import MutableBuffers
 from opscope.engine.runtime.store import Store
 
-REPEATS = 11
 _WARM_UP = 2  # runs that compile, pack weights and allocate, and are left out
 
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from opscope.engine.graph.node import Node
 
+REPEATS = 11  # timed runs for each set of feeds, unless the user says otherwise
 _MOST_LISTED = 10
 
 
@@ -35,7 +36,7 @@ class NodeTime(NamedTuple):
 class Total(NamedTuple):
     name: str
     seconds: float
-    nodes: int
+    nodes: Sequence[Node]
 
 
 @dataclass(frozen=True, repr=False)
@@ -66,17 +67,22 @@ class Profile:
         """By the scopes in nodes' names. A group includes those within it."""
         totals = self._totals(_scopes)
         # A scope of one node, of all of them, or of just what a scope within it has, tells nothing.
-        sizes = Counter((t.name.rpartition("/")[0], t.nodes) for t in totals)
-        return [t for t in totals if 1 < t.nodes < len(self.nodes) and not sizes[t.name, t.nodes]]
+        inner = {(t.name.rpartition("/")[0], len(t.nodes)) for t in totals}
+        telling = (t for t in totals if (t.name, len(t.nodes)) not in inner)
+        return [t for t in telling if 1 < len(t.nodes) < len(self.nodes)]
 
     def share(self, seconds: float) -> float:
         return seconds / (self.total_seconds or 1.0)
 
     @property
+    def summary(self) -> str:
+        return f"{time_text(self.total_seconds)} in {self.runtime}, by medians of {self.runs} runs"
+
+    @property
     def sentences(self) -> list[str]:
         said = [
-            f"{self.runtime} takes {time_text(self.run_seconds)} a run, of which "
-            f"{time_text(self.total_seconds)} in nodes. Times are medians of {self.runs} runs."
+            f"{self.runtime} spends {time_text(self.total_seconds)} in nodes. Times are medians "
+            f"of {self.runs} runs, of {time_text(self.run_seconds)} each with the timers on."
         ]
         if added := sum(each.added_seconds for each in self.nodes.values()):
             said.append(
@@ -92,7 +98,7 @@ class Profile:
         nodes = [(t.seconds, f"{t.node.label} ({t.node.type}): {t.remark}") for t in self.slowest]
         tables = {"Nodes": nodes}
         for title, totals in (("Operators", self.operators), ("Groups", self.groups)):
-            tables[title] = [(t.seconds, f"{t.name} ({t.nodes:,})") for t in totals]
+            tables[title] = [(t.seconds, f"{t.name} ({len(t.nodes):,})") for t in totals]
         lines = self.sentences
         for title, rows in tables.items():
             lines += ["", title] if rows else []
@@ -101,7 +107,7 @@ class Profile:
 
     def to_json(self) -> dict[str, Any]:
         def totals(rows: Iterable[Total]) -> dict[str, Any]:
-            return {row.name: {"seconds": row.seconds, "nodes": row.nodes} for row in rows}
+            return {row.name: {"seconds": row.seconds, "nodes": len(row.nodes)} for row in rows}
 
         return {
             "runtime": self.runtime,
@@ -128,11 +134,14 @@ class Profile:
         return "\n".join(self.lines())
 
     def _totals(self, keys: Callable[[Node], Iterable[str]]) -> list[Total]:
-        times: dict[str, list[float]] = defaultdict(list)
+        times: dict[str, list[NodeTime]] = defaultdict(list)
         for each in self.nodes.values():
             for key in keys(each.node):
-                times[key].append(each.seconds)
-        totals = [Total(name, sum(seconds), len(seconds)) for name, seconds in times.items()]
+                times[key].append(each)
+        totals = [
+            Total(name, sum(t.seconds for t in each), [t.node for t in each])
+            for name, each in times.items()
+        ]
         return sorted(totals, key=lambda total: -total.seconds)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +17,8 @@ from opscope.engine.runtime.export import save_arrays
 from opscope.engine.runtime.machine import Machine, RunOptions
 from opscope.engine.runtime.mutable_buffers import MutableBuffers
 from opscope.engine.runtime.store import Store
+
+_MOST_NAMED = 6
 
 Wait = Callable[[], None]  # called often during slow work; it may raise to cancel
 
@@ -46,6 +48,11 @@ class Case:
 
 def feeds_beside(model: Path) -> Path:
     return model.with_name(f"{model.stem}.inputs.npz")
+
+
+def listed(nodes: Sequence[Node]) -> str:
+    names = [f"'{node.label}' ({node.type})" for node in nodes[:_MOST_NAMED]]
+    return ", ".join(names) + f" and {len(nodes) - len(names):,} more" * (len(nodes) > len(names))
 
 
 class Symptom(NamedTuple):

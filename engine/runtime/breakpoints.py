@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
+
+from opscope.engine.errors import OpscopeError
 
 if TYPE_CHECKING:
     from opscope.engine.graph.model import Model
@@ -66,3 +68,21 @@ def unknown_type(model: Model, wanted: str) -> str:
     close = holding or difflib.get_close_matches(asked, spelled, 1)
     hint = f"; did you mean '{spelled[close[0]]}'?" if close else ""
     return f"no node has the type '{wanted}', so this breakpoint will not stop{hint}"
+
+
+def parse_conditions(texts: Iterable[str]) -> dict[str, Any]:
+    """Fields of `Breakpoints`, from words such as "nonfinite" and "above=1e4"."""
+    conditions: dict[str, Any] = {}
+    for text in texts:
+        word, _, limit = (part.strip() for part in text.lower().partition("="))
+        try:
+            if word in ("nonfinite", "non-finite", "nan", "zeros") and not limit:
+                conditions["zeros" if word == "zeros" else "nonfinite"] = True
+            elif word == "above" and float(limit) >= 0:
+                conditions["magnitude"] = float(limit)
+            else:
+                raise ValueError
+        except ValueError:
+            message = f"--stop-on takes nonfinite, zeros or above=LIMIT, not '{text}'"
+            raise OpscopeError(message) from None
+    return conditions

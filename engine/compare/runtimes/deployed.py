@@ -23,8 +23,7 @@ from opscope.engine.compare.tolerance import EXACT, QUANTISED, RELATIVE, Toleran
 from opscope.engine.compare.verdict import Finding
 from opscope.engine.errors import InternalError, RunError
 from opscope.engine.graph.node import Node
-from opscope.engine.reducing.case import Case, Failure, Symptom, Wait
-from opscope.engine.reducing.reduction import listed
+from opscope.engine.reducing.case import Case, Failure, Symptom, Wait, listed
 from opscope.engine.reducing.search import Search
 
 _MOST_TRIES = 40  # `opscope reduce` has no such limit

@@ -3,19 +3,39 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from opscope.engine.compare.runtimes.disagreement import Disagreement
+from opscope.engine.compare.runtimes.process import RuntimeProcess
+from opscope.engine.compare.runtimes.registry import Deployment
+from opscope.engine.compare.tolerance import Tolerance
 from opscope.engine.errors import FileError, OpscopeError
 from opscope.engine.feeds.conform import conform_feeds
 from opscope.engine.formats.registry import EXPORT_FORMAT, format_of
+from opscope.engine.formats.saving import is_export
 from opscope.engine.graph.model import Model
-from opscope.engine.graph.node import Node
-from opscope.engine.reducing.case import Case, Failure, feeds_beside
+from opscope.engine.reducing.case import Case, Failure, feeds_beside, listed
+from opscope.engine.reducing.failures import Command, Stopping
 from opscope.engine.reducing.search import Search
+from opscope.engine.runtime.breakpoints import parse_conditions
+from opscope.engine.session import Snapshot
 
-_MOST_NAMED = 6
+
+@dataclass(frozen=True)
+class Criterion:
+    """What counts as failing. `tolerance` goes with `against`, and `ignored` with `stop_on`."""
+
+    against: Deployment | None = None
+    stop_on: Sequence[str] = ()
+    command: str | None = None
+    tolerance: Tolerance = field(default_factory=Tolerance)
+    ignored: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if sum((bool(self.against), bool(self.stop_on), self.command is not None)) != 1:
+            raise OpscopeError("name one way to fail: --against, --stop-on or --command")
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,12 +65,34 @@ class Reduction:
         return "\n".join(self.sentences)
 
 
-def listed(nodes: Sequence[Node]) -> str:
-    names = [f"'{node.label}' ({node.type})" for node in nodes[:_MOST_NAMED]]
-    return ", ".join(names) + f" and {len(nodes) - len(names):,} more" * (len(nodes) > len(names))
+def reduce_model(
+    snapshot: Snapshot,
+    runs: Iterable[Mapping[str, Any]],
+    path: Path,
+    criterion: Criterion,
+    report: Callable[[int], None] = lambda _: None,
+) -> Reduction:
+    """It takes the first feeds that fail. `report` gets the nodes left, and may raise to cancel."""
+    model = snapshot.model
+    _check_destination(model, snapshot.path, path)
+    for label in criterion.ignored:
+        model.locate(label)
+    if criterion.against is None:
+        failure = (
+            Stopping(parse_conditions(criterion.stop_on), criterion.ignored)
+            if criterion.command is None
+            else Command(criterion.command, path.suffix)
+        )
+        return _reduce(model, runs, path, failure, report)
+    with RuntimeProcess(criterion.against) as process:
+        disagreement = Disagreement(process, criterion.tolerance, is_export(model, path))
+        if is_export(model, path) and process.is_native(model):
+            own = format_of(model).suffix
+            disagreement.healthy += f", as ONNX. To try the model's own format, write to a {own}"
+        return _reduce(model, runs, path, disagreement, report)
 
 
-def check_destination(model: Model, own_path: Path | None, path: Path) -> None:
+def _check_destination(model: Model, own_path: Path | None, path: Path) -> None:
     """Before the search, so that none is wasted."""
     own = format_of(model)
     suffixes = dict.fromkeys([EXPORT_FORMAT.suffix, *([own.suffix] if own.write else [])])
@@ -62,14 +104,13 @@ def check_destination(model: Model, own_path: Path | None, path: Path) -> None:
         raise FileError(path, "the reduced model would overwrite the model itself")
 
 
-def reduce_model(
+def _reduce(
     model: Model,
     runs: Iterable[Mapping[str, Any]],
     path: Path,
     failure: Failure,
-    report: Callable[[int], None] = lambda _: None,
+    report: Callable[[int], None],
 ) -> Reduction:
-    """It takes the first feeds that fail. `report` gets the nodes left, and may raise to cancel."""
     searches = (Search(Case(model, conform_feeds(model.graph, x)), failure, report) for x in runs)
     if (search := next((each for each in searches if each.symptom), None)) is None:
         raise OpscopeError(f"there is nothing to reduce: {failure.healthy}")
