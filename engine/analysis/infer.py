@@ -12,7 +12,7 @@ from opscope.engine.dialects.malformed import input_fault, operand_fault
 from opscope.engine.dialects.registry import Binder
 from opscope.engine.errors import GraphError, InternalError, OpscopeError
 from opscope.engine.failures import own_failure
-from opscope.engine.graph.dims import Unknown
+from opscope.engine.graph.dims import ASSUMPTIONS, Expr, Unknown
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.layout import Layout
@@ -34,6 +34,7 @@ class NodeState(NamedTuple):
     unsupported: str = ""
     inner: tuple[Analysis, ...] = ()  # of the subgraphs that its rule looked into
     failure: InternalError | None = None  # Opscope's own, so the node is unchecked
+    assumed: tuple[Expr, ...] = ()  # differences of sizes that its rule took to be 0
 
     @property
     def summary(self) -> tuple[str, int | None, str]:
@@ -56,6 +57,9 @@ class Analysis:
 
     An invalid node keeps its last facts, and has no valid descendant. Those that are also `dirty`
     must be recalculated; the others need to be only if one of their inputs turns out different.
+
+    `opened` is the revision that this analysis has been carried over from, edit by edit. `twin`
+    is the latest analysis with a symbol for the batch, kept so that the next is quick to make.
     """
 
     def __init__(
@@ -71,6 +75,8 @@ class Analysis:
         self.states: dict[int, NodeState] = {}
         self.invalid = set(self.graph.nodes)
         self.dirty = set(self.graph.nodes)
+        self.opened = model
+        self.twin: Analysis | None = None
         self._outer = outer
         for name in (*self.graph.constants, *self.graph.inputs):
             self.facts[name] = source_fact(self.graph, name)
@@ -181,6 +187,8 @@ class Analysis:
                 culprit = source if state.error else state.blocked_by
                 return [_BEHIND_A_FAILURE] * count, NodeState(blocked_by=culprit)
         inner: list[Analysis] = []
+        gaps: list[Expr] = []
+        outer_gaps, ASSUMPTIONS.gaps = ASSUMPTIONS.gaps, gaps
         try:
             binding = self.binder.bind(node)
             facts = self.apply_rule(node, binding, self.operand_facts(binding), inner)
@@ -191,11 +199,15 @@ class Analysis:
             return [_UNCHECKED] * count, NodeState(failure=failure.with_traceback(None))
         except OpscopeError as error:
             return self._declared(node, str(error)), NodeState(unsupported=str(error))
+        finally:
+            ASSUMPTIONS.gaps = outer_gaps
         if self.graph.lacks_contents:
             facts = list(map(_completed, facts, map(self.graph.declared.get, node.outputs)))
         if node.output_padding:
             facts = [_padded(fact, node) for fact in facts]
-        return facts, NodeState(inner=tuple(inner)) if inner else _FINE
+        if inner or gaps:
+            return facts, NodeState(inner=tuple(inner), assumed=tuple(dict.fromkeys(gaps)))
+        return facts, _FINE
 
     def operand_facts(self, binding: Binding) -> list[Fact | None]:
         facts: list[Fact | None] = []

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 import operator
+import threading
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -126,11 +127,31 @@ def ceil_div(a: Dim, b: Dim) -> Dim:
     return (a + b - 1) // b
 
 
+class _Assumptions(threading.local):
+    """While the analysis applies a rule: the differences that the rule takes to be 0."""
+
+    gaps: list[Expr] | None = None
+
+
+ASSUMPTIONS = _Assumptions()
+
+
+def assume_equal(a: Dim, b: Dim) -> None:
+    """Note that the rule being applied holds only where these sizes are equal."""
+    if ASSUMPTIONS.gaps is not None and a != b and isinstance(gap := a - b, Expr):
+        ASSUMPTIONS.gaps.append(gap)
+
+
 def differ(a: Dim, b: Dim) -> bool:
-    """Whether the sizes are different for every value of the symbols."""
+    """Whether the sizes are different for every value of the symbols.
+
+    If that depends on the symbols, the rule that asks is taken to assume that they are equal.
+    """
     if isinstance(a, int) and isinstance(b, int):
         return a != b
     gap = a - b
+    if isinstance(gap, Expr):
+        assume_equal(a, b)
     return isinstance(gap, int) and gap != 0
 
 

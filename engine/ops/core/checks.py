@@ -10,7 +10,15 @@ import numpy as np
 
 from opscope.engine import limits
 from opscope.engine.errors import GraphError
-from opscope.engine.graph.dims import Dim, Shape, Unknown, differ, format_shape, maximum
+from opscope.engine.graph.dims import (
+    Dim,
+    Shape,
+    Unknown,
+    assume_equal,
+    differ,
+    format_shape,
+    maximum,
+)
 from opscope.engine.graph.fact import Fact, Undecidable
 from opscope.engine.graph.layout import Layout, type_name
 from opscope.engine.ops.core.base import Op
@@ -99,6 +107,8 @@ def broadcast(*shapes: Sequence[Dim]) -> Shape:
             known = result[at]
             if dim == 1 or dim == known:
                 continue
+            if known != 1 and isinstance(known, int) != isinstance(dim, int):
+                assume_equal(known, dim)
             if known != 1 and isinstance(known, int):
                 if isinstance(dim, int):
                     other = format_shape(shapes[setters[at][0]])

@@ -11,7 +11,15 @@ from typing import Any, ClassVar
 import numpy as np
 
 from opscope.engine.errors import GraphError
-from opscope.engine.graph.dims import Dim, Shape, Unknown, differ, format_shape, product
+from opscope.engine.graph.dims import (
+    Dim,
+    Shape,
+    Unknown,
+    assume_equal,
+    differ,
+    format_shape,
+    product,
+)
 from opscope.engine.graph.fact import Fact, Undecidable
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.stored import Array, Stored
@@ -81,14 +89,18 @@ class Reshape(Moving):
             open_sizes = (-1,) if self.allow_zero else (-1, 0)
             unknown = Unknown(x.reason or "the rank of the input is unknown")
             return Fact.of(x.dtype, [unknown if size in open_sizes else size for size in sizes])
-        return _reshaped(x, _resolve(x.shape, tuple(sizes), self.allow_zero))
+        shape, counts = _resolve(x.shape, tuple(sizes), self.allow_zero)
+        assume_equal(*counts)
+        return _reshaped(x, shape)
 
     def run(self, ctx: Context, x: Array, target: Array) -> Array:
-        return compact(ctx, x).reshape(_resolve(x.shape, tuple(integers(target)), self.allow_zero))
+        shape, _ = _resolve(x.shape, tuple(integers(target)), self.allow_zero)
+        return compact(ctx, x).reshape(shape)
 
 
 @lru_cache(maxsize=1024)
 def _resolve(shape: Shape, target: Shape, allow_zero: bool) -> Any:
+    """The result's shape, and two counts that it takes to be equal."""
     sizes, free, copied = list(target), None, []
     for axis, size in enumerate(target):
         if not isinstance(size, int) or size > 0:
@@ -114,7 +126,7 @@ def _resolve(shape: Shape, target: Shape, allow_zero: bool) -> Any:
         sizes[free] = have // want if fits else -1
     if not fits:
         raise _misfit(shape, target, sizes)
-    return tuple(sizes)
+    return tuple(sizes), (have, want if free is None else have)
 
 
 def _listed(sizes: Sequence[Dim]) -> str:
