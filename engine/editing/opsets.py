@@ -21,7 +21,7 @@ from opscope.engine.graph.tensor import Tensor
 from opscope.engine.ops.core.base import Constant
 from opscope.engine.ops.core.merging import either
 
-_MOST_NAMED = 8
+_MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -35,13 +35,15 @@ class SetOpset(WholeModelEdit):
         return f"Change the opset to {self.version}"
 
     def explained(self, model: Model) -> tuple[Model, Sequence[Rewrite]]:
-        from opscope.engine.dialects.onnx.versions.conversion import NEWEST, OLDEST
+        from opscope.engine.dialects.onnx.versions.conversion import NEWEST, OLDEST, OLDEST_SOURCE
 
         require_onnx(model, "has an opset to change")
         if not OLDEST <= self.version <= NEWEST:
             raise EditError(f"expected an opset from {OLDEST} to {NEWEST}, found {self.version}")
-        if not OLDEST <= (old := model.opsets.get("", OLDEST)) <= NEWEST:
-            raise EditError(f"the model has opset {old}; only {OLDEST} to {NEWEST} can be changed")
+        if not OLDEST_SOURCE <= (old := model.opsets.get("", OLDEST)) <= NEWEST:
+            raise EditError(
+                f"the model has opset {old}; {OLDEST_SOURCE} to {NEWEST} can be changed"
+            )
         model, rewrites = in_opset(model, self.version)
         return replace(model, opsets={**model.opsets, "": self.version}), rewrites
 
@@ -104,6 +106,9 @@ class _Conversion:
             binding = node and not _references(node) and self._analysis.binder.try_bind(node)
             return binding.op.tensor.array if binding and isinstance(binding.op, Constant) else None
         return None
+
+    def is_read(self, name: str) -> bool:
+        return name in self._graphs[0].topology.readers or name in self._graphs[0].outputs
 
     def free_name(self, wanted: str) -> str:
         return free_name(wanted, self._taken)
@@ -176,6 +181,8 @@ class _Conversion:
                 if node and used.isdisjoint(node.outputs) and not node.subgraphs
             }
             if not idle:
+                lost = old.topology.producer.keys() - graph.topology.producer.keys()
+                graph = graph.with_fields(declared=rewiring.omit(graph.declared, lost))
                 return rewiring.without_unread_constants(graph, freed)
             graph = rewiring.without_nodes(graph, idle)
 

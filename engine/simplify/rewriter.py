@@ -72,6 +72,9 @@ class SourceRewriter(Rewriter):
     def known(self, name: str) -> Fact:
         return self.facts.get(name) or Fact.unknown("it is new")
 
+    def is_read(self, name: str) -> bool:
+        return name in self.pinned or bool(self.readers(name))
+
     def free_name(self, wanted: str) -> str:
         while (name := free_name(wanted, self._names)) in self._labels:
             pass

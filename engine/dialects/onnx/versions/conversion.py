@@ -11,12 +11,13 @@ from opscope.engine.errors import UnsupportedError
 from opscope.engine.graph.node import Node
 
 OLDEST, NEWEST = 7, onnx.defs.onnx_opset_version()
+OLDEST_SOURCE = 6
 
 
 def converted(node: Node, target: int, around: Surroundings) -> Site:
     """Raises `UnsupportedError`, with the reason, if the opset cannot say what the node does."""
-    if not OLDEST <= node.op.version <= NEWEST:
-        raise UnsupportedError(f"only nodes of opsets {OLDEST} to {NEWEST} can be converted")
+    if not OLDEST_SOURCE <= node.op.version <= NEWEST:
+        raise UnsupportedError(f"only nodes of opsets {OLDEST_SOURCE} to {NEWEST} are converted")
     site = Site(around, target, node.label)
     site.convert(node)
     return site

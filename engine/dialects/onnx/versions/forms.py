@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,23 @@ def _as_input(site: Site, node: Node, name: str, dtype: Any = np.int64) -> str:
         site.nodes.append(Node(key, label, label, (), (label,), {"value_ints": found}))
         return label
     return site.constant(found, dtype, name)
+
+
+@crossing(UP, 7, "Add", "Sub", "Mul", "Div", "Pow", "And", "Or", "Xor", "Equal", "Less", "Greater")
+@crossing(UP, 7, "PRelu")
+def _broadcast_from_the_end(site: Site, node: Node) -> Outcome:
+    """The second input used to line up with the first at `axis`."""
+    a, b = node.inputs
+    axis = value(node, "axis") if value(node, "broadcast") else None
+    axis = 1 if node.type == "PRelu" else axis
+    if axis is not None and (spare := site.rank(a) - axis % site.rank(a) - site.rank(b)) > 0:
+        b = site.add("Unsqueeze", b, list(range(site.rank(b), site.rank(b) + spare)))
+    return changed(node, [a, b], axis=None, broadcast=None)
+
+
+@crossing(UP, 7, "BatchNormalization", "Dropout", "Gemm", "GRU", "LSTM", "RNN")
+def _without_early_flags(site: Site, node: Node) -> Outcome:
+    return changed(node, is_test=None, broadcast=None, output_sequence=None)
 
 
 @crossing(UP, 13, "Squeeze", "Unsqueeze", "ReduceSum")
@@ -220,9 +238,9 @@ def _pad_every_axis(site: Site, node: Node) -> Outcome:
 @crossing(UP, 10, "Dropout")
 @crossing(DOWN, 10, "Dropout")
 def _dropout_mask(site: Site, node: Node) -> Outcome:
-    if any(node.outputs[1:]):
+    if any(name and site.around.is_read(name) for name in node.outputs[1:]):
         raise UnsupportedError("the type of its mask changed with opset 10")
-    return node
+    return replace(node, outputs=node.outputs[:1])
 
 
 @crossing(UP, 12, "Dropout")

@@ -30,6 +30,13 @@ _SINCE_11 = (
 )
 
 
+@crossing(UP, 7, "Upsample")
+def _scales_for_every_axis(site: Site, node: Node) -> Outcome:
+    scales = (1.0, 1.0, value(node, "height_scale"), value(node, "width_scale"))
+    mode = value(node, "mode", "nearest").replace("bilinear", "linear")
+    return changed(node, scales=scales, mode=mode, height_scale=None, width_scale=None)
+
+
 @crossing(UP, 9, "Upsample")
 def _scales_as_an_input(site: Site, node: Node) -> Outcome:
     scales = site.constant(value(node, "scales"), np.float32, "scales")

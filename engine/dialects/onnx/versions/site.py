@@ -48,6 +48,8 @@ class Surroundings(Protocol):
 
     def array(self, name: str) -> Array | None: ...
 
+    def is_read(self, name: str) -> bool: ...
+
     def free_name(self, wanted: str) -> str:
         """For a tensor or a node."""
 
