@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from opscope.app.cli import changing
 from opscope.app.cli.options import FINDING, ModelArgument, ShapeOption, open_session, printable
 from opscope.engine.errors import OpscopeError
 
@@ -28,14 +29,41 @@ def command(
     standard: _Standard = False,
     shape: ShapeOption = None,
     output: _Outputs = None,
+    simplify: changing.Simplify = False,
+    opset: changing.Opset = None,
+    metadata: changing.Metadata = None,
+    lift: changing.Lift = None,
+    fold: changing.Fold = None,
+    nhwc: changing.Nhwc = False,
+    uint8: changing.Uint8 = False,
+    mean: changing.Mean = "",
+    std: changing.Std = "",
+    scale: changing.Scale = None,
+    picture: changing.Picture = None,
+    check: changing.Check = False,
+    inputs: changing.Inputs = None,
 ) -> None:
     """Save a model in its own format, or as standard ONNX."""
+    from opscope.engine.editing.lifting import LiftGraph
     from opscope.engine.editing.pruning import Extract
     from opscope.engine.formats.to_onnx.refusal import NotStandardError
 
     session = open_session(model, shape)
     if output:
         session.apply(Extract(outputs=tuple(output)))
+    adapts = nhwc or uint8 or mean or std or scale is not None
+    edits = changing.later_edits(simplify, opset, metadata or ())
+    if edits or adapts or lift is not None:
+        session = changing.as_onnx(session, out)
+    changer = changing.Changer(session, check, inputs)
+    if lift is not None:
+        changer.apply(LiftGraph(lift))
+    if adapts:
+        changer.apply(changing.adaptation(session.model, picture, nhwc, uint8, mean, std, scale))
+    if fold:
+        changer.apply(changing.folding(session.model, fold, inputs))
+    for edit in edits:
+        changer.apply(edit)
     for failure in session.snapshot.analysis.failures.values():
         raise failure
     try:
@@ -47,5 +75,5 @@ def command(
     for problem in errors:
         print(printable(f"error: {problem.message}"), file=sys.stderr)
     print(printable(out))
-    if errors:
+    if errors or changer.differs:
         raise typer.Exit(FINDING)

@@ -44,6 +44,10 @@ def install(window: Window) -> None:
         if path := own_path():
             comparer.start(choices.saved_version(path))
 
+    def with_previous() -> None:
+        if document.session and document.snapshot:
+            comparer.start(choices.previous(document.session, document.snapshot))
+
     references: list[tuple[str, str, str, Callable[[], object]]] = [
         ("model", "With another model…", "Ctrl+Shift+D",
          partial(ask, "The reference model", MODEL_FILES, choices.file)),
@@ -63,6 +67,10 @@ def install(window: Window) -> None:
         Command(
             "compare.saved", "With the saved version", with_saved, "Compare", 0,
             enabled=lambda: own_path() is not None,
+        ),
+        Command(
+            "compare.previous", "With the revision before", with_previous, "Compare", 0,
+            enabled=lambda: bool(document.snapshot and document.snapshot.position),
         ),
         Command(
             "compare.first", "Go to the first difference", marking.select_first, "Compare", 10,

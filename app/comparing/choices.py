@@ -14,6 +14,7 @@ from opscope.engine.feeds.sources import FeedPlan, Source
 if TYPE_CHECKING:
     from opscope.engine.compare.targets import Target
     from opscope.engine.graph.model import Model
+    from opscope.engine.session import Session, Snapshot
 
 
 def file(path: Path) -> Choice:
@@ -32,6 +33,15 @@ def saved_version(path: Path) -> Choice:
         from opscope.engine.formats.detect import read_model
 
         return OtherModel("the saved version", read_model(path))
+
+    return load
+
+
+def previous(session: Session, snapshot: Snapshot) -> Choice:
+    def load(_: Model) -> Target:
+        from opscope.engine.compare.previous import previous_revision
+
+        return previous_revision(session.history, snapshot.position)
 
     return load
 

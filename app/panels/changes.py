@@ -1,4 +1,4 @@
-"""The Changes panel: what the last wave did to each layout."""
+"""The Changes panel: what the last wave did to each layout, or what a whole-model edit did."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from PySide6.QtWidgets import QCheckBox, QHBoxLayout, QVBoxLayout, QWidget
 
-from opscope.app.document import Document
+from opscope.app.comparing.rewrites_view import RewritesView
+from opscope.app.shell.window import Window
 from opscope.app.marks import Selection
 from opscope.app.shell.docks import Place
 from opscope.app.shell.panel import PanelRecord
@@ -18,6 +19,7 @@ from opscope.app.widgets.table import Column, Table
 
 if TYPE_CHECKING:
     from opscope.engine.analysis.trace import Trace
+    from opscope.engine.editing.base import WholeModelEdit
     from opscope.engine.graph.layout import Layout
 
 # The icon and the colour of each outcome.
@@ -52,9 +54,13 @@ def _after(change: Change) -> str:
 
 
 class ChangesPanel(Panel):
-    def __init__(self, document: Document) -> None:
+    def __init__(self, window: Window) -> None:
         super().__init__("Edit the model to see each layout here, before and after.")
-        self._document = document
+        document = self._document = window.document
+        self._last_edit: object = None
+        self.rewrites = RewritesView(window)
+        self.show_layouts = QCheckBox("Show layouts")
+        self.show_layouts.toggled.connect(self._arrange)
         self._changes: list[Change] = []
         self.summary = label()
         self.summary.setMinimumWidth(1)
@@ -82,13 +88,16 @@ class ChangesPanel(Panel):
         top.setContentsMargins(SPACING, 0, SPACING, 0)
         top.addWidget(self.summary, 1)
         top.addWidget(self.show_unchanged)
+        top.addWidget(self.show_layouts)
         column.addLayout(top)
         column.addWidget(self.table)
+        column.addWidget(self.rewrites)
         document.opened.connect(self._forget)
         document.changed.connect(self._show_trace)
 
     def _forget(self) -> None:
         self._changes = []
+        self.rewrites.forget()
         self._list()
         self.show_hint()
 
@@ -96,9 +105,32 @@ class ChangesPanel(Panel):
         if trace is None:
             return
         self._changes = _changes(trace)
-        self.summary.setText(_summarise(trace, self._changes))
+        self.rewrites.forget()
+        edit = self._new_whole_model_edit()
+        told = edit and self.rewrites.show_edit(edit, trace.rewrites)
+        self.summary.setText(told or _summarise(trace, self._changes))
+        self.show_layouts.setVisible(edit is not None)
+        self.show_layouts.setChecked(edit is None)
+        self._arrange()
         self._list()
         self.show_content(self._content)
+
+    def _new_whole_model_edit(self) -> WholeModelEdit | None:
+        """Not one that is redone, whose list of changes is gone."""
+        from opscope.engine.editing.base import WholeModelEdit
+
+        snapshot = self._document.snapshot
+        if not snapshot or not snapshot.edits or snapshot.edits[-1] is self._last_edit:
+            return None
+        self._last_edit = edit = snapshot.edits[-1]
+        is_applied = snapshot.position == len(snapshot.edits)
+        return edit if is_applied and isinstance(edit, WholeModelEdit) else None
+
+    def _arrange(self) -> None:
+        shows_layouts = self.show_layouts.isChecked()
+        self.table.setVisible(shows_layouts)
+        self.show_unchanged.setVisible(shows_layouts)
+        self.rewrites.setVisible(not shows_layouts)
 
     def _list(self) -> None:
         differing = [change for change in self._changes if change.outcome != "unchanged"]
@@ -138,4 +170,4 @@ def _summarise(trace: Trace, changes: list[Change]) -> str:
     return "No wave: layouts stay valid, and only the data downstream is stale."
 
 
-PANEL = PanelRecord("Changes", Place.BOTTOM, 20, lambda window: ChangesPanel(window.document))
+PANEL = PanelRecord("Changes", Place.BOTTOM, 20, ChangesPanel)

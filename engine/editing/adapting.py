@@ -113,7 +113,7 @@ class AdaptInput(WholeModelEdit):
                 continue
             axis, shape = _channel_axis(old), old.shape or ()
             if len(shape) < 2 or (isinstance(shape[axis], int) and shape[axis] != array.size):
-                raise EditError(f"'{self.name}' is {old}, which {array.size} values of {word} miss")
+                raise EditError(f"expected a {word} for each channel of {old}, found {array.size}")
             terms.append(array.reshape(-1, *[1] * (len(shape) - 1 - axis)))
         numbers = np.array([*self.mean, *self.std, self._divisor])
         if not np.isfinite(numbers).all() or not numbers[len(self.mean) :].all():
@@ -136,6 +136,20 @@ class AdaptInput(WholeModelEdit):
         if (divisor != 1).any():
             steps.append(("scaled", "it is divided by scale and std", Binary("div"), divisor))
         return steps
+
+
+def picture_inputs(model: Model) -> list[str]:
+    """The inputs of rank 4 or, failing those, all."""
+    inputs = model.graph.required_inputs
+    return [name for name, layout in inputs.items() if len(layout.shape or ()) == 4] or list(inputs)
+
+
+def numbers_in(text: str, what: str) -> tuple[float, ...]:
+    """As people type or paste a list of them."""
+    try:
+        return tuple(map(float, text.strip("[]() ").replace(",", " ").split()))
+    except ValueError:
+        raise EditError(f"expected numbers such as 0.5,0.5,0.5 as {what}, found '{text}'") from None
 
 
 def _channel_axis(layout: Layout) -> int:

@@ -61,7 +61,10 @@ class Edit(ABC):
 
 @dataclass(frozen=True)
 class WholeModelEdit(Edit):
-    """An edit that decides for itself which nodes to change, and keeps the model's results."""
+    """An edit that decides for itself which nodes to change, and lists them."""
+
+    # Whether its outputs should be those of the revision before.
+    is_comparable: ClassVar[bool] = True
 
     @abstractmethod
     def explained(self, model: Model) -> tuple[Model, Sequence[Rewrite]]: ...

@@ -25,6 +25,7 @@ class LiftGraph(WholeModelEdit):
     graph: str
 
     recorded_as = Recorded("lift_graph", ("graph",))
+    is_comparable = False
 
     @property
     def title(self) -> str:
@@ -70,7 +71,7 @@ def _input_layout(analysis: Analysis, home: Scope, name: str) -> Layout:
 
 
 def _with_called_functions(model: Model) -> Model:
-    callers, called = [model.graph], set()
+    callers, called = [model.graph], set[tuple[str, str]]()
     for caller in callers:
         keys = {(node.op.domain, node.type) for _, node in caller.walk()} & model.functions.keys()
         callers += [model.functions[key].body for key in keys - called]

@@ -48,6 +48,12 @@ class SetOpset(WholeModelEdit):
         return replace(model, opsets={**model.opsets, "": self.version}), rewrites
 
 
+def opset_choices() -> range:
+    from opscope.engine.dialects.onnx.versions.conversion import NEWEST, OLDEST
+
+    return range(OLDEST, NEWEST + 1)
+
+
 def require_onnx(model: Model, what: str) -> None:
     if model.dialect != "onnx":
         raise EditError(f"only an ONNX model {what}; export this one as ONNX first")
