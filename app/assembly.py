@@ -17,6 +17,7 @@ from opscope.app.commands import (
     runtimes,
     save,
     view,
+    whole_model,
 )
 from opscope.app.shell.window import Window
 
@@ -38,6 +39,7 @@ _PANELS = (
 )
 _COMMANDS = (
     edit,
+    whole_model,
     file,
     help,
     history,

@@ -71,7 +71,13 @@ def as_onnx(session: Session, out: Path) -> Session:
 
 
 def adaptation(
-    model: Model, name: str | None, nhwc: bool, uint8: bool, mean: str, std: str, scale: float | None
+    model: Model,
+    name: str | None,
+    nhwc: bool,
+    uint8: bool,
+    mean: str,
+    std: str,
+    scale: float | None,
 ) -> Edit:
     from opscope.engine.editing.adapting import AdaptInput, numbers_in, picture_inputs
 
@@ -80,7 +86,9 @@ def adaptation(
             listed = ", ".join(model.graph.required_inputs)
             raise EditError(f"say with --picture which input is meant; the inputs are {listed}")
         (name,) = names
-    return AdaptInput(name, nhwc, uint8, numbers_in(mean, "--mean"), numbers_in(std, "--std"), scale)
+    return AdaptInput(
+        name, nhwc, uint8, numbers_in(mean, "--mean"), numbers_in(std, "--std"), scale
+    )
 
 
 def folding(model: Model, nodes: Sequence[str], inputs: Path | None) -> Edit:

@@ -28,4 +28,6 @@ def install(window: Window) -> None:
 
     for key, title, order in _COMMANDS:
         run, enabled = partial(editing.run, f"model.{key}"), partial(is_enabled, key)
-        window.commands.add(Command(f"edit.{key}", title, run, "Edit/Model", order, enabled=enabled))
+        window.commands.add(
+            Command(f"edit.{key}", title, run, "Edit/Model", order, enabled=enabled)
+        )

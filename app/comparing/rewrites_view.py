@@ -25,7 +25,9 @@ class RewritesView(QWidget):
         super().__init__()
         self._document, self._check = window.document, RevisionCheck(window)
         self.verdict = label(wrap=True)
-        self.details = button("Compare", lambda: window.commands.actions["compare.previous"].trigger())
+        self.details = button(
+            "Compare", lambda: window.commands.actions["compare.previous"].trigger()
+        )
         self.table = Table(
             (
                 Column(
@@ -59,11 +61,15 @@ class RewritesView(QWidget):
             self._tell("Comparing with the revision before…", False)
             self._check.start()
         else:
-            self._tell("Its inputs and outputs are new, so there is nothing to compare with.", False)
+            self._tell(
+                "Its inputs and outputs are new, so there is nothing to compare with.", False
+            )
         made = sum(not each.declined for each in rewrites)
         snapshot = self._document.snapshot
         nodes = counted(sum(1 for _ in snapshot.model.walk()) if snapshot else 0, "node")
-        return f"{edit.title}: {counted(made, 'change') if made else 'no node changed'}, {nodes} now."
+        return (
+            f"{edit.title}: {counted(made, 'change') if made else 'no node changed'}, {nodes} now."
+        )
 
     def forget(self) -> None:
         self._check.cancel()

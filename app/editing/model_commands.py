@@ -64,7 +64,9 @@ def lift(editor: Editor) -> None:
     near = [f"{node.label}/{key}" for _, node in editor.selected for key in node.subgraphs]
     near += [node.type for _, node in editor.selected] + [editor.current_graph()]
     field = Field("Graph", next((name for name in near if name in names), ""), names)
-    editor.ask("Lift out", [field], lambda name: _apply(editor, "Lifting", lambda _: LiftGraph(name)))
+    editor.ask(
+        "Lift out", [field], lambda name: _apply(editor, "Lifting", lambda _: LiftGraph(name))
+    )
 
 
 def adapt_input(editor: Editor) -> None:

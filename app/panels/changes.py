@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, NamedTuple
 from PySide6.QtWidgets import QCheckBox, QHBoxLayout, QVBoxLayout, QWidget
 
 from opscope.app.comparing.rewrites_view import RewritesView
-from opscope.app.shell.window import Window
 from opscope.app.marks import Selection
 from opscope.app.shell.docks import Place
 from opscope.app.shell.panel import PanelRecord
+from opscope.app.shell.window import Window
 from opscope.app.theme import SPACING
 from opscope.app.widgets.basic import Panel, counted, label
 from opscope.app.widgets.table import Column, Table
