@@ -1,4 +1,4 @@
-"""What a quantised tensor's codes stand for, found from the nodes around it."""
+"""What a quantised tensor's codes stand for, found on it or from the nodes around it."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from opscope.engine.dialects.registry import Binder
 from opscope.engine.errors import GraphError
 from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.node import Node
+from opscope.engine.graph.scaling import Scaling
 from opscope.engine.graph.stored import Array
 from opscope.engine.ops.core.context import Context
 from opscope.engine.ops.core.traits import OUTPUT
@@ -24,7 +25,8 @@ _MOST_VISITED = 64
 class Quantisation:
     """`scale` and `zero_point` are tensors' names; "" is a zero point of 0.
 
-    `moved` says that they were found beyond a node that rearranges the codes.
+    `moved` says that they were found beyond a node that rearranges the codes. A tensor that
+    states its `own` scales needs no others.
     """
 
     scale: str
@@ -32,13 +34,16 @@ class Quantisation:
     axis: int = 1
     block_size: int = 0
     moved: bool = False
+    own: Scaling | None = None
 
     @property
     def sources(self) -> tuple[str, ...]:
-        return (self.scale, self.zero_point) if self.zero_point else (self.scale,)
+        return tuple(filter(None, (self.scale, self.zero_point)))
 
     def real_values(self, codes: Array, read: Callable[[str], Array]) -> Array:
         """As float32. Raises `GraphError` if the scales do not fit the codes."""
+        if self.own:
+            return self.own.real_values(codes)
         scale, *zero_point = map(read, self.sources)
         if scale.size != 1 and self.moved:
             raise GraphError("its scales belong to the axes of a rearranged copy of it")
@@ -54,6 +59,8 @@ class Quantisation:
 
 def find_quantisation(graph: Graph, name: str, binder: Binder) -> Quantisation | None:
     """None if no node nearby treats the tensor as codes. It reads no tensor's contents."""
+    if own := graph.quantisation.get(name):
+        return Quantisation("", axis=own.axis, block_size=own.block_size, own=own)
     names = [name]
     for current in names:
         producer = graph.producer(current)
@@ -81,7 +88,7 @@ def _sharing_a_scale(node: Node, binder: Binder) -> tuple[str, ...]:
 def _at_node(graph: Graph, node: Node, name: str, binder: Binder) -> Iterator[Quantisation]:
     binding = binder.try_bind(node)
     codings = binding.op.codings if binding else ()
-    if binding is None or not codings:
+    if binding is None or not codings or codings[0].zero_point is None:
         return
     ports: dict[int | None, Any] = dict(enumerate(node.outputs, OUTPUT))
     ports.update((slot, x) for slot, x in enumerate(binding.operands) if isinstance(x, str))

@@ -90,7 +90,8 @@ class Program:
         self._readers = [
             (step.binding.op.reads_state, step.node.outputs[0])
             for step in self._steps
-            if step.binding and step.binding.op.reads_state and step.node.outputs[0] in self.memory
+            if step.binding and step.binding.op.reads_state and not step.binding.op.writes_state
+            if step.node.outputs[0] in self.memory
         ]
 
     def fits(self, mutable_buffers: MutableBuffers) -> bool:

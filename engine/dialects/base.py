@@ -81,9 +81,13 @@ class Dialect(ABC):
     def bind(self, node: Node, model: Model) -> Binding:
         """Raises `UnsupportedError` for an unknown operator and `GraphError` for a malformed one.
 
-        It may read the model's functions and opsets, and nothing else of it: bindings are reused
-        by later revisions.
+        It may read the model's functions, opsets and `context`, and nothing else of it: bindings
+        are reused by later revisions.
         """
+
+    def context(self, model: Model) -> object:
+        """What else of a model its bindings read. All are made anew when it compares unequal."""
+        return None
 
     @abstractmethod
     def spec(self, key: OpKey, model: Model) -> OpSpec | None:

@@ -38,7 +38,8 @@ class Binder:
     def for_model(self, model: Model) -> Binder:
         """This binder, unless the revision changes what nodes mean."""
         same = model.functions is self._model.functions and model.opsets == self._model.opsets
-        return self if same else Binder(model)
+        context = dialect(model.dialect).context
+        return self if same and context(model) == context(self._model) else Binder(model)
 
     def fork(self) -> Binder:
         """One that knows these bindings, and whose further ones go when it does."""

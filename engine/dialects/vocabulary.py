@@ -84,8 +84,11 @@ class Vocabulary(Dialect):
         if len(node.inputs) > len(spec.inputs) and not any(p.variadic for p in spec.inputs):
             found = len(node.inputs)
             raise GraphError(f"expected at most {len(spec.inputs)} inputs, found {found}")
-        bound = function(Layer(node, spec))
+        bound = function(self.layer(node, spec, model))
         return bound if isinstance(bound, Binding) else Binding(bound, node.inputs)
+
+    def layer(self, node: Node, spec: OpSpec, model: Model) -> Layer:
+        return Layer(node, spec)
 
     def spec(self, key: OpKey, model: Model | None = None) -> OpSpec | None:
         entry = self._find(key)

@@ -40,8 +40,13 @@ def rename_sources(graph: Graph, names: Mapping[str, str]) -> Graph:
     """What defines these tensors defines others. Their readers are left as they are."""
     producers = dict.fromkeys(filter(None, map(graph.producer, names)))
     graph = graph.with_nodes(replace(n, outputs=_mapped(n.outputs, names)) for n in producers)
+    scales = {
+        new: graph.quantisation[old] for old, new in names.items() if old in graph.quantisation
+    }
     return graph.with_fields(
-        inputs=_rekeyed(graph.inputs, names), constants=_rekeyed(graph.constants, names)
+        inputs=_rekeyed(graph.inputs, names),
+        constants=_rekeyed(graph.constants, names),
+        quantisation={**graph.quantisation, **scales},
     )
 
 

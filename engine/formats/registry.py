@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from opscope.engine.errors import UnsupportedError
-from opscope.engine.formats import ir, oidn, onnx
+from opscope.engine.formats import ir, oidn, onnx, tflite
 from opscope.engine.formats.record import Format
 
 if TYPE_CHECKING:
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 FORMATS = [
     onnx.FORMAT,
     ir.FORMAT,
+    tflite.FORMAT,
     oidn.FORMAT,
 ]
 EXPORT_FORMAT = onnx.FORMAT  # any model can be converted to it

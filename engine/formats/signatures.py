@@ -40,7 +40,6 @@ def foreign_kind(path: Path) -> str:
             _PYTORCH,
         ),
         (head.startswith(b"\x89HDF") or (is_zip and b"keras_version" in head), _KERAS),
-        (head[4:8] == b"TFL3", "a TensorFlow Lite model; convert it with tf2onnx --tflite"),
         (head[8:10] == b'{"', f"a safetensors file, {_WEIGHTS}"),
         (head.startswith(b"GGUF"), f"a GGUF file, {_WEIGHTS}"),
         (path.suffix.lower() in _BY_SUFFIX, _BY_SUFFIX.get(path.suffix.lower(), "")),

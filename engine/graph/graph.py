@@ -9,6 +9,7 @@ from typing import Any
 
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.node import Node
+from opscope.engine.graph.scaling import Scaling
 from opscope.engine.graph.tensor import Tensor
 from opscope.engine.graph.topology import Topology
 
@@ -19,6 +20,8 @@ class Graph:
 
     An input that also has a constant is optional: the constant is its default. `declared` holds
     the layouts that the file stores for outputs and inner tensors, which may be stale.
+    `quantisation` says what the codes of a tensor stand for, in a format that has no nodes to say
+    so. It may list tensors that edits have removed.
     """
 
     nodes: Mapping[int, Node] = field(default_factory=dict)
@@ -28,6 +31,7 @@ class Graph:
     declared: Mapping[str, Layout] = field(default_factory=dict)
     name: str = ""
     origin: Any = None
+    quantisation: Mapping[str, Scaling] = field(default_factory=dict)
 
     @cached_property
     def topology(self) -> Topology:

@@ -36,7 +36,7 @@ def pack_columns(matrix: npt.NDArray[np.int8]) -> npt.NDArray[np.int32]:
     return packed.view(np.int32).reshape(panels, quads, _COLUMNS)
 
 
-def _add_quads(b: ir.IRBuilder, total: ir.Value, unsigned: ir.Value, signed: ir.Value) -> ir.Value:
+def add_quads(b: ir.IRBuilder, total: ir.Value, unsigned: ir.Value, signed: ir.Value) -> ir.Value:
     if _HAS_VNNI:
         return call_llvm(b, f"llvm.x86.avx512.vpdpbusd.{32 * W}", _SUMS, total, unsigned, signed)
     # The even bytes and then the odd ones, as pairs of int16, which cannot saturate.
@@ -69,7 +69,7 @@ def _tile(_: Any, a: Any, first_row: Any, panel: Any, tile: Any) -> Any:
             for i, start in enumerate(starts):
                 spread = broadcast(b, b.load(b.gep(start, [loop.index]), align=1))
                 for total, weight in zip(sums[i * NR_MAX :], weights, strict=False):
-                    b.store(_add_quads(b, b.load(total), spread, weight), total)
+                    b.store(add_quads(b, b.load(total), spread, weight), total)
         for i, total in enumerate(sums):
             b.store(b.load(total), b.gep(target, [index(i)]), align=4)
 

@@ -311,7 +311,9 @@ class Machine:
         elif not op.pure and (op.reads_state or op.writes_state) is not None:
             frame.volatile = True
             if op.writes_state is not None:
-                written = frame.slots[node.outputs[0]] if node.outputs else (result, 0)
+                # One that updates a state in place gives it after the node's own outputs.
+                is_own = node.outputs and op.reads_state is None
+                written = frame.slots[node.outputs[0]] if is_own else (result, len(node.outputs))
                 self._writes[op.writes_state] = written
 
     def _complete(self, node: Node, result: Result) -> None:

@@ -46,7 +46,8 @@ class Recorder(Context):
         Each result that has a target ends up there. `fixed` promises that the operands stay put.
         """
         records = fixed and len(targets) == 1 and targets[0] is not None
-        records = records and all(map(self._is_readable, operands)) and op.replays(self, *operands)
+        records = records and all(self._is_readable(x, op) for x in operands)
+        records = records and op.replays(self, *operands)
         calls: Calls | None = [] if records else None
         # With several results, there is no telling which of them asks for memory first.
         offered = memory_of(targets[0]) if len(targets) == 1 else None
@@ -105,11 +106,13 @@ class Recorder(Context):
         finally:
             self._target, self._calls = held
 
-    def _is_readable(self, value: Any) -> bool:
+    def _is_readable(self, value: Any, op: Op) -> bool:
         """Whether kernels see the operand itself, and not a copy that a later run leaves stale."""
         if value is None or self.is_constant(value):
             return value is None or getattr(value, "dtype", None) not in NARROW_FLOATS
-        if not isinstance(value, np.ndarray | Stored) or value.dtype != FLOAT32:
+        if not isinstance(value, np.ndarray | Stored):
+            return False
+        if value.dtype != FLOAT32 and not (op.codings and isinstance(value, np.ndarray)):
             return False
         flags = memory_of(value).flags
         known = not isinstance(value, Stored) or grid_of(value) is not None

@@ -28,7 +28,7 @@ class If(ControlOp):
     family: ClassVar[Family] = "control"
 
     def infer(self, infer_graph: InferGraph, condition: Fact) -> tuple[Fact, ...]:
-        _check_single(condition, "condition", 0)
+        check_single(condition, "condition", 0)
         outcomes: list[list[Fact] | GraphError] = []
         for branch in (self.then_branch, self.else_branch):
             try:
@@ -51,7 +51,7 @@ class If(ControlOp):
         return tuple(either(a, b, reason) for a, b in zip(sound[0], sound[-1], strict=True))
 
     def calls(self, ctx: Context, condition: Array) -> Calls:
-        title = "then_branch" if _single(condition, "condition") else "else_branch"
+        title = "then_branch" if single_value(condition, "condition") else "else_branch"
         branch = getattr(self, title)
         for name in branch.required_inputs:
             raise GraphError(f"its {title} declares the input '{name}', and a branch gets none")
@@ -75,11 +75,11 @@ class Loop(ControlOp):
     def infer(
         self, infer_graph: InferGraph, limit: Fact | None, condition: Fact | None, *initial: Fact
     ) -> tuple[Fact, ...]:
-        _check_single(limit, "trip count", 0)
-        _check_single(condition, "condition", 1)
+        check_single(limit, "trip count", 0)
+        check_single(condition, "condition", 1)
         counter, flag = self._header(0, True)
         header = [Fact.of(counter.dtype, counter.shape), Fact.of(flag.dtype, flag.shape)]
-        carried, outputs = _fixed_point(infer_graph, self.body, header, initial, (), skip=1)
+        carried, outputs = fixed_point(infer_graph, self.body, header, initial, (), skip=1)
         count: Dim = Unknown("the number of iterations is known only in a run")
         if limit is not None and self._never_stops(condition, outputs[0]):
             count = limit.sizes()[0] if limit.content is not None else count
@@ -89,8 +89,8 @@ class Loop(ControlOp):
     def calls(
         self, ctx: Context, limit: Array | None, condition: Array | None, *initial: Any
     ) -> Calls:
-        most = None if limit is None else int(_single(limit, "trip count"))
-        going = condition is None or _single(condition, "condition")
+        most = None if limit is None else int(single_value(limit, "trip count"))
+        going = condition is None or single_value(condition, "condition")
         carried, kept = list(initial), 1 + len(initial)
         names = self.body.outputs[kept:]
         collected: list[list[Array]] = [[] for _ in names]
@@ -99,7 +99,7 @@ class Loop(ControlOp):
                 break
             inputs = [*self._header(iteration, going), *carried]
             outputs = yield Call(self.body, inputs, f"body, iteration {iteration}")
-            going, carried = _single(outputs[0], "body's condition"), outputs[1:kept]
+            going, carried = single_value(outputs[0], "body's condition"), outputs[1:kept]
             for rows, row in zip(collected, outputs[kept:], strict=True):
                 rows.append(row)
         return carried + [_stack(self.body, *pair) for pair in zip(names, collected, strict=True)]
@@ -140,7 +140,7 @@ class Scan(ControlOp):
                 length = _same_length(length, fact.shape[axis], operand, axis)
                 fact = Fact.of(fact.dtype, fact.shape[:axis] + fact.shape[axis + 1 :])
             slices.append(fact)
-        carried, outputs = _fixed_point(infer_graph, self.body, (), facts[:states], slices)
+        carried, outputs = fixed_point(infer_graph, self.body, (), facts[:states], slices)
         collected = zip(outputs[states:], self.output_axes, strict=True)
         return (*carried, *(_stacked(fact, length, axis) for fact, axis in collected))
 
@@ -259,7 +259,7 @@ class FunctionCall(ControlOp):
         return (yield Call(self.body, values, self.body.name))
 
 
-def _fixed_point(
+def fixed_point(
     infer_graph: InferGraph,
     body: Graph,
     before: Sequence[Fact],
@@ -280,13 +280,13 @@ def _fixed_point(
         carried = widened
 
 
-def _check_single(fact: Fact | None, what: str, operand: int) -> None:
+def check_single(fact: Fact | None, what: str, operand: int) -> None:
     if fact is not None and differ(fact.layout.element_count, 1):
         found = format_shape(fact.shape)
         raise GraphError(f"expected one value as the {what}, found {found}", [(operand, None)])
 
 
-def _single(value: Array, what: str) -> Any:
+def single_value(value: Array, what: str) -> Any:
     if value.size != 1:
         raise GraphError(f"expected one value as the {what}, found {format_shape(value.shape)}")
     return value.item()

@@ -18,11 +18,12 @@ class Coding(NamedTuple):
 
     `codes`, `scale` and `zero_point` are positions among its operands followed, from
     `OUTPUT`, by its outputs. An operation lists these as `codings`. One that leaves the
-    scaling to later nodes has no `scale`.
+    scaling to later nodes has no `scale`. One whose tensors state their own scales, in
+    `Graph.quantisation`, has no `zero_point` either.
     """
 
     codes: int
     scale: int | None
-    zero_point: int
+    zero_point: int | None
     axis: int = 1
     block_size: int = 0

@@ -1,0 +1,26 @@
+"""TensorFlow Lite: one flatbuffer, which weights and a zip of labels may follow."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from opscope.engine.formats.record import Format
+
+if TYPE_CHECKING:
+    from opscope.engine.graph.model import Model
+
+
+def _read(path: Path) -> Model:
+    from opscope.engine.formats.tflite.read import read_tflite
+
+    return read_tflite(path)
+
+
+FORMAT = Format(
+    name="TensorFlow Lite",
+    dialects={"tflite": "TensorFlow Lite"},
+    suffixes=(".tflite",),
+    read=_read,
+    signature=lambda head: head[4:8] == b"TFL3",
+)
