@@ -3,25 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from opscope.engine.compare.cause import Inquiry
+from opscope.engine.compare.confirming import confirm_pairs
 from opscope.engine.compare.difference import Difference
-from opscope.engine.compare.metrics import Errors, line_up, logical, measure, subtracted
+from opscope.engine.compare.metrics import logical, measure, subtracted
+from opscope.engine.compare.node_matching import pair_names
 from opscope.engine.compare.outputs import OutputCheck, check_output
-from opscope.engine.compare.own_error import recompute
+from opscope.engine.compare.own_error import own_errors, span_of, stands_out
+from opscope.engine.compare.pairs import Pairs
+from opscope.engine.compare.randomness import share_draws
 from opscope.engine.compare.references import Reference
-from opscope.engine.compare.sides import Run, as_operand, real_values
-from opscope.engine.compare.tensor_matching import Twin, comparable
-from opscope.engine.compare.tolerance import EXACT, Tolerance, coarsest, precision_of
+from opscope.engine.compare.sides import Run
+from opscope.engine.compare.tolerance import EXACT, Tolerance, coarsest
 from opscope.engine.compare.verdict import Finding, Verdict
-from opscope.engine.errors import InternalError, NotFoundError, RunError
-from opscope.engine.graph.node import Node
+from opscope.engine.errors import InternalError, RunError
 
 
 class Comparison:
-    """It stays with the thread that owns the run's store. Its lists may be read by any.
+    """It stays with the thread that owns the run's store. Its lists and verdicts suit any thread.
 
     If either side fails at a node, `stopped` says so, and what came before is kept.
     """
@@ -30,77 +34,48 @@ class Comparison:
         self, run: Run, reference: Reference, by_hand: Mapping[str, str] | None = None
     ) -> None:
         self.run, self.reference = run, reference
+        self._pairs = Pairs(run, reference, by_hand or {})
+        self.twins = self._pairs.twins
         self.differences: list[Difference] = []
-        self.stopped = ""
         self.outputs: list[OutputCheck] = []
-        ours, twins = comparable(run.graph_index), dict(reference.twins)
-        for name, other in (by_hand or {}).items():
-            if name not in ours:
-                raise NotFoundError(f"the model computes no tensor '{name}'")
-            if other not in reference.names:
-                raise NotFoundError(f"{reference.title} has no tensor '{other}'")
-            twins[name] = Twin(other, "hand")
-        self.twins = {name: twins[name] for name in ours if name in twins}
-        used = {twin.name for twin in twins.values()}
-        self.unmatched = [name for name in ours if name not in twins]
-        self.unmatched_in_reference = [name for name in reference.names if name not in used]
+        self.unmatched: list[str] = []
+        self.unmatched_in_reference: list[str] = []
+        self.stopped = ""
         self.failure: InternalError | None = None  # if that is why it stopped
-        self._tainted: set[str] = set()
-        self._precisions: dict[str, str] = {}
+        self._rows: dict[str, Difference] = {}
+        self._depths: dict[str, int] = {}
+        self._located = Finding()
+        self._notes: list[str] = []
+        self._done = 0.0
 
     def measure(self, report: Callable[[float], None] = lambda _: None) -> None:
         """`report` gets the share that is done, and may raise to cancel."""
-        nodes, tainted, done = self.run.graph_index.nodes, self._tainted, 0
-        self.run.on_step = lambda: report(done / len(nodes))
-        if isinstance(self.reference.side, Run):
-            self.reference.side.on_step = self.run.on_step
-        depths: dict[str, int] = {}
+        runs = [side for side in (self.run, self.reference.side) if isinstance(side, Run)]
+        for run in runs:
+            run.on_step = lambda: report(self._done)
         try:
-            for done, node in enumerate(nodes):  # noqa: B007 (`on_step` reads it)
-                depth = 1 + max((depths.get(name, 0) for name in node.reads), default=0)
-                depths.update(dict.fromkeys(node.outputs, depth))
-                inherits = not tainted.isdisjoint(node.reads)
-                for name in node.outputs:
-                    if name in self.twins:
-                        self.differences.append(self._difference(name, node, depth, inherits))
-                        if not self.differences[-1].accumulated.is_zero:
-                            tainted.add(name)
-                    elif inherits:
-                        tainted.add(name)
-            self._check_outputs()
-        except RunError as error:
-            self.stopped = str(error)
-            self.failure = error if isinstance(error, InternalError) else None
+            with np.errstate(all="ignore"):
+                for stage in (self._measure_tensors, self._check_outputs, self._find_cause):
+                    self._attempt(stage)
         finally:
-            self.run.on_step = lambda: None
-            if isinstance(self.reference.side, Run):
-                self.reference.side.on_step = self.run.on_step
+            for run in runs:
+                run.on_step = lambda: None
+        self.differences = list(self._rows.values())
+        used = {twin.name for twin in self.twins.values()}
+        self.unmatched = [name for name in self._pairs.names if name not in self.twins]
+        self.unmatched_in_reference = [name for name in self.reference.names if name not in used]
 
     def verdict(self, tolerance: Tolerance) -> Verdict:
         reference = self.reference
-        first = next((d for d in self.differences if d.finding(tolerance) == "culprit"), None)
         return Verdict(
-            reference.title, tolerance, self.outputs, list(reference.interface),
-            Finding("", (first.node,), first.tensor) if first else Finding(),
-            self.differences, reference.findings, reference.notes, self.unmatched,
+            reference.title, tolerance, self.outputs, list(reference.interface), self._located,
+            self.differences, reference.findings, [*self._notes, *reference.notes], self.unmatched,
             self.unmatched_in_reference, reference.changes, self.stopped,
         )  # fmt: skip
 
-    def _check_outputs(self) -> None:
-        for name in filter(self._precisions.__contains__, self.run.graph_index.graph.outputs):
-            ours, theirs = self.values(name)
-            self.outputs.append(check_output(name, ours, theirs, self._precisions[name]))
-            for title, outputs in self.reference.deployed.items():
-                if name in outputs:
-                    precision = coarsest(
-                        [self._precisions[name], self.reference.deployed_precision]
-                    )
-                    self.outputs.append(check_output(name, ours, outputs[name], precision, title))
-
     def values(self, name: str) -> tuple[Any, Any]:
         """The real values of a matched tensor and of its twin, with their axes in one order."""
-        ours = real_values(self.run.graph_index, self.run, name, self.run.stored(name))
-        return ours, self.twin_of(name, ours)
+        return self._pairs.values(name)
 
     def sides(self, name: str) -> tuple[Any, Any, Any]:
         """A tensor, its twin, and their difference if they have one."""
@@ -109,53 +84,110 @@ class Comparison:
 
     def divergence(self, outputs: Mapping[str, Any], tolerance: Tolerance) -> str:
         """Why these tensors of another run of the model are over tolerance; empty if none is."""
-        for name in filter(self._precisions.__contains__, outputs):
-            ours = real_values(self.run.graph_index, self.run, name, outputs[name])
-            errors = measure(ours, self.twin_of(name, ours))
-            if tolerance.exceeded(errors, self._precisions[name]):
+        for name, value in outputs.items():
+            found = self._rows.get(name)
+            if found is None or name in self.run.graph_index.by_chance:
+                continue
+            if self.run.graph_index.graph.topology.producer[name] in self.run.loops:
+                continue  # its twin is that of the last iteration only
+            ours = self.run.real(name, value)
+            errors = measure(ours, self._pairs.theirs(found.twin.name, ours))
+            if tolerance.exceeded(errors, found.precision):
                 how = "in its NaN or Inf" if errors.nonfinite else f"by {errors.relative:.2%}"
                 return f"'{name}' differs from {self.reference.title} {errors.mismatch or how}"
         return ""
 
-    def twin_of(self, name: str, ours: Any) -> Any:
+    def _attempt(self, stage: Callable[[], None]) -> None:
         try:
-            return line_up(ours, self.reference.real(self.twins[name].name))
-        except InternalError:
-            raise
+            stage()
         except RunError as error:
-            raise RunError(error.node, f"in {self.reference.title}, {error.cause}") from error
+            self.stopped = self.stopped or str(error)
+            self.failure = self.failure or (error if isinstance(error, InternalError) else None)
 
-    def _difference(self, name: str, node: Node, depth: int, inherits: bool) -> Difference:
-        ours, theirs = self.values(name)
-        accumulated = own = measure(ours, theirs)
-        precision = coarsest(precision_of(getattr(x, "dtype", None)) for x in (ours, theirs))
-        if precision != EXACT:
-            upstream = (
-                self.run.graph_index.precision[name],
-                self.reference.precision(self.twins[name].name),
+    def _measure_tensors(self) -> None:
+        pairs, nodes, depths = self._pairs, self.run.graph_index.nodes, self._depths
+        self._notes += share_draws(pairs)
+        pairs.tainted.update(n for n in self.reference.inputs if not pairs.errors(n).is_zero)
+        for position, node in enumerate(nodes):
+            self._done = position / len(nodes)
+            depth = 1 + max((depths.get(name, 0) for name in node.reads), default=0)
+            depths.update(dict.fromkeys(node.outputs, depth))
+            inherits = not pairs.tainted.isdisjoint(node.reads)
+            for name in node.outputs:
+                if name in self.twins:
+                    self._measure(name)
+                elif inherits:
+                    pairs.tainted.add(name)
+
+    def _measure(self, name: str) -> None:
+        pairs = self._pairs
+        if name not in self.twins:
+            self._rows.pop(name, None)
+            return
+        values = pairs.values(name)
+        accumulated, precision = measure(*values), pairs.precision(name, values)
+        node = self.run.source(self.run.graph_index.graph.producer(name))
+        twin, depth = self.twins[name], self._depths[name]
+        found = Difference(name, twin, node, depth, precision, accumulated, accumulated)
+        if accumulated.is_zero:
+            pairs.tainted.discard(name)
+        else:
+            pairs.tainted.add(name)
+            span = span_of(pairs, name)
+            inherits = not pairs.tainted.isdisjoint(span.sources)
+            own = own_errors(pairs, name, span) if inherits else accumulated
+            found = replace(found, own=own, stands_out=stands_out(pairs, name, span, own))
+        self._rows[name] = found
+
+    def _check_outputs(self) -> None:
+        index = self.run.graph_index
+        for name in dict.fromkeys(index.graph.outputs):
+            if (found := self._rows.get(name)) is None:
+                self._check_uncomputed(name)
+                continue
+            ours, theirs = self.values(name)
+            self.outputs.append(check := check_output(name, ours, theirs, found.precision))
+            self._rows[name] = replace(found, parts=check.parts)
+            self._check_deployed(name, found.precision)
+
+    def _check_deployed(self, name: str, precision: str) -> bool:
+        """Whether any further run gave this output. Those make draws of their own."""
+        runs = {title: x[name] for title, x in self.reference.deployed.items() if name in x}
+        if not runs or name in self.run.graph_index.by_chance:
+            return False
+        ours = self._pairs.ours(name)
+        precision = coarsest([precision, self.reference.deployed_precision])
+        self.outputs += [check_output(name, ours, x, precision, t) for t, x in runs.items()]
+        return True
+
+    def _check_uncomputed(self, name: str) -> None:
+        """An output that has no row is a constant or an input, or has no twin."""
+        index, theirs = self.run.graph_index, self.reference.graph_index.graph
+        other = pair_names(index.graph.outputs, theirs.outputs).get(name)
+        if self.stopped or name in index.by_chance:
+            return
+        if isinstance(self.reference.side, Run) and other is not None:
+            ours = self._pairs.ours(name)
+            precision = coarsest(
+                [index.precision.get(name, EXACT), self.reference.precision(other)]
             )
-            precision = coarsest([precision, *upstream])
-        self._precisions[name] = precision
-        if inherits and not accumulated.is_zero:
-            own = self._own_errors(name, theirs)  # type: ignore[assignment]
-        return Difference(name, self.twins[name], node, depth, precision, accumulated, own)
+            self.outputs.append(check_output(name, ours, self.reference.real(other), precision))
+        elif not self._check_deployed(name, index.precision.get(name, EXACT)) and other is not None:
+            self._notes.append(f"The output '{name}' has no twin, and was not compared.")
 
-    def _own_errors(self, name: str, theirs: Any) -> Errors | None:
-        def reference(read: str) -> Any:
-            ours, twin = self.values(read)
-            if getattr(ours, "shape", None) != getattr(twin, "shape", None):
-                raise RunError(read, "the two sides differ in size")
-            stored = self.run.stored(read)
-            same_form = getattr(twin, "dtype", None) == getattr(stored, "dtype", None)
-            return twin if same_form else as_operand(self.run, read, logical(twin))
+    def _find_cause(self) -> None:
+        def measure_again(name: str) -> None:
+            if (found := self._rows.get(name)) is not None:
+                self._measure(name)
+                if name in self._rows:
+                    self._rows[name] = replace(self._rows[name], parts=found.parts)
 
-        try:
-            with np.errstate(all="ignore"):
-                redone = recompute(self.run, name, self.twins, self._tainted, reference)
-        except InternalError:
-            raise
-        except RunError:
-            return None
-        if redone is None:
-            return None
-        return measure(real_values(self.run.graph_index, self.run, name, redone), theirs)
+        if self.failure or not self._pairs.tainted:
+            return
+        if self.reference.neighbours and not self.stopped:
+            confirm_pairs(self._pairs, self.reference.neighbours, self._rows, measure_again)
+        inquiry = Inquiry(self._pairs, self._rows)
+        self._located = inquiry.finding
+        self._notes += inquiry.notes
+        for name, effect in inquiry.effects.items():
+            self._rows[name] = replace(self._rows[name], effect=effect.moved)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,9 +17,8 @@ from opscope.engine.graph.node import Node
 class Difference:
     """`accumulated` is the error as it stands; `own` is what remains with the reference's inputs.
 
-    `own` is None where that cannot be computed. It arises in `node`, or in the `span` of nodes
-    that ends with it if the tensors before it have no twin. `stands_out` says that it is far above
-    their rounding, and `effect` by what share it moves the outputs, where that was tried.
+    `own` is None where that cannot be computed. `stands_out` says that it is far above rounding,
+    and `effect` by what share it moves the outputs, where that was tried.
     """
 
     tensor: str
@@ -28,7 +28,6 @@ class Difference:
     precision: str
     accumulated: Errors
     own: Errors | None
-    span: tuple[Node, ...] = ()
     stands_out: bool = False
     effect: float | None = None
     parts: tuple[Part, ...] = ()  # of an output
@@ -54,7 +53,7 @@ class Difference:
             "matched_by": self.twin.matched_by,
             **self.accumulated.to_json(),
             "own": self.own and self.own.to_json(),
-            "effect": self.effect,
+            "effect": self.effect if self.effect != math.inf else None,
             "finding": self.finding(tolerance) or None,
             "tolerance": tolerance.relative_for(self.precision),
             "over_tolerance": self.is_over(tolerance),

@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from opscope.engine.analysis.infer import Analysis
-from opscope.engine.compare.tolerance import QUANTISED, coarsest, precision_of
+from opscope.engine.compare.tolerance import EXACT, QUANTISED, coarsest, precision_of
+from opscope.engine.graph.graph import Graph
+from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.tensor import Tensor
-from opscope.engine.ops.core.base import Constant
+from opscope.engine.ops.control.subgraphs import FunctionCall
+from opscope.engine.ops.core.base import Constant, ControlOp
 from opscope.engine.ops.core.traits import QUANTISERS
 
 WEIGHTED = frozenset(("conv", "deconv", "matmul"))
 
 
 class GraphIndex:
-    """Its analysis has the sizes of the feeds. A `static` tensor depends on no input."""
+    """Its analysis has the sizes of the feeds. A `static` tensor depends on no input.
+
+    One in `sizes` depends only on the inputs' sizes, and one in `by_chance` on a `random` node.
+    """
 
     def __init__(self, analysis: Analysis, feeds: Mapping[str, Any]) -> None:
         model, inputs = analysis.model, dict(analysis.graph.inputs)
@@ -32,6 +38,9 @@ class GraphIndex:
         self.graph = graph = self.analysis.graph
         self.constants: dict[str, Tensor] = dict(graph.constants)
         self.static = set(graph.constants)
+        self.sizes: set[str] = set()
+        self.by_chance: set[str] = set()
+        self.random: dict[int, Node] = {}
         self.nodes: list[Node] = []  # in order, without those that only hold a constant
         self.precision = {n: self.own_precision(n) for n in (*graph.constants, *graph.inputs)}
         for node in graph.sorted_nodes():
@@ -45,11 +54,70 @@ class GraphIndex:
             self.nodes.append(node)
         if binding and binding.op.pure and self.static.issuperset(reads):
             self.static.update(node.outputs)
+        elif (
+            binding and binding.op.pure and all(n in self.static or n in self.sizes for n in reads)
+        ):
+            if all(self.own_precision(name) == EXACT for name in node.outputs):
+                self.sizes.update(node.outputs)
+        elif binding and binding.op.reads_sizes_only:
+            self.sizes.update(node.outputs)
+        if self._is_random(node):
+            self.random[node.id] = node
+        follows_draw = not self.by_chance.isdisjoint(reads) and self.sizes.isdisjoint(node.outputs)
+        if node.id in self.random or follows_draw:
+            self.by_chance.update(node.outputs)
         inherited = [self.precision[name] for name in reads if name in self.precision]
         if binding and binding.op.is_quantised:
             inherited.append(QUANTISED)
         for name in node.outputs:
             self.precision[name] = coarsest([*inherited, self.own_precision(name)])
+
+    def _is_random(self, node: Node) -> bool:
+        binding = self.analysis.binder.try_bind(node)
+        if binding is None:
+            return False
+        op = binding.op
+        if isinstance(op, ControlOp):
+            bodies = self.bodies(node).values()
+            return any(self._is_random(inner) for body in bodies for inner in body.nodes.values())
+        if op.kind == "dropout":  # it draws only in training
+            training = binding.operands[2] if len(binding.operands) > 2 else ""
+            if isinstance(training, Tensor):
+                return bool(training.array.any())
+            fact = self.analysis.fact(training)
+            return bool(fact and (not fact.is_numeric or any(fact.numbers())))
+        return not op.pure and op.reads_state is None and op.writes_state is None
+
+    @property
+    def draws(self) -> list[str]:
+        return [name for node in self.random.values() for name in node.outputs if name]
+
+    def bodies(self, node: Node) -> Mapping[str, Graph]:
+        """The graphs that it may run."""
+        binding = self.analysis.binder.try_bind(node)
+        if binding and isinstance(binding.op, FunctionCall):
+            return {"its function": binding.op.body}
+        return node.subgraphs
+
+    def inside(self, body: Graph) -> GraphIndex:
+        """Of a subgraph, which takes what it captures as inputs and constants of its own."""
+        captured = {n: self.constants[n] for n in body.free_names if n in self.constants}
+        fed = (name for name in body.free_names if name not in captured)
+        inputs = {name: self.analysis.layout(name) or Layout(None, None) for name in fed}
+        graph = body.with_fields(
+            constants={**captured, **body.constants}, inputs={**body.inputs, **inputs}
+        )
+        model = replace(self.analysis.model, graph=graph)
+        return GraphIndex(Analysis(model, self.analysis.binder), {})
+
+    def after(self, names: Iterable[str]) -> list[Node]:
+        """The nodes that depend on these tensors, in order."""
+        reached, nodes = set(names), []
+        for node in self.nodes:
+            if not reached.isdisjoint(node.reads):
+                reached.update(filter(None, node.outputs))
+                nodes.append(node)
+        return nodes
 
     def kind(self, node: Node) -> str:
         """Formats split quantisation into different steps, so all of those are one kind."""

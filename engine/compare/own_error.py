@@ -2,58 +2,126 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
-from dataclasses import replace
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, NamedTuple
 
-from opscope.engine.compare.sides import Run
-from opscope.engine.graph.graph import Graph, by_id
+import numpy as np
+
+from opscope.engine.compare.metrics import Errors, logical, measure
+from opscope.engine.compare.pairs import Pairs
+from opscope.engine.compare.sides import as_operand
+from opscope.engine.compare.tolerance import ROUNDING, Tolerance, is_above_rounding
+from opscope.engine.errors import InternalError, RunError
 from opscope.engine.graph.node import Node
-from opscope.engine.runtime.machine import Machine, RunOptions
-from opscope.engine.runtime.mutable_buffers import MutableBuffers
-from opscope.engine.runtime.result import Result
-from opscope.engine.runtime.store import Store
+from opscope.engine.ops.core.values import NARROW_FLOATS, is_float
 
 _MOST_NODES = 500
 
 
-def recompute(
-    run: Run,
-    name: str,
-    matched: Collection[str],
-    tainted: Collection[str],
-    reference: Callable[[str], Any],
-) -> Any:
-    """The tensor, computed from the nearest `matched` tensors with the reference's values in them.
+class Span(NamedTuple):
+    """The nodes that make a tensor of the nearest ones that have twins, which are its `sources`."""
 
-    `tainted` holds the tensors that differ, or that come unmatched from one that does; the rest
-    keep the run's own values. None if the matched tensors are too far back.
-    """
-    graph = run.analysis.graph
+    nodes: list[Node]
+    sources: list[str]
+    is_whole: bool = True
+
+
+def span_of(pairs: Pairs, name: str, without: Collection[str] = ()) -> Span:
+    """The twins of the tensors `without` do not count."""
+    index = pairs.run.graph_index
     nodes: dict[int, Node] = {}
-    feeds: dict[str, Any] = {}
-    wanted = [name]
+    sources, wanted, seen = [], [name], {name, ""}
     for current in wanted:
-        producer = graph.producer(current)
-        if current != name and current in tainted and current in matched:
-            feeds[current] = reference(current)
-        elif producer is None or (current != name and current not in tainted):
-            if current not in graph.constants:
-                feeds[current] = run.stored(current)
-        elif producer.id not in nodes:
+        producer = index.graph.producer(current)
+        if current != name:
+            is_fixed = current in index.static or current in index.sizes
+            if is_fixed and current not in pairs.tainted:
+                continue
+            if producer is None or (current in pairs.twins and current not in without):
+                sources.append(current)
+                continue
+        if producer is not None and len(nodes) < _MOST_NODES:
             nodes[producer.id] = producer
-            wanted += [read for read in producer.reads if read and read not in wanted]
-            if len(nodes) > _MOST_NODES:
-                return None
-    ordered = sorted(nodes.values(), key=lambda node: graph.topology.rank[node.id])
-    part = Graph(by_id(ordered), outputs=(name,), constants=graph.constants)
-    scratch = Store()
-    scratch.context = run.machine.store.context  # it holds the packed weights
-    model = replace(run.analysis.model, graph=part)
-    machine = Machine(model, run.analysis.binder, scratch, MutableBuffers(), {}, RunOptions())
-    for fed, value in feeds.items():
-        machine.root.slots[fed] = Result((value,), scratch.root_bit("reference")), 0
-    while machine.node is not None:
-        run.on_step()
-        machine.step()
-    return machine.value(machine.slot(name))
+            wanted += [read for read in dict.fromkeys(producer.reads) if read not in seen]
+            seen.update(producer.reads)
+    ordered = sorted(nodes.values(), key=lambda node: index.graph.topology.rank[node.id])
+    return Span(ordered, sources, len(nodes) < _MOST_NODES)
+
+
+def redone(pairs: Pairs, name: str, span: Span) -> Any:
+    """The tensor's real values if its sources held their twins'. None if that cannot be run."""
+    if pairs.tainted.isdisjoint(span.sources):
+        return pairs.ours(name)
+    given = _reference_operands(pairs, span.sources) if span.is_whole else None
+    return None if given is None else _computed(pairs, name, span, given)
+
+
+def own_errors(pairs: Pairs, name: str, span: Span) -> Errors | None:
+    value = redone(pairs, name, span)
+    return None if value is None else measure(value, pairs.values(name)[1])
+
+
+def stands_out(pairs: Pairs, name: str, span: Span, own: Errors | None) -> bool:
+    """Whether an own error is far above what rounding does to these nodes.
+
+    Sums that cancel magnify rounding without bound. So a large error is also held against what
+    the nodes make of inputs that are off in their last bits.
+    """
+    precision = pairs.precision(name)
+    if own is None or not is_above_rounding(own, precision):
+        return False
+    rounding = ROUNDING[precision]
+    if not rounding.jitter or own.overall > 0.5 or not span.is_whole:
+        return True
+    given = _reference_operands(pairs, span.sources) or {}
+    chance = np.random.default_rng(0)
+    jittered = {key: _jittered(value, rounding.jitter, chance) for key, value in given.items()}
+    value = _computed(pairs, name, span, jittered) if given else None
+    noise = Errors() if value is None else measure(value, redone(pairs, name, span))
+    if noise.nonfinite or noise.mismatch:
+        return True
+    is_local = Tolerance().exceeded(own, precision) and own.absolute > 8 * noise.absolute
+    return is_local or own.overall > rounding.margin * noise.overall
+
+
+def _jittered(value: Any, amount: float, chance: np.random.Generator) -> Any:
+    value = logical(value)
+    if not isinstance(value, np.ndarray) or not is_float(value.dtype):
+        return value
+    factors = 1 + chance.uniform(-amount, amount, value.shape)
+    return np.asarray(value.astype(np.float64) * factors).astype(value.dtype)
+
+
+def _computed(pairs: Pairs, name: str, span: Span, given: Mapping[str, Any]) -> Any:
+    try:
+        for node, read in pairs.run.run_part(span.nodes, given):
+            if name in node.outputs:
+                return pairs.run.real(name, read(name), read)
+    except InternalError:
+        raise
+    except RunError:
+        pass
+    return None
+
+
+def _reference_operands(pairs: Pairs, names: Iterable[str]) -> dict[str, Any] | None:
+    """None if the two sides differ in the size of one."""
+    run, given, overflows = pairs.run, {}, False
+    for name in names:
+        given[name] = stored = run.stored(name)
+        if name not in pairs.tainted:
+            continue
+        ours, twin = pairs.values(name)
+        if getattr(ours, "shape", None) != getattr(twin, "shape", None):
+            return None
+        dtype = getattr(stored, "dtype", None)
+        if getattr(twin, "dtype", None) == dtype:
+            given[name] = twin
+            continue
+        given[name] = as_operand(run, name, twin := logical(twin))
+        if dtype in NARROW_FLOATS and (np.isfinite(given[name]) != np.isfinite(twin)).any():
+            given[name], overflows = twin.astype(np.float32), True
+    if overflows:  # that happened before these nodes, so they get room for it
+        narrow = (n for n, x in given.items() if getattr(x, "dtype", None) in NARROW_FLOATS)
+        given |= {name: logical(given[name]).astype(np.float32) for name in narrow}
+    return given

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,7 +15,13 @@ from opscope.engine.compare.metrics import channel_orders
 from opscope.engine.compare.node_matching import NodeMatch, pair_names
 from opscope.engine.compare.sides import Dump, Run, Side, real_values
 from opscope.engine.compare.structure import Change, structural_diff
-from opscope.engine.compare.tensor_matching import Twin, comparable, match_dump, match_tensors
+from opscope.engine.compare.tensor_matching import (
+    Neighbours,
+    Twin,
+    comparable,
+    match_dump,
+    match_tensors,
+)
 from opscope.engine.compare.tolerance import EXACT
 from opscope.engine.compare.verdict import Finding
 from opscope.engine.errors import FeedError
@@ -46,16 +52,19 @@ class Reference:
     deployed: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     findings: Sequence[Finding] = ()
     notes: Sequence[str] = ()
+    neighbours: Neighbours | None = None  # where the pairs are guesses, which values may refute
     deployed_precision: str = EXACT  # the narrowest type that those runs compute in
 
     def real(self, name: str) -> Any:
-        return real_values(self.graph_index, self.side, name, self.side.stored(name))
+        return real_values(self.graph_index, self.side.stored, name, self.side.stored(name))
 
     def precision(self, name: str) -> str:
         return self.graph_index.precision.get(name, EXACT)
 
 
-def another_model(run: Run, title: str, analysis: Analysis, store: Store) -> Reference:
+def another_model(
+    run: Run, title: str, analysis: Analysis, store: Store, wait: Callable[[], None] = lambda: None
+) -> Reference:
     """It gets the run's feeds, in the order of axes and the types that its own inputs have."""
     model, given = analysis.model, {}
     inputs = pair_names(list(run.feeds), list(model.graph.inputs))
@@ -66,9 +75,17 @@ def another_model(run: Run, title: str, analysis: Analysis, store: Store) -> Ref
         model, given[theirs] = _fed(model, title, theirs, run.feeds[ours])
     other = Run(Analysis(model, analysis.binder), complete_feeds(model, given)[0], store)
     match = NodeMatch(run.graph_index, other.graph_index)
-    names, twins = comparable(other.graph_index), match_tensors(match)
     changes, interface = structural_diff(match), interface_changes(run.analysis, analysis)
-    return Reference(title, other, names, twins, other.graph_index, changes, inputs, interface)
+    for side in (run, other):
+        side.on_step = wait
+        side.look_inside()
+    if (run.graph_index, other.graph_index) != (match.first, match.second):
+        match = NodeMatch(run.graph_index, other.graph_index)
+    names, twins = comparable(other.graph_index), match_tensors(match)
+    return Reference(
+        title, other, names, twins, other.graph_index, changes, match.inputs | inputs, interface,
+        neighbours=Neighbours(match),
+    )  # fmt: skip
 
 
 def another_input(run: Run, title: str, feeds: Mapping[str, Any], store: Store) -> Reference:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,12 +12,19 @@ from opscope.engine.analysis.infer import Analysis
 from opscope.engine.analysis.real_values import find_quantisation
 from opscope.engine.compare.graph_index import GraphIndex
 from opscope.engine.compare.metrics import logical
-from opscope.engine.errors import GraphError
+from opscope.engine.compare.unfolding import Unfolding
+from opscope.engine.compare.weights_budget import WeightsBudget
+from opscope.engine.errors import GraphError, RunError
 from opscope.engine.feeds.conform import conform_feeds
+from opscope.engine.graph.graph import Graph, by_id
+from opscope.engine.graph.node import Node
 from opscope.engine.graph.stored import Array
 from opscope.engine.runtime.machine import Machine, RunOptions
 from opscope.engine.runtime.mutable_buffers import MutableBuffers
+from opscope.engine.runtime.result import Result
 from opscope.engine.runtime.store import Store
+
+_SCRATCH_SHARE = 8
 
 
 class Side(Protocol):
@@ -32,20 +40,88 @@ class Run:
 
     def __init__(self, analysis: Analysis, feeds: Mapping[str, Any], store: Store) -> None:
         self.analysis, self.feeds = analysis, conform_feeds(analysis.graph, feeds)
-        self.graph_index = GraphIndex(analysis, self.feeds)
         self.on_step: Callable[[], None] = lambda: None
+        self.loops: Mapping[int, int] = {}  # these three are as `Unfolding` gives them
+        self.conditions: Sequence[str] = ()
+        self._sources: Mapping[int, Node] = {}
+        self._start(analysis, self.feeds, store)
+
+    def _start(self, analysis: Analysis, feeds: Mapping[str, Any], store: Store) -> None:
+        self.graph_index = GraphIndex(analysis, feeds)
         options = RunOptions(faults=self.graph_index.analysis.faults)
         self.machine = Machine(
-            analysis.model, analysis.binder, store, MutableBuffers(), self.feeds, options
+            analysis.model, analysis.binder, store, MutableBuffers(), feeds, options
         )
+        inner = {graph for graph, _ in analysis.model.walk()} - {analysis.graph}
+        held = [tensor for graph in inner for tensor in graph.constants.values()]
+        self.weights = WeightsBudget([*self.graph_index.constants.values(), *held], store)
+
+    def look_inside(self) -> None:
+        """From now on its graph is flat, and so has the tensors of subgraphs and functions too."""
+        if not any(map(self.graph_index.bodies, self.graph_index.nodes)):
+            return
+        try:
+            flat = Unfolding(self.machine, self._before_step)
+        except RunError:  # the comparison gets as far, and says so
+            self.machine.reset()
+            return
+        self.loops, self.conditions, self._sources = flat.loops, flat.conditions, flat.sources
+        analysis = Analysis(flat.model, self.analysis.binder.fork())
+        self._start(analysis, {**self.feeds, **flat.feeds}, self.machine.store)
+
+    def source(self, node: Node | None) -> Node:
+        """The model's own node for one of the run's graph."""
+        assert node is not None
+        return self._sources.get(node.id, node)
 
     def stored(self, name: str) -> Any:
         machine = self.machine
         if name in machine.root.graph.topology.producer:
             while name not in machine.root.slots and machine.node is not None:
-                self.on_step()
+                self._before_step()
                 machine.step()
         return machine.value(machine.slot(name, machine.root))
+
+    def real(self, name: str, value: Any, read: Callable[[str], Any] | None = None) -> Any:
+        """What the tensor's codes stand for. `read` gives the scales, if they are not its own."""
+        return real_values(self.graph_index, read or self.stored, name, value)
+
+    def run_part(
+        self, nodes: Sequence[Node], given: Mapping[str, Any]
+    ) -> Iterator[tuple[Node, Callable[[str], Any]]]:
+        """Runs these nodes on the `given` tensors, and on the run's own for the rest.
+
+        Yields each node once it has run, with a function that reads a tensor as it then is.
+        """
+        graph, store = self.graph_index.graph, self.machine.store
+        part = Graph(by_id(nodes), constants=graph.constants)
+        scratch = Store()
+        scratch.context = store.context  # it holds the packed weights
+        scratch.set_budget(max(1, store.budget // _SCRATCH_SHARE))
+        model = replace(self.machine.model, graph=part)
+        machine = Machine(model, self.machine.binder, scratch, MutableBuffers(), {}, RunOptions())
+        root, bit = machine.root, scratch.root_bit("given")
+
+        def read(name: str) -> Any:
+            return machine.value(root.slots[name]) if name in root.slots else self.stored(name)
+
+        root.slots.update((name, (Result((value,), bit), 0)) for name, value in given.items())
+        while (node := root.node) is not None:
+            for name in node.reads:
+                if name and name not in root.slots and name not in graph.constants:
+                    root.slots[name] = Result((self.stored(name),), bit), 0
+            while root.node is node:
+                self._before_step(machine)
+                machine.step()
+            yield node, read
+
+    def _before_step(self, machine: Machine | None = None) -> None:
+        self.on_step()
+        frame = (machine or self.machine).frame
+        if self.weights.is_tight and frame.position:
+            scopes = [self.graph_index.constants, *(f.graph.constants for f in frame.stack())]
+            names = frame.nodes[frame.position - 1].inputs
+            self.weights.note_used(scope[n] for scope in scopes for n in names if n in scope)
 
 
 class Dump:
@@ -58,7 +134,7 @@ class Dump:
         return self._arrays[name] if name in self._arrays else self._run.stored(name)
 
 
-def real_values(graph_index: GraphIndex, side: Side, name: str, value: Any) -> Any:
+def real_values(graph_index: GraphIndex, read: Callable[[str], Any], name: str, value: Any) -> Any:
     """What the codes of the indexed tensor stand for. Any other value comes back as it is."""
     dtype = getattr(value, "dtype", None)
     if dtype is None or dtype.kind in "fObc":
@@ -67,7 +143,7 @@ def real_values(graph_index: GraphIndex, side: Side, name: str, value: Any) -> A
     if coding is None:
         return value
     try:
-        return coding.real_values(logical(value), lambda source: logical(side.stored(source)))
+        return coding.real_values(logical(value), lambda source: logical(read(source)))
     except GraphError:
         return value
 
@@ -79,7 +155,7 @@ def as_operand(run: Run, name: str, real: Any) -> Any:
         return real
     if own.dtype.kind in "iu" and real.dtype.kind == "f":
         codes = [np.full(own.shape, code, own.dtype) for code in (0, 1)]
-        zero, one = (real_values(run.graph_index, run, name, code) for code in codes)
+        zero, one = (run.real(name, code) for code in codes)
         limits = np.iinfo(own.dtype)
         real = np.rint((real - zero) / (one - zero)).clip(limits.min, limits.max)
     return np.ascontiguousarray(real, own.dtype).reshape(own.shape)

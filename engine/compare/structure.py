@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,13 +10,14 @@ import numpy as np
 from opscope.engine.analysis.real_values import find_quantisation
 from opscope.engine.compare.graph_index import GraphIndex
 from opscope.engine.compare.metrics import Errors, measure
-from opscope.engine.compare.node_matching import NodeMatch
+from opscope.engine.compare.node_matching import NodeMatch, pair_names
+from opscope.engine.compare.weights_budget import release
 from opscope.engine.errors import OpscopeError
-from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.stored import Array
 from opscope.engine.graph.tensor import Tensor
 
+_LARGE = 1 << 20  # elements
 _FEW = 4  # values that are worth spelling out
 
 
@@ -45,6 +46,8 @@ def structural_diff(match: NodeMatch) -> list[Change]:
         added = "added", f"{node.type}, which the reference lacks", None
         for kind, detail, amount in _differences(match, node, twin) if twin else [added]:
             changes.append(Change(kind, node.label, node.id, detail, amount))
+        if twin:
+            changes += _inner_changes(match, node, twin)
     places: dict[int, int | None] = {twin.id: node_id for node_id, twin in match.pairs.items()}
     for node in match.second.nodes:
         if node.id not in match.taken:
@@ -52,7 +55,15 @@ def structural_diff(match: NodeMatch) -> list[Change]:
             places[node.id] = next(filter(None, before), None)
             detail = f"{node.type}, which only the reference has"
             changes.append(Change("removed", node.label, places[node.id], detail))
-    return changes
+    return list(dict.fromkeys(changes))  # each call of a function gives the same ones
+
+
+def _inner_changes(match: NodeMatch, node: Node, twin: Node) -> Iterator[Change]:
+    ours, theirs = match.first.bodies(node), match.second.bodies(twin)
+    for name, other in pair_names(list(ours), list(theirs)).items():
+        inner = NodeMatch(match.first.inside(ours[name]), match.second.inside(theirs[other]))
+        for change in structural_diff(inner):
+            yield change._replace(node_id=change.node_id or node.id)
 
 
 def _differences(
@@ -67,23 +78,31 @@ def _differences(
                 yield from _weight_change(name, _contents(now), _contents(was))
             elif not _same(now, was):
                 yield "attribute", f"{name}: {_shown(was)} → {_shown(now)}", None
-        for name, graph in _inner_graphs(match.first, node).items():
-            if not _same(graph, _inner_graphs(match.second, twin).get(name)):
-                yield "attribute", f"{name}: its nodes or weights differ", None
     ours, theirs = match.first.data_inputs(node), match.second.data_inputs(twin)
     here = [_source(match.first, name, match.pairs) for name in ours]
     there = [_source(match.second, name, match.taken) for name in theirs]
     if len(here) != len(there) or not all(map(match.adjacent, here, there)):
         yield "rewired", f"reads {', '.join(ours)} in place of {', '.join(theirs)}", None
     if match.first.kind(node) != "quantiser" or not match.first.is_static(node):
-        static = (
-            [n for n in x.inputs if n in s.static]
-            for s, x in ((match.first, node), (match.second, twin))
-        )
-        for name, other in zip(*static, strict=False):
-            yield from _weight_change(
-                name, _weight(match.first, name), _weight(match.second, other)
-            )
+        weights, others = _static_operands(match.first, node), _static_operands(match.second, twin)
+        for role, names in weights.items():
+            for name, other in zip(names, others.get(role, ()), strict=False):
+                yield from _weight_change(
+                    name, _weight(match.first, name), _weight(match.second, other)
+                )
+        for index, each in ((match.first, node), (match.second, twin)):
+            if (tensor := index.weights(each)) is not None and tensor.size > _LARGE:
+                release([tensor])
+
+
+def _static_operands(graph_index: GraphIndex, node: Node) -> dict[str, list[str]]:
+    """By their role, since a quantised or fused form has them in other slots."""
+    binding = graph_index.analysis.binder.try_bind(node)
+    found: dict[str, list[str]] = {}
+    for slot, name in enumerate(binding.operands if binding else node.inputs):
+        if isinstance(name, str) and name in graph_index.static:
+            found.setdefault(binding.op.role(slot) if binding else "data", []).append(name)
+    return found
 
 
 def _source(graph_index: GraphIndex, name: str, paired: Collection[int]) -> str:
@@ -149,34 +168,9 @@ def _shown(value: Any) -> str:
     )
 
 
-def _inner_graphs(graph_index: GraphIndex, node: Node) -> Mapping[str, Graph]:
-    function = graph_index.analysis.model.functions.get((node.op.domain, node.type))
-    return {"its function": function.body} if function else node.subgraphs
-
-
 def _same(a: Any, b: Any) -> bool:
-    """Graphs are compared position by position, so that their inner names do not count."""
-    if isinstance(a, Graph) and isinstance(b, Graph):
-        return a is b or _same(_unnamed(a), _unnamed(b))
     if isinstance(a, Tensor) and isinstance(b, Tensor):
         return measure(_contents(a), _contents(b)).is_zero
     if isinstance(a, tuple) and isinstance(b, tuple):
         return len(a) == len(b) and all(map(_same, a, b))
     return bool(a == b or repr(a) == repr(b))  # NaN is itself
-
-
-def _unnamed(graph: Graph) -> tuple[Any, ...]:
-    numbers = {name: index for index, name in enumerate(graph.inputs)}
-
-    def numbered(names: tuple[str, ...]) -> tuple[Any, ...]:
-        return tuple(graph.constants.get(n) or numbers.setdefault(n, len(numbers)) for n in names)
-
-    steps = tuple(
-        (
-            node.type,
-            numbered(node.inputs + node.outputs),
-            tuple(sorted({**node.attributes, **node.subgraphs}.items())),
-        )
-        for node in graph.sorted_nodes()
-    )
-    return steps, numbered(graph.outputs)

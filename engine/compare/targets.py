@@ -48,7 +48,7 @@ class OtherModel(Target):
         self._analysis.settle_in_place()
 
     def reference(self, run: Run, wait: Callable[[], None]) -> Reference:
-        return references.another_model(run, self.title, self._analysis, self.store)
+        return references.another_model(run, self.title, self._analysis, self.store, wait)
 
 
 @dataclass(eq=False)

@@ -10,6 +10,7 @@ from opscope.engine.compare.metrics import axis_orders
 from opscope.engine.compare.node_matching import NodeMatch, pair_names
 from opscope.engine.graph.node import Node
 
+_MOST_NEARBY = 10
 _FOLDED_ACTIVATIONS = ({"quantiser", "relu"}, {"quantiser", "clip"})
 
 
@@ -42,6 +43,38 @@ def match_tensors(match: NodeMatch) -> dict[str, Twin]:
     return {name: matcher.twins[name] for name in matcher.ours if name in matcher.twins}
 
 
+class Neighbours:
+    """What the two graphs say for and against a pair of tensors."""
+
+    def __init__(self, match: NodeMatch) -> None:
+        self._match, self._theirs = match, set(comparable(match.second))
+
+    def have_same_readers(self, name: str, other: str) -> bool:
+        first, second = self._match.first, self._match.second
+        ours = {self._match.pairs.get(node.id) for node in _data_readers(first, name)}
+        return bool(ours) and ours == set(_data_readers(second, other))
+
+    def around(self, name: str, other: str) -> list[str]:
+        """The tensors that nodes without a twin make of `other`, or make it of, if they fit."""
+        match, second, graph = self._match, self._match.second, self._match.second.graph
+        later, earlier = [other], [other]
+        for current in later:
+            if len(later) < _MOST_NEARBY:
+                readers = (node for node in graph.readers(current) if node.id not in match.taken)
+                later += [made for node in readers for made in node.outputs if made not in later]
+        for current in earlier:
+            producer = graph.producer(current)
+            if producer and producer.id not in match.taken and len(earlier) < _MOST_NEARBY:
+                earlier += second.data_inputs(producer)
+        found = (n for n in dict.fromkeys([*later, *earlier]) if n != other and n in self._theirs)
+        return [each for each in found if _fit(match.first, name, second, each)]
+
+
+def _data_readers(graph_index: GraphIndex, name: str) -> list[Node]:
+    readers = graph_index.graph.readers(name)
+    return [node for node in readers if graph_index.sizes.isdisjoint(node.outputs)]
+
+
 class _Matcher:
     def __init__(self, match: NodeMatch) -> None:
         self.match, self.first, self.second = match, match.first, match.second
@@ -50,12 +83,11 @@ class _Matcher:
         self.used: set[str] = set()
 
     def by_name(self) -> None:
+        for name, other in pair_names(self.first.graph.outputs, self.second.graph.outputs).items():
+            self._add(name, other, "name" if name == other else "structure", must_fit=False)
         for name in self.ours:
             if name in self.theirs and not _is_coincidence(self.match, name):
                 self._add(name, name, "name", must_fit=False)
-        for name, other in pair_names(self.first.graph.outputs, self.second.graph.outputs).items():
-            if other not in self.used:
-                self._add(name, other)
 
     def by_same_place(self, node: Node, twin: Node) -> None:
         """Outputs are twins if the same nodes read them, or if the same function makes them."""

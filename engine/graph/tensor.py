@@ -61,6 +61,11 @@ class Tensor:
         return self._array
 
     @property
+    def loaded(self) -> Array | None:
+        """The contents, if they have been read."""
+        return self._array
+
+    @property
     def size(self) -> int:
         return math.prod(self.shape)
 

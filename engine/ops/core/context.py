@@ -76,6 +76,11 @@ class Context:
                 self.mark_constant(built)
         return memo[key]
 
+    def forget_derived(self) -> None:
+        """Frees the packed weights. They are built again when they are next asked for."""
+        for memo in list(self._constants.values()):
+            memo.clear()
+
 
 def _forget(context: weakref.ref[Context], key: int) -> None:
     if (alive := context()) is not None:

@@ -1,0 +1,206 @@
+"""Finds the nodes that bring in the difference that matters most."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from opscope.engine.compare.difference import Difference
+from opscope.engine.compare.effects import Effect, effect_of
+from opscope.engine.compare.graph_index import WEIGHTED
+from opscope.engine.compare.metrics import logical
+from opscope.engine.compare.own_error import span_of
+from opscope.engine.compare.pairs import Pairs
+from opscope.engine.compare.tolerance import RELATIVE, Tolerance
+from opscope.engine.compare.verdict import Finding
+from opscope.engine.graph.node import Node
+from opscope.engine.graph.stored import Array
+from opscope.engine.ops.core.values import is_float, real_numbers
+
+# Each try costs a part of a run.
+_MOST_TRIED, _MOST_OVERFLOWS, _MOST_SUBTLE = 16, 48, 4
+_MATTERS = 0.05  # of an output's error
+_SUBTLE = 2e-6  # an own error below this is float32's rounding, whatever comes of it
+_FEW, _ONE_LAYER = 4, 12  # nodes that can be named together: any, and those around one product
+_PASSIVE = frozenset(("identity", "dropout"))
+
+
+class Inquiry:
+    """`finding` is its answer, and `effects` holds what it tried, by tensor."""
+
+    def __init__(self, pairs: Pairs, rows: Mapping[str, Difference]) -> None:
+        self._pairs, self._rows, self._run = pairs, rows, pairs.run
+        self._graph = pairs.run.graph_index.graph
+        self.effects: dict[str, Effect] = {}
+        self.notes: list[str] = []
+        self._beside_loops = [d for d in rows.values() if self._loop_of(d.tensor) is not None]
+        beside = {found.tensor for found in self._beside_loops}
+        self._main = [found for found in rows.values() if found.tensor not in beside]
+        self._goals = self._find_goals()
+        self._is_wrong = any(goal.is_over(Tolerance()) for goal in self._goals)
+        self.finding = self._conclude()
+
+    def _find_goals(self) -> list[Difference]:
+        """The outputs that differ, or else all. Branches that part ways come before those."""
+        rows = self._rows
+        for name in self._run.conditions:
+            if name in rows and not rows[name].accumulated.is_zero:
+                self.notes.append(f"The two sides take different branches after '{name}'.")
+                return [rows[name]]
+        ends = [rows[name] for name in self._graph.outputs if name in rows]
+        ends = ends or [d for d in self._main if not self._pairs.following([d.tensor])]
+        return [found for found in ends if found.is_over(Tolerance())] or ends
+
+    def _conclude(self) -> Finding:
+        suspects = [found for found in self._main if found.stands_out]
+        if found := self._first_breakdown(suspects) or self._weightiest(suspects):
+            return self._name(found)
+        if inner := [found for found in self._beside_loops if found.stands_out]:
+            return self._name(max(inner, key=_own_size))
+        if not self._is_wrong:
+            return Finding()
+        inputs = self._run.analysis.graph.inputs
+        if fed := [name for name in inputs if name in self._pairs.tainted and self._is_fed(name)]:
+            return Finding(f"No node is the cause: the two sides get different '{fed[0]}'.")
+        if any(found.own is None for found in self._main):
+            return Finding("The cause cannot be located: not every own error could be computed.")
+        return Finding("No single node is the cause: small errors add up along the way.")
+
+    def _is_fed(self, name: str) -> bool:
+        """Whether an input differs by more than its conversion to the other side's type."""
+        return Tolerance().exceeded(self._pairs.errors(name), self._pairs.precision(name))
+
+    def _try(self, found: Difference) -> Effect:
+        if found.tensor not in self.effects:
+            self.effects[found.tensor] = effect_of(self._pairs, found, self._goals)
+        return self.effects[found.tensor]
+
+    def _first_breakdown(self, suspects: Sequence[Difference]) -> Difference | None:
+        """After NaN, Inf or another size, no figure means much, so the first that matters wins."""
+        if not self._is_wrong:
+            return None
+        broken = [d for d in suspects if d.own and (d.own.nonfinite or d.own.mismatch)]
+        spreading = self._spreading() if broken else set()
+        for found in broken[:_MOST_OVERFLOWS]:
+            if self._try(found).share >= _MATTERS or found.tensor in spreading:
+                return found
+        return None
+
+    def _spreading(self) -> set[str]:
+        """The tensors whose NaN or Inf lead without a break to those of an output."""
+        names = {goal.tensor for goal in self._goals if goal.accumulated.nonfinite}
+        for node in reversed(self._run.graph_index.nodes):
+            if not names.isdisjoint(node.outputs):
+                rows = self._rows
+                names.update(
+                    n for n in node.reads if n not in rows or rows[n].accumulated.nonfinite
+                )
+        return names
+
+    def _weightiest(self, suspects: Sequence[Difference]) -> Difference | None:
+        # Masks, which differ hugely and harmlessly, must not use up the tries.
+        sane = sorted((d for d in suspects if _own_size(d) < 100), key=_own_size, reverse=True)
+        wild = [found for found in suspects if _own_size(found) >= 100]
+        for found in (*suspects[:1], *sane[:_MOST_TRIED], *wild[:_MOST_SUBTLE]):
+            self._try(found)
+        tried = [found for found in suspects if found.tensor in self.effects]
+        if len(tried) < len(suspects):
+            self.notes.append(
+                f"Of {len(suspects):,} own errors above rounding, the effect of {len(tried)} on "
+                "the outputs was tried."
+            )
+        best = max(tried, key=lambda found: self._try(found).moved, default=None)
+        if not self._is_wrong or (best and self._try(best).share >= 10 * _MATTERS):
+            return best
+        # Coarse numbers allow a node much error, and one of those may still be the whole story.
+        subtle = [d for d in self._main if not d.stands_out and _own_size(d) > _SUBTLE]
+        for found in sorted(subtle, key=_own_size, reverse=True)[:_MOST_SUBTLE]:
+            if self._try(found).cured >= 0.5:
+                return found
+        return best if best and self._try(best).share >= _MATTERS else None
+
+    def _name(self, found: Difference) -> Finding:
+        assert found.own is not None
+        if found.own.nonfinite and (origin := self._overflow_before(found.tensor)):
+            node = self._run.source(self._graph.producer(origin))
+            text = f"The cause is {_listed([node])}, which overflows."
+            return Finding(text, (node,), origin if origin in self._rows else found.tensor)
+        span, index = span_of(self._pairs, found.tensor), self._run.graph_index
+        ids = {node.id for node in span.nodes}
+        inner = [d for d in self._beside_loops if d.stands_out and self._loop_of(d.tensor) in ids]
+        if inner:
+            return self._name(max(inner, key=_own_size))
+        nodes = [n for n in span.nodes if index.kind(n) not in _PASSIVE] or span.nodes
+        products = sum(index.kind(node) in WEIGHTED for node in nodes)
+        if len(nodes) > (_ONE_LAYER if products <= 1 else _FEW):
+            if not self._is_wrong and not found.is_over(Tolerance()):
+                return Finding()
+            count = f"{len(nodes)}{'' if span.is_whole else ' or more'}"
+            return Finding(
+                f"The cause cannot be located: it is among the {count} nodes that lead to "
+                f"'{found.tensor}', and the tensors between them have no twin."
+            )
+        named = tuple(map(self._run.source, nodes))
+        return Finding(f"The cause is {_listed(named)}{self._evidence(found)}", named, found.tensor)
+
+    def _evidence(self, found: Difference) -> str:
+        own, effect = found.own, self.effects.get(found.tensor)
+        assert own is not None
+        if own.mismatch:
+            return f": {own.mismatch}."
+        if own.nonfinite:
+            holds = _holds(self._pairs.ours(found.tensor), np.isinf)
+            is_narrow = RELATIVE[found.precision] > RELATIVE["float32"]
+            if is_narrow and holds != _holds(self._pairs.values(found.tensor)[1], np.isinf):
+                return f", which overflows{'' if holds else ' in the reference'}."
+            return f": given the same inputs, NaN or Inf differ at {own.nonfinite:,} places."
+        text = f": given the same inputs, its result is off by {_share(own.overall)}"
+        if effect is None:
+            return f"{text}."
+        if not effect.moved:
+            return f"{text}, which does not reach the outputs."
+        if np.isinf(effect.moved):
+            return f"{text}, which changes the NaN, Inf or size of an output."
+        within = "" if self._is_wrong else ", within tolerance"
+        return f"{text}, which moves an output by {_share(effect.moved)}{within}."
+
+    def _overflow_before(self, name: str) -> str | None:
+        """A runtime that computes in wider numbers shows an Inf that it does not go on with."""
+        pairs, origin = self._pairs, name
+
+        def is_spoiled(read: str) -> bool:
+            sides = pairs.values(read) if read in self._rows else [self._run.stored(read)]
+            return all(_holds(value, lambda x: ~np.isfinite(x)) for value in sides)
+
+        while (producer := self._graph.producer(origin)) is not None:
+            if (read := next(filter(is_spoiled, filter(None, producer.reads)), None)) is None:
+                break
+            origin = read
+        is_narrow = RELATIVE[self._run.graph_index.own_precision(origin)] > RELATIVE["float32"]
+        is_made = producer is not None and origin not in self._run.graph_index.static
+        return origin if origin != name and is_made and is_narrow else None
+
+    def _loop_of(self, name: str) -> int | None:
+        return self._run.loops.get(self._graph.topology.producer[name])
+
+
+def _own_size(found: Difference) -> float:
+    return found.own.overall if found.own else 0.0
+
+
+def _holds(value: object, test: Callable[[Array], Array]) -> bool:
+    array = logical(value)
+    is_numbers = isinstance(array, np.ndarray) and is_float(array.dtype)
+    return is_numbers and bool(test(real_numbers(array)).any())
+
+
+def _share(value: float) -> str:
+    return f"{value:.1%}" if 1e-3 <= value < 100 else f"{value:.1e}"
+
+
+def _listed(nodes: Sequence[Node]) -> str:
+    names = [f"{node.type} '{node.label}'" for node in nodes]
+    if len(names) == 1:
+        return names[0]
+    return f"in {', '.join(names[:-1])} or {names[-1]}, which cannot be told apart"

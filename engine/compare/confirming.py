@@ -1,0 +1,95 @@
+"""Holds pairs against their values. Converters leave old names on tensors that have changed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+
+from opscope.engine.compare.difference import Difference
+from opscope.engine.compare.metrics import measure
+from opscope.engine.compare.own_error import own_errors, redone, span_of
+from opscope.engine.compare.pairs import Pairs
+from opscope.engine.compare.tensor_matching import Neighbours, Twin
+from opscope.engine.compare.tolerance import QUANTISED, is_above_rounding
+
+_MOST_REWRITTEN = 8  # tensors between a change and the one that makes up for it
+_HEALED = 0.2  # the share of a difference that may be left after that
+
+
+def confirm_pairs(
+    pairs: Pairs,
+    neighbours: Neighbours,
+    rows: Mapping[str, Difference],
+    measure_again: Callable[[str], None],
+) -> None:
+    """Gives each pair that disagrees a better twin, or parts it, unless it is a true difference.
+
+    `measure_again` brings a tensor's row up to date, or removes it.
+    """
+    graph = pairs.run.graph_index.graph
+    for name in list(rows):
+        found = rows.get(name)
+        if not found or not found.stands_out or found.twin.matched_by == "hand":
+            continue
+        if name in graph.outputs:
+            continue
+        changed = [name]
+        if other := _better_twin(pairs, neighbours, found):
+            pairs.twins[name] = Twin(other, "structure")
+        else:
+            changed = _strangers(pairs, neighbours, rows, found)
+            for stranger in changed:
+                del pairs.twins[stranger]
+        for each in (*changed, *pairs.following(changed)):
+            measure_again(each)
+
+
+def _better_twin(pairs: Pairs, neighbours: Neighbours, found: Difference) -> str | None:
+    """One nearby that has the right values, or else one that has the right readers."""
+    name, twin = found.tensor, found.twin.name
+    nearby = neighbours.around(name, twin)
+    value = redone(pairs, name, span_of(pairs, name)) if nearby else None
+    if value is None or found.own is None:
+        return None
+    for other in nearby:
+        errors = measure(value, pairs.theirs(other, value))
+        is_close = errors.overall < _HEALED * min(found.own.overall, 1.0)
+        if is_close and not is_above_rounding(errors, found.precision):
+            return other
+    if found.precision == QUANTISED or neighbours.have_same_readers(name, twin):
+        return None
+    return next((other for other in nearby if neighbours.have_same_readers(name, other)), None)
+
+
+def _strangers(
+    pairs: Pairs, neighbours: Neighbours, rows: Mapping[str, Difference], found: Difference
+) -> list[str]:
+    """The tensors from this one on whose twins stand for something else."""
+    name = found.tensor
+    is_in_place = neighbours.have_same_readers(name, found.twin.name)
+    between = _until_healed(pairs, rows, found)
+    after = (rows.get(each) for each in pairs.following(between or [name]))
+    upsets_readers = any(row and (row.stands_out or row.own is None) for row in after)
+    if between:
+        return between if upsets_readers or not is_in_place else []
+    return [name] if upsets_readers and not is_in_place and found.precision != QUANTISED else []
+
+
+def _until_healed(pairs: Pairs, rows: Mapping[str, Difference], found: Difference) -> list[str]:
+    """The tensors that the difference passes through, if it is gone right after them."""
+    assert found.own is not None
+    between, healed = [found.tensor], set[str]()
+    while len(between) <= _MOST_REWRITTEN:
+        name = next((n for n in pairs.following(between) if n not in healed), None)
+        if name is None:
+            return between if healed else []
+        if name not in rows:
+            break
+        left = own_errors(pairs, name, span_of(pairs, name, between))
+        is_small = left is not None and left.overall < _HEALED * min(found.own.overall, 1.0)
+        if left and is_small and not is_above_rounding(left, rows[name].precision):
+            healed.add(name)
+        elif name in pairs.run.graph_index.graph.outputs or pairs.twins[name].matched_by == "hand":
+            break
+        else:
+            between.append(name)
+    return []
