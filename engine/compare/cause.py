@@ -10,16 +10,16 @@ from opscope.engine.compare.difference import Difference
 from opscope.engine.compare.effects import Effect, effect_of
 from opscope.engine.compare.graph_index import WEIGHTED
 from opscope.engine.compare.metrics import logical
-from opscope.engine.compare.own_error import span_of
+from opscope.engine.compare.own_error import Span, span_of
 from opscope.engine.compare.pairs import Pairs
-from opscope.engine.compare.tolerance import RELATIVE, Tolerance
+from opscope.engine.compare.tolerance import QUANTISED, RELATIVE, Tolerance
 from opscope.engine.compare.verdict import Finding
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.stored import Array
 from opscope.engine.ops.core.values import is_float, real_numbers
 
 # Each try costs a part of a run.
-_MOST_TRIED, _MOST_OVERFLOWS, _MOST_SUBTLE = 16, 48, 4
+_MOST_TRIED, _MOST_OVERFLOWS, _MOST_SUBTLE = 16, 48, 6
 _MATTERS = 0.05  # of an output's error
 _SUBTLE = 2e-6  # an own error below this is float32's rounding, whatever comes of it
 _FEW, _ONE_LAYER = 4, 12  # nodes that can be named together: any, and those around one product
@@ -27,9 +27,14 @@ _PASSIVE = frozenset(("identity", "dropout"))
 
 
 class Inquiry:
-    """`finding` is its answer, and `effects` holds what it tried, by tensor."""
+    """`finding` is its answer, and `effects` holds what it tried, by tensor.
 
-    def __init__(self, pairs: Pairs, rows: Mapping[str, Difference]) -> None:
+    Given the `mirror`, which the reference made of this model, it takes over what that found.
+    """
+
+    def __init__(
+        self, pairs: Pairs, rows: Mapping[str, Difference], mirror: Inquiry | None = None
+    ) -> None:
         self._pairs, self._rows, self._run = pairs, rows, pairs.run
         self._graph = pairs.run.graph_index.graph
         self.effects: dict[str, Effect] = {}
@@ -39,7 +44,16 @@ class Inquiry:
         self._main = [found for found in rows.values() if found.tensor not in beside]
         self._goals = self._find_goals()
         self._is_wrong = any(goal.is_over(Tolerance()) for goal in self._goals)
-        self.finding = self._conclude()
+        self._chosen: Difference | None = None
+        self.finding = self._take_over(mirror) if mirror else self._conclude()
+
+    def _take_over(self, mirror: Inquiry) -> Finding:
+        self.notes = mirror.notes
+        for name, effect in sorted(mirror.effects.items(), key=lambda item: item[1]):
+            if (ours := mirror._rows[name].twin.name) in self._rows:
+                self.effects[ours] = effect
+        chosen = mirror._chosen and self._rows.get(mirror._chosen.twin.name)
+        return self._name(chosen) if chosen else Finding(mirror.finding.text)
 
     def _find_goals(self) -> list[Difference]:
         """The outputs that differ, or else all. Branches that part ways come before those."""
@@ -122,6 +136,7 @@ class Inquiry:
 
     def _name(self, found: Difference) -> Finding:
         assert found.own is not None
+        self._chosen = found
         if found.own.nonfinite and (origin := self._overflow_before(found.tensor)):
             node = self._run.source(self._graph.producer(origin))
             text = f"The cause is {_listed([node])}, which overflows."
@@ -131,7 +146,9 @@ class Inquiry:
         inner = [d for d in self._beside_loops if d.stands_out and self._loop_of(d.tensor) in ids]
         if inner:
             return self._name(max(inner, key=_own_size))
-        nodes = [n for n in span.nodes if index.kind(n) not in _PASSIVE] or span.nodes
+        nodes = [
+            n for n in self._with_neighbour(found, span) if index.kind(n) not in _PASSIVE
+        ] or span.nodes
         products = sum(index.kind(node) in WEIGHTED for node in nodes)
         if len(nodes) > (_ONE_LAYER if products <= 1 else _FEW):
             if not self._is_wrong and not found.is_over(Tolerance()):
@@ -143,6 +160,28 @@ class Inquiry:
             )
         named = tuple(map(self._run.source, nodes))
         return Finding(f"The cause is {_listed(named)}{self._evidence(found)}", named, found.tensor)
+
+    def _with_neighbour(self, found: Difference, span: Span) -> list[Node]:
+        """If two nodes in a row stand out, work may have moved from one to the other.
+
+        The tensor between them is then no true twin, and either may be the one at fault.
+        """
+        pairs = self._pairs
+        if not pairs.reference.neighbours or found.precision == QUANTISED:
+            return span.nodes
+
+        def is_odd(name: str) -> bool:
+            row = self._rows.get(name)
+            return bool(row and row.stands_out and row.own and not row.own.nonfinite)
+
+        before = [n for n in span.sources if is_odd(n) and pairs.following([n]) == [found.tensor]]
+        after = pairs.following([found.tensor])
+        nodes = span.nodes
+        if is_odd(found.tensor) and len(before) == 1:
+            nodes = [*span_of(pairs, before[0]).nodes, *nodes]
+        elif is_odd(found.tensor) and len(after) == 1 and is_odd(after[0]):
+            nodes = [*nodes, *span_of(pairs, after[0]).nodes]
+        return list(dict.fromkeys(nodes))
 
     def _evidence(self, found: Difference) -> str:
         own, effect = found.own, self.effects.get(found.tensor)

@@ -11,14 +11,15 @@ import numpy as np
 from opscope.engine.compare.cause import Inquiry
 from opscope.engine.compare.confirming import confirm_pairs
 from opscope.engine.compare.difference import Difference
-from opscope.engine.compare.metrics import logical, measure, subtracted
+from opscope.engine.compare.metrics import Errors, logical, measure, subtracted
 from opscope.engine.compare.node_matching import pair_names
 from opscope.engine.compare.outputs import OutputCheck, check_output
-from opscope.engine.compare.own_error import own_errors, span_of, stands_out
+from opscope.engine.compare.own_error import Span, own_errors, span_of, stands_out
 from opscope.engine.compare.pairs import Pairs
 from opscope.engine.compare.randomness import share_draws
 from opscope.engine.compare.references import Reference
 from opscope.engine.compare.sides import Run
+from opscope.engine.compare.tensor_matching import Twin
 from opscope.engine.compare.tolerance import EXACT, Tolerance, coarsest
 from opscope.engine.compare.verdict import Finding, Verdict
 from opscope.engine.errors import InternalError, RunError
@@ -47,9 +48,15 @@ class Comparison:
         self._located = Finding()
         self._notes: list[str] = []
         self._done = 0.0
+        self._mirrored: dict[str, Difference] = {}
+        self._inquiry: Inquiry | None = None
+        self._mirror = self._make_mirror(by_hand or {})
 
     def measure(self, report: Callable[[float], None] = lambda _: None) -> None:
         """`report` gets the share that is done, and may raise to cancel."""
+        if self._mirror:
+            self._mirror.measure(report)
+            self._take_over_pairs(self._mirror)
         runs = [side for side in (self.run, self.reference.side) if isinstance(side, Run)]
         for run in runs:
             run.on_step = lambda: report(self._done)
@@ -97,6 +104,36 @@ class Comparison:
                 return f"'{name}' differs from {self.reference.title} {errors.mismatch or how}"
         return ""
 
+    def _make_mirror(self, by_hand: Mapping[str, str]) -> Comparison | None:
+        """The same comparison from the other side, if that has the coarser numbers.
+
+        Own errors depend on whose inputs a node is given. Always giving the finer ones to the
+        coarser model makes the answer the same whichever model is opened first.
+        """
+        run, reference, other = self.run, self.reference, self.reference.side
+        if reference.neighbours is None or not isinstance(other, Run):
+            return None
+        if other.graph_index.coarseness <= run.graph_index.coarseness:
+            return None
+        neighbours, twins = reference.neighbours.from_the_other_side()
+        inputs = {theirs: ours for ours, theirs in reference.inputs.items()}
+        ours = Reference(
+            "the model", run, self._pairs.names, twins, run.graph_index, inputs=inputs,
+            neighbours=neighbours,
+        )  # fmt: skip
+        return Comparison(other, ours, {theirs: name for name, theirs in by_hand.items()})
+
+    def _take_over_pairs(self, mirror: Comparison) -> None:
+        if mirror.stopped:  # this side meets the same, and tells it in its own terms
+            self._mirror = None
+            return
+        self.twins.clear()
+        for found in mirror.differences:
+            name = found.twin.name
+            if name not in self.twins or self.twins[name].matched_by != "hand":
+                self.twins[name] = Twin(found.tensor, found.twin.matched_by)
+            self._mirrored[name] = max(self._mirrored.get(name, found), found, key=_severity)
+
     def _attempt(self, stage: Callable[[], None]) -> None:
         try:
             stage()
@@ -131,13 +168,23 @@ class Comparison:
         found = Difference(name, twin, node, depth, precision, accumulated, accumulated)
         if accumulated.is_zero:
             pairs.tainted.discard(name)
+        elif mirrored := self._mirrored.get(name):
+            pairs.tainted.add(name)
+            found = replace(found, own=mirrored.own, stands_out=mirrored.stands_out)
         else:
             pairs.tainted.add(name)
             span = span_of(pairs, name)
-            inherits = not pairs.tainted.isdisjoint(span.sources)
-            own = own_errors(pairs, name, span) if inherits else accumulated
+            own = self._own_errors(found, span)
             found = replace(found, own=own, stands_out=stands_out(pairs, name, span, own))
         self._rows[name] = found
+
+    def _own_errors(self, found: Difference, span: Span) -> Errors | None:
+        if self._pairs.tainted.isdisjoint(span.sources):
+            return found.accumulated
+        for source in filter(None, map(self._rows.get, span.sources)):
+            if (source.twin.name, source.accumulated) == (found.twin.name, found.accumulated):
+                return Errors()  # the same values in another form, such as decoded
+        return own_errors(self._pairs, found.tensor, span)
 
     def _check_outputs(self) -> None:
         index = self.run.graph_index
@@ -177,17 +224,23 @@ class Comparison:
 
     def _find_cause(self) -> None:
         def measure_again(name: str) -> None:
-            if (found := self._rows.get(name)) is not None:
-                self._measure(name)
-                if name in self._rows:
-                    self._rows[name] = replace(self._rows[name], parts=found.parts)
+            before = self._rows.get(name)
+            self._measure(name)
+            if before and before.parts:
+                self._rows[name] = replace(self._rows[name], parts=before.parts)
 
         if self.failure or not self._pairs.tainted:
             return
-        if self.reference.neighbours and not self.stopped:
+        mirror = self._mirror._inquiry if self._mirror else None
+        if self.reference.neighbours and not self.stopped and not self._mirror:
             confirm_pairs(self._pairs, self.reference.neighbours, self._rows, measure_again)
-        inquiry = Inquiry(self._pairs, self._rows)
+        self._rows = {name: self._rows[name] for name in self._pairs.names if name in self._rows}
+        self._inquiry = inquiry = Inquiry(self._pairs, self._rows, mirror)
         self._located = inquiry.finding
         self._notes += inquiry.notes
         for name, effect in inquiry.effects.items():
             self._rows[name] = replace(self._rows[name], effect=effect.moved)
+
+
+def _severity(found: Difference) -> tuple[bool, float]:
+    return found.stands_out, found.own.overall if found.own else 0.0

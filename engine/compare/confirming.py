@@ -28,12 +28,17 @@ def confirm_pairs(
     graph = pairs.run.graph_index.graph
     for name in list(rows):
         found = rows.get(name)
-        if not found or not found.stands_out or found.twin.matched_by == "hand":
+        if not found or not found.stands_out:
             continue
-        if name in graph.outputs:
+        for each in _pair_operands(pairs, neighbours, found):
+            for changed_row in (each, *pairs.following([each])):
+                measure_again(changed_row)
+        found = rows[name]
+        if name in graph.outputs or found.twin.matched_by == "hand" or not found.stands_out:
             continue
         changed = [name]
-        if other := _better_twin(pairs, neighbours, found):
+        is_doubtful = _upsets_readers(pairs, rows, changed)
+        if is_doubtful and (other := _better_twin(pairs, neighbours, found)):
             pairs.twins[name] = Twin(other, "structure")
         else:
             changed = _strangers(pairs, neighbours, rows, found)
@@ -41,6 +46,33 @@ def confirm_pairs(
                 del pairs.twins[stranger]
         for each in (*changed, *pairs.following(changed)):
             measure_again(each)
+
+
+def _pair_operands(pairs: Pairs, neighbours: Neighbours, found: Difference) -> list[str]:
+    """Pairs those that have no twin yet by their values, which clears the nodes before them."""
+    added = []
+    for read, other in neighbours.operands(found.tensor, found.twin.name):
+        if read in pairs.twins or read not in pairs.names:
+            continue
+        value = redone(pairs, read, span_of(pairs, read))
+        errors = measure(value, pairs.theirs(other, value))
+        is_close = found.own and errors.overall < _HEALED * min(found.own.overall, 1.0)
+        if is_close and not is_above_rounding(errors, found.precision):
+            pairs.twins[read] = Twin(other, "values")
+            added.append(read)
+    return added
+
+
+def _upsets_readers(pairs: Pairs, rows: Mapping[str, Difference], names: list[str]) -> bool:
+    """Whether the next nodes go wrong when they are given the twins of these."""
+    for row in filter(None, map(rows.get, pairs.following(names))):
+        if row.accumulated.is_zero:  # so its own error was taken to be zero too
+            own = own_errors(pairs, row.tensor, span_of(pairs, row.tensor))
+            if own is None or is_above_rounding(own, row.precision):
+                return True
+        elif row.stands_out or row.own is None:
+            return True
+    return False
 
 
 def _better_twin(pairs: Pairs, neighbours: Neighbours, found: Difference) -> str | None:
@@ -67,8 +99,7 @@ def _strangers(
     name = found.tensor
     is_in_place = neighbours.have_same_readers(name, found.twin.name)
     between = _until_healed(pairs, rows, found)
-    after = (rows.get(each) for each in pairs.following(between or [name]))
-    upsets_readers = any(row and (row.stands_out or row.own is None) for row in after)
+    upsets_readers = _upsets_readers(pairs, rows, between or [name])
     if between:
         return between if upsets_readers or not is_in_place else []
     return [name] if upsets_readers and not is_in_place and found.precision != QUANTISED else []

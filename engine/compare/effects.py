@@ -13,7 +13,6 @@ from opscope.engine.compare.metrics import line_up, logical, measure, subtracted
 from opscope.engine.compare.own_error import redone, span_of
 from opscope.engine.compare.pairs import Pairs
 from opscope.engine.compare.sides import Run, as_operand
-from opscope.engine.compare.tolerance import RELATIVE
 from opscope.engine.errors import InternalError, RunError
 from opscope.engine.ops.core.values import is_float, real_numbers
 
@@ -42,10 +41,8 @@ def effect_of(pairs: Pairs, found: Difference, goals: Sequence[Difference]) -> E
     value = logical(redone(pairs, name, span_of(pairs, name)))
     if subtracted(value, twin) is None:  # other sizes, say
         return _UNBOUNDED if _reaches(run, name, goals) else Effect()
-    here = max(RELATIVE[run.graph_index.precision[goal.tensor]] for goal in goals)
-    there = max(RELATIVE[pairs.reference.precision(goal.twin.name)] for goal in goals)
     try:
-        if isinstance(other, Run) and there < here:
+        if isinstance(other, Run) and other.graph_index.coarseness < run.graph_index.coarseness:
             value = line_up(logical(pairs.reference.real(found.twin.name)), value)
             ends = {goal.twin.name: pairs.ours(goal.tensor) for goal in goals}
             return _run_on(other, found.twin.name, value, ends)

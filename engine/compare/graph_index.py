@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from opscope.engine.analysis.infer import Analysis
-from opscope.engine.compare.tolerance import EXACT, QUANTISED, coarsest, precision_of
+from opscope.engine.compare.tolerance import EXACT, QUANTISED, RELATIVE, coarsest, precision_of
 from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.node import Node
@@ -87,6 +87,11 @@ class GraphIndex:
             fact = self.analysis.fact(training)
             return bool(fact and (not fact.is_numeric or any(fact.numbers())))
         return not op.pure and op.reads_state is None and op.writes_state is None
+
+    @property
+    def coarseness(self) -> float:
+        """The tolerance of the coarsest numbers that an output comes through."""
+        return RELATIVE[coarsest(self.precision.get(name, EXACT) for name in self.graph.outputs)]
 
     @property
     def draws(self) -> list[str]:

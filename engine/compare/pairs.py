@@ -64,7 +64,7 @@ class Pairs:
     def following(self, names: Iterable[str]) -> list[str]:
         """The nearest tensors downstream that have twins, in order."""
         graph, passed = self.run.graph_index.graph, list(names)
-        seen, found = {*passed, ""}, []
+        seen, found = {*passed, ""}, list[str]()
         for name in passed:
             for made in (made for node in graph.readers(name) for made in node.outputs):
                 if made not in seen and made not in self.run.graph_index.sizes:

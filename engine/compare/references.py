@@ -56,7 +56,7 @@ class Reference:
     deployed_precision: str = EXACT  # the narrowest type that those runs compute in
 
     def real(self, name: str) -> Any:
-        return real_values(self.graph_index, self.side.stored, name, self.side.stored(name))
+        return real_values(self.graph_index, self.side, name, self.side.stored(name))
 
     def precision(self, name: str) -> str:
         return self.graph_index.precision.get(name, EXACT)

@@ -84,7 +84,7 @@ class Run:
 
     def real(self, name: str, value: Any, read: Callable[[str], Any] | None = None) -> Any:
         """What the tensor's codes stand for. `read` gives the scales, if they are not its own."""
-        return real_values(self.graph_index, read or self.stored, name, value)
+        return _decoded(self.graph_index, read or self.stored, name, value)
 
     def run_part(
         self, nodes: Sequence[Node], given: Mapping[str, Any]
@@ -134,8 +134,12 @@ class Dump:
         return self._arrays[name] if name in self._arrays else self._run.stored(name)
 
 
-def real_values(graph_index: GraphIndex, read: Callable[[str], Any], name: str, value: Any) -> Any:
+def real_values(graph_index: GraphIndex, side: Side, name: str, value: Any) -> Any:
     """What the codes of the indexed tensor stand for. Any other value comes back as it is."""
+    return _decoded(graph_index, side.stored, name, value)
+
+
+def _decoded(graph_index: GraphIndex, read: Callable[[str], Any], name: str, value: Any) -> Any:
     dtype = getattr(value, "dtype", None)
     if dtype is None or dtype.kind in "fObc":
         return value

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
+from itertools import product
 from typing import NamedTuple
 
-from opscope.engine.compare.graph_index import GraphIndex
+from opscope.engine.compare.graph_index import WEIGHTED, GraphIndex
 from opscope.engine.compare.metrics import axis_orders
 from opscope.engine.compare.node_matching import NodeMatch, pair_names
 from opscope.engine.graph.node import Node
@@ -15,7 +16,7 @@ _FOLDED_ACTIVATIONS = ({"quantiser", "relu"}, {"quantiser", "clip"})
 
 
 class Twin(NamedTuple):
-    """`matched_by` is name, structure or hand."""
+    """`matched_by` is name, structure, values or hand."""
 
     name: str
     matched_by: str
@@ -51,8 +52,21 @@ class Neighbours:
 
     def have_same_readers(self, name: str, other: str) -> bool:
         first, second = self._match.first, self._match.second
-        ours = {self._match.pairs.get(node.id) for node in _data_readers(first, name)}
-        return bool(ours) and ours == set(_data_readers(second, other))
+        ours = {self._match.pairs.get(n.id): first.kind(n) for n in _data_readers(first, name)}
+        return bool(ours) and ours == {n: second.kind(n) for n in _data_readers(second, other)}
+
+    def operands(self, name: str, other: str) -> Iterator[tuple[str, str]]:
+        """Each way to pair what the two are made of, if nodes of one kind make them."""
+        first, second = self._match.first, self._match.second
+        node, twin = first.graph.producer(name), second.graph.producer(other)
+        if node and twin and first.kind(node) == second.kind(twin):
+            for read, its in product(first.data_inputs(node), second.data_inputs(twin)):
+                if first.graph.producer(read) and its in self._theirs:
+                    yield read, its
+
+    def from_the_other_side(self) -> tuple[Neighbours, dict[str, Twin]]:
+        match = NodeMatch(self._match.second, self._match.first)
+        return Neighbours(match), match_tensors(match)
 
     def around(self, name: str, other: str) -> list[str]:
         """The tensors that nodes without a twin make of `other`, or make it of, if they fit."""
@@ -102,7 +116,8 @@ class _Matcher:
     def by_same_reader(self, node: Node, twin: Node) -> None:
         ours, theirs = self.first.data_inputs(node), self.second.data_inputs(twin)
         # With several, a converter may have swapped them, and their producers are the surer guide.
-        if len(ours) == len(theirs) == 1:
+        is_product = self.first.kind(node) in WEIGHTED, self.second.kind(twin) in WEIGHTED
+        if len(ours) == len(theirs) == 1 and is_product[0] == is_product[1]:
             self._add(ours[0], theirs[0])
 
     def by_chain_ends(self, node: Node, twin: Node) -> None:

@@ -32,7 +32,7 @@ class WeightsBudget:
 
 def release(tensors: Iterable[Tensor]) -> None:
     """Gives the system back the pages of those that are mapped from a file."""
-    mappings = set()
+    mappings: set[Any] = set()
     for tensor in tensors:
         owner: Any = tensor.loaded
         while owner is not None and not isinstance(owner, mmap.mmap):
