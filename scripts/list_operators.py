@@ -43,14 +43,20 @@ The first of these that applies is used.
 | Empty optional | `None` |
 
 Random operators draw the same numbers in every run. The numbers differ between nodes, between a
-loop's iterations, and from those of other runtimes. RegexFullMatch uses Python's `re`, which lacks
-RE2's `\\p{{...}}` and `[[:alpha:]]` classes. StringNormalizer ignores `locale`.
+loop's iterations, and from those of other runtimes. RegexFullMatch and Tokenizer use Python's `re`,
+so a pattern with RE2's `\\p{{...}}` or `[[:alpha:]]` classes is refused. StringNormalizer ignores
+`locale`. [References](references.md) lists the cases in which the standard and the runtimes disagree.
 
 ## Conformance
 
 `tests/conformance` runs ONNX's node tests without the fallback, at their own tolerances, both node
 by node and compiled. It checks each inferred layout against the real output. Of the 1,575 that are not
 `_expanded`, 1,571 pass. `test_node_cases.py` lists each failure with its reason.
+
+The 653 `_expanded` tests spell an operator out in simpler ones, and 631 pass node by node. Eighteen more
+pass when optimised: they expect a log-softmax so close to 0 that the sum which they spell out rounds it
+away. Three expect particular random numbers, and one expects numpy's own float16 rounding in Softmax.
+
 To try some of them:
 
 ```sh

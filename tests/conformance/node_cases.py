@@ -22,11 +22,16 @@ from tests.support.models import session_of, workspace_of
 
 
 @cache
-def node_cases():
+def _every_case():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the cases overflow on purpose
-        cases = load_model_tests(kind="node")
-    return {case.name: case for case in cases if "_expanded" not in case.name}
+        return load_model_tests(kind="node")
+
+
+@cache
+def node_cases(expanded=False):
+    """An expanded case has the nodes that define an operator in place of that operator."""
+    return {case.name: case for case in _every_case() if ("_expanded" in case.name) == expanded}
 
 
 def _values(items):

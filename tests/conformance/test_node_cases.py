@@ -23,6 +23,12 @@ FAILURES = {
     "test_bernoulli_double": _UNSEEDED,
     "test_bernoulli_seed": _UNSEEDED,
 }
+EXPANDED_FAILURES = {
+    **{f"{name}_expanded": why for name, why in FAILURES.items() if why is _UNSEEDED},
+    "test_attention_4d_causal_fp16_expanded": (
+        "it expects each step inside Softmax to be rounded to float16; Opscope rounds once"
+    ),
+}
 
 
 @pytest.fixture(autouse=True)
@@ -48,6 +54,19 @@ def test_node_case(name):
         pytest.xfail(FAILURES[name])
     check_results(case, fallback=False)
     check_compiled(case)
+
+
+@pytest.mark.parametrize("name", node_cases(expanded=True))
+def test_expanded_case(name):
+    case = node_cases(expanded=True)[name]
+    if name in EXPANDED_FAILURES:
+        with pytest.raises(AssertionError, match="Not equal to tolerance"):
+            check_results(case, fallback=False)
+        pytest.xfail(EXPANDED_FAILURES[name])
+    if "small_log_probability" in name:  # node by node, the type cannot hold 1 plus so little
+        check_compiled(case)
+    else:
+        check_results(case, fallback=False)
 
 
 @pytest.mark.parametrize(
