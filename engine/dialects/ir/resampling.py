@@ -74,7 +74,7 @@ def interpolate(layer: Layer) -> Binding:
         "cubic" if "cubic" in mode else "linear" if "linear" in mode else mode,
         "half_pixel" if is_pillow else layer["coordinate_transformation_mode"],
         layer["nearest_mode"],
-        layer["cube_coeff"],
+        -0.5 if is_pillow else layer["cube_coeff"],
         exclude_outside=is_pillow or (mode == "linear" and layer["antialias"]),
         antialias=is_pillow or (mode == "linear" and layer["antialias"]),
         slack=1e-6,

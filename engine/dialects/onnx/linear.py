@@ -72,7 +72,9 @@ def max_pool(node: Node) -> MaxPool:
 @binds("AveragePool")
 def average_pool(node: Node) -> AveragePool:
     counts = bool(node.attributes.get("count_include_pad"))
-    return AveragePool(**pool_settings(node), count_padding=counts)
+    settings = pool_settings(node)
+    whole = counts and node.op.version < 19 and not settings["ceil_mode"]
+    return AveragePool(**settings, count_padding=counts, count_overhang=whole)
 
 
 @binds("LpPool")

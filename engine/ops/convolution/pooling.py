@@ -135,9 +135,10 @@ class MaxPool(Pool):
 
 @dataclass(frozen=True)
 class AveragePool(Pool):
-    """`count_padding` counts the pads in the divisor, but never what hangs over them."""
+    """`count_padding` counts the pads in the divisor, and `count_overhang` what lies beyond."""
 
     count_padding: bool = False
+    count_overhang: bool = False
 
 
 def _check_order(p: float) -> None:
@@ -216,12 +217,14 @@ class PoolPlan:
         if self.mode == MAXIMUM and any(map(_has_empty_window, self._axes)):
             self.fill = float(np.finfo(FLOAT32).min)
         self._counts_padding = isinstance(pool, AveragePool) and pool.count_padding
+        self._counts_overhang = isinstance(pool, AveragePool) and pool.count_overhang
 
     @cached_property
     def _divisors(self) -> Array:
         counts = []
         for axis in self._axes:
             lower, upper = (axis.lower, axis.upper) if self._counts_padding else (0, 0)
+            upper += axis.stride * self._counts_overhang
             starts = np.arange(axis.output) * axis.stride - axis.lower
             # The numbers of taps that lie before each of the two edges.
             before, within = (

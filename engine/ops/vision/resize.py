@@ -159,7 +159,7 @@ class Resize(Op):
         )
         changes = self._changes(x.shape, roi, self._targets(x.shape, scales, sizes))
         shape = tuple(changes[a].new_size if a in changes else n for a, n in enumerate(x.shape))
-        if not changes:
+        if not changes or (shape == x.shape and self.coordinates != "tf_crop_and_resize"):
             return x
         if 0 in shape:
             return ctx.empty(shape, x.dtype)
