@@ -127,6 +127,7 @@ class Palette(QWidget):
             self._document.view_worker.submit(lambda _: _specs_of(model), self._show, key="palette")
 
     def _show(self, specs: dict[str, OpSpec]) -> None:
+        self.operators.setCurrentRow(-1)  # or clearing the list would explain its old rows in turn
         self._specs = specs
         self._filter()
 

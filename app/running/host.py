@@ -216,7 +216,7 @@ def _step(result: Result, depth: int) -> Step:
 def _surveyed(step: Step, result: Result, thumbnails: bool) -> Step:
     found = result.statistics
     return step._replace(
-        statistics=found[0],
+        statistics=found[0] if found else None,
         nbytes=sum(each.nbytes for each in found),
         nonfinite=any(each.nonfinite for each in found),
         thumbnail=thumbnail(result.values[0]) if thumbnails and result.values else None,

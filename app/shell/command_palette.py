@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction, QKeyEvent, QKeySequence
-from PySide6.QtWidgets import QApplication, QFrame, QLineEdit, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QFrame, QLineEdit, QVBoxLayout, QWidget
 
 from opscope.app.shell.menus import Commands
 from opscope.app.theme import SPACING
@@ -75,7 +75,7 @@ class CommandPalette(QFrame):
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.key() in _LIST_KEYS:
-            QApplication.sendEvent(self.table, event)
+            self.table.keyPressEvent(event)  # if it were sent, one that is ignored would come back
             event.accept()
         else:
             super().keyPressEvent(event)

@@ -68,7 +68,7 @@ class Rerun:
                 result.overwritten(0.0)
             self._run(roots)
         except BaseException as error:
-            machine.store.forget_runs()
+            machine.store.forget_feeds()
             if not isinstance(error, Exception):
                 raise
             self.failed = True  # an ordinary run follows, and says whose fault it is

@@ -125,6 +125,12 @@ class Store:
     def forget_runs(self) -> None:
         """Make the next run compute everything that is not constant."""
         self.retire(-1)
+        for feed in self._feeds.values():  # what a machine computes from them is found again
+            self.keep(feed)
+
+    def forget_feeds(self) -> None:
+        """Forget them and all runs, when their copies no longer hold what was fed."""
+        self.retire(-1)
         self._feeds.clear()
 
     def shrink(self, needed: Iterable[Result]) -> None:

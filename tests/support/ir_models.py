@@ -59,6 +59,15 @@ def openvino_model(build, arrays, dynamic=False):
     return ov.Model(ports, parameters), feeds
 
 
+def small_ir():
+    def build(x):
+        o, ones = ov.opset13, [[1, 1]] * 4
+        features = o.relu(o.add(o.convolution(x, noise(4, 3, 3, 3), *ones), noise(1, 4, 1, 1)))
+        return o.softmax(o.reduce_mean(features, [2, 3]), 1)
+
+    return openvino_model(build, [noise(1, 3, 8, 8)])[0]
+
+
 def assert_sizes_match_ports(path):
     scopes = Analysis(read_model(path)).settled()[0].nested()
     for scope in scopes:

@@ -64,8 +64,10 @@ class MemoryPanel(Panel):
             self._plotted = compilation
             plot.show_plan(plan)
         nodes, tensor = self._compiler.in_stage(compilation.last)
-        graph = compilation.last.model.graph
-        names = [tensor or ""] + [n for i in nodes[::-1] for n in graph.nodes[i].outputs]
+        planned = compilation.last.model.graph.nodes  # the nodes of subgraphs have no buffers
+        names = [tensor or ""] + [
+            n for i in nodes[::-1] if i in planned for n in planned[i].outputs
+        ]
         self.chosen = chosen = next((plan.buffer_of[n] for n in names if n in plan.buffer_of), None)
         plot.mark([chosen] if chosen else [], plan.shares_with(chosen) if chosen else [])
         form = Form()
@@ -74,6 +76,8 @@ class MemoryPanel(Panel):
             self._describe_buffer(form, plan, chosen)
         else:
             why = next((plan.unplanned[n] for n in names if n in plan.unplanned), "")
+            if any(i not in planned for i in nodes):
+                why = why or "it is inside a subgraph"
             hint = "Click a box to see who shares its bytes. The line is the bytes alive."
             form.text(f"It has no planned buffer: {why}." if why else hint, "muted")
         self._detail.show_form(form)
