@@ -35,14 +35,13 @@ class Search:
     ) -> None:
         self.best, self._failure, self._report = case, failure, report
         self.tries, self.passes = 1, 0
-        self._most_tries, self._limit = math.inf, math.inf
+        self._most_tries = self._end = self._limit = math.inf
         self._started = time.monotonic()
         self.symptom: Symptom | None = failure.symptom(case, self._wait)
         self._allowed = _PATIENCE_SECONDS + 10 * (time.monotonic() - self._started)
 
-    def shrink(self, most_tries: float = math.inf) -> bool:
-        """Whether it got to the end within that many tries."""
-        self._most_tries = most_tries
+    def shrink(self, most_tries: float = math.inf, most_seconds: float = math.inf) -> None:
+        self._most_tries, self._end = most_tries, time.monotonic() + most_seconds
         with suppress(_OutOfTriesError):
             if guess := self.symptom and self.symptom.guess:
                 self._try(lambda: guess)
@@ -50,8 +49,6 @@ class Search:
             while self._step_inside():
                 self._cut_main_graph()
             self._hollow_subgraphs()
-            return True
-        return False
 
     def _cut_main_graph(self) -> None:
         if len(self.best.model.graph.nodes) < 2:
@@ -99,7 +96,7 @@ class Search:
 
     def _try(self, build: Callable[[], Case]) -> bool:
         """Whether the case is smaller and fails in the same way. It is then the best."""
-        if self.tries >= self._most_tries:
+        if self.tries >= self._most_tries or time.monotonic() > self._end:
             raise _OutOfTriesError
         self._started, self._limit = time.monotonic(), self._allowed
         try:

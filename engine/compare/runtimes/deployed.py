@@ -14,6 +14,7 @@ from typing import Any
 from opscope.engine.compare.metrics import measure
 from opscope.engine.compare.references import Reference
 from opscope.engine.compare.runtimes.disagreement import Disagreement, check_answer, real_outputs
+from opscope.engine.compare.runtimes.narrow import excuse
 from opscope.engine.compare.runtimes.process import RefusalError, RuntimeProcess, has_primitives
 from opscope.engine.compare.runtimes.record import Answer
 from opscope.engine.compare.runtimes.registry import Deployment
@@ -26,7 +27,7 @@ from opscope.engine.graph.node import Node
 from opscope.engine.reducing.case import Case, Failure, Symptom, Wait, listed
 from opscope.engine.reducing.search import Search
 
-_MOST_TRIES = 40  # `opscope reduce` has no such limit
+_MOST_TRIES, _MOST_SECONDS = 40, 60  # `opscope reduce` has no such limits
 _LARGEST_GROUP = 12  # more nodes than this are no cause
 
 
@@ -52,7 +53,7 @@ class _Check:
         needs_export = has_primitives(run.analysis.model) and process.is_native(run.analysis.model)
         deployed = self._attempt(path)
         standard = process.write(run.analysis, "standard", True) if needs_export else path
-        exposed = self._attempt(standard, process.runtime.levels[0], comparable(run.graph_index))
+        exposed = self._attempt(standard, process.runtime.levels[0], self._worth_exposing())
         if isinstance(exposed, RefusalError):
             if isinstance(deployed, RefusalError):
                 raise deployed
@@ -63,21 +64,28 @@ class _Check:
         if isinstance(deployed, RefusalError):
             self._explain_refusal(deployed, needs_export)
             return replace(reference, findings=self._findings, notes=self._notes)
-        outputs = real_outputs(run, deployed.tensors)
         self._notes += deployed.notes
         try:
-            self._explain(path, deployed, exposed)
+            deployed = self._explain(path, deployed, exposed)
         except InternalError:
             raise
         except RunError:
             pass  # the comparison meets it too, and reports it with what came before
+        title = process.deployment.title + f", in {deployed.precision}" * bool(deployed.precision)
         return replace(
             reference,
-            deployed={self._run_title(deployed): outputs},
+            deployed={title: real_outputs(run, deployed.tensors)},
             deployed_precision=deployed.precision or EXACT,
             findings=self._findings,
             notes=self._notes,
         )
+
+    def _worth_exposing(self) -> list[str]:
+        """A runtime need not fill in a further output that nothing reads, such as a mask."""
+        graph = self._run.graph_index.graph
+        further = {name for node in graph.nodes.values() for name in node.outputs[1:]}
+        unused = further - graph.topology.readers.keys() - set(graph.outputs)
+        return [name for name in comparable(self._run.graph_index) if name not in unused]
 
     def _attempt(
         self, path: Path, level: str | None = None, exposed: list[str] | None = None
@@ -92,9 +100,6 @@ class _Check:
         names = [name for name in comparable(run.graph_index) if name in answer.tensors]
         twins = {name: Twin(name, "name") for name in names}
         return Reference(self._title, Dump(answer.tensors, run), names, twins, run.graph_index)
-
-    def _run_title(self, answer: Answer) -> str:
-        return self._deployment.title + f", in {answer.precision}" * bool(answer.precision)
 
     def _settings(self, exposed: Answer, deployed: Answer | RefusalError) -> str:
         is_native = self._process.is_native(self._run.analysis.model)
@@ -119,21 +124,42 @@ class _Check:
         self._findings.append(Finding(f"{said} {reason}"))
         self._bisect()
 
-    def _explain(self, path: Path, deployed: Answer, exposed: Answer) -> None:
+    def _explain(self, path: Path, deployed: Answer, exposed: Answer) -> Answer:
+        """Returns the run of the file whose outputs are to be judged."""
         outputs = real_outputs(self._run, deployed.tensors)
         if left_out := [name for name in self._run.analysis.graph.outputs if name not in outputs]:
             names = ", ".join(f"'{name}'" for name in left_out[:4])
             self._notes.append(f"Not checked as deployed, being random or unreadable: {names}.")
-        wrong = self._wrong(deployed)
         if deployed.precision:
             self._notes.append(
-                f"{self._title} computes in {deployed.precision} on this device, so the file's own "
-                "run is allowed that type's rounding. Level 'disabled' asks for float32."
+                f"{self._title} computes in {deployed.precision} on this device, and is allowed "
+                "that type's rounding."
             )
+        if deployed.precision != exposed.precision:
+            deployed = self._wide_or_narrow(path, deployed)
+        wrong = self._wrong(deployed)
         if wrong - self._wrong(exposed):
             self._bisect(deployed.precision if deployed.precision != exposed.precision else "")
         elif not wrong and QUANTISED in self._run.graph_index.precision.values():
             self._look_for_lossy_rewrites(path, deployed)
+        return deployed
+
+    def _wide_or_narrow(self, path: Path, narrow: Answer) -> Answer:
+        """Narrow rounding could hide a fault, so the file is run in full precision too."""
+        run, process, lowest = self._run, self._process, self._deployment.levels[0]
+        if isinstance(wide := self._attempt(path, lowest), RefusalError):
+            return narrow
+        if not self._wrong(wide):
+            self._notes.append(f"At level '{lowest}' it runs the file in float32, and agrees.")
+            checks = [c for c in check_answer(run, narrow) if not c.agrees(self._tolerance)]
+            if not checks or self._tolerance.relative is not None:
+                return narrow
+            excuses = [excuse(check, run, process, path, narrow.precision) for check in checks]
+            if not all(excuses):
+                return narrow
+            self._notes += excuses
+        process.deployment = replace(self._deployment, level=lowest)
+        return wide
 
     def _wrong(self, answer: Answer) -> set[str]:
         checks = check_answer(self._run, answer)
@@ -145,7 +171,8 @@ class _Check:
         if search.symptom is None:
             self._notes.append(f"{self._title} gave another result when it was asked again.")
             return
-        nodes, where = self._smallest_group(search)
+        # Narrow rounding mostly adds up over the whole model, where searching on finds nothing.
+        nodes, where = self._smallest_group(search, _MOST_TRIES // 2 if narrow else _MOST_TRIES)
         if failure.below:
             text = f"{self._title} brings this in at level '{failure.level}', and is right at "
             text += f"'{failure.below}'"
@@ -160,9 +187,11 @@ class _Check:
                 text += f": its {name} {what}"
         self._findings.append(Finding(f"{text}. {where}", nodes))
 
-    def _smallest_group(self, search: Search) -> tuple[tuple[Node, ...], str]:
+    def _smallest_group(
+        self, search: Search, tries: int = _MOST_TRIES
+    ) -> tuple[tuple[Node, ...], str]:
         """The nodes as the whole model has them, and a sentence about them."""
-        search.shrink(_MOST_TRIES)
+        search.shrink(tries, _MOST_SECONDS)
         left, binder = {node.id for node in search.best.nodes}, self._run.analysis.binder
         group = [node for node in self._case.nodes if node.id in left]
         # The quantisers around a layer show the fault, but the layer is what a reader looks for.
