@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -39,6 +40,13 @@ def open_session(model: Path, shapes: list[str] | None) -> Session:
         session.apply(SetInputShape(name, parse_shape(dims)))
     session.settle()
     return session
+
+
+def prepare_drawing() -> None:
+    from PySide6.QtWidgets import QApplication
+
+    if QApplication.instance() is None:  # fonts need one; only Linux needs to be told of no display
+        QApplication(["opscope", *(["-platform", "offscreen"] if sys.platform == "linux" else [])])
 
 
 def printable(text: object) -> str:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from opscope.app.cli.options import ModelArgument, ShapeOption, open_session
+from opscope.app.cli.options import ModelArgument, ShapeOption, open_session, prepare_drawing
 
 _Option = typer.Option
 
@@ -25,8 +24,6 @@ def command(
     fold: Annotated[bool, _Option("--fold", help="Fold shape and quantisation nodes.")] = False,
 ) -> None:
     """Draw a model's graph as SVG or PNG."""
-    from PySide6.QtWidgets import QApplication
-
     from opscope.app.canvas.model.appearance import Appearance, Findings
     from opscope.app.canvas.model.arrangement import Arrangement
     from opscope.app.canvas.paint import drawing, export
@@ -35,8 +32,7 @@ def command(
 
     export.check_target(out)
     session = open_session(model, shape) if shape else Session.open(model)
-    if QApplication.instance() is None:  # fonts need one; only Linux needs to be told of no display
-        QApplication(["opscope", *(["-platform", "offscreen"] if sys.platform == "linux" else [])])
+    prepare_drawing()
     arrangement = Arrangement(fold_shapes=fold, fold_quantisation=fold, horizontal=horizontal)
     scene = export.compose_for(out, session.snapshot.analysis, arrangement, size)
     if export.zoom_in(out, scene, size) >= drawing.READABLE_ZOOM:  # or no layout would be written
