@@ -19,7 +19,6 @@ from opscope.app.shell.window import Window
 from opscope.engine.compare.runtimes.record import LEVELS
 from opscope.engine.compare.runtimes.registry import RUNTIMES, Deployment
 from opscope.engine.errors import OpscopeError
-from opscope.engine.feeds.sources import Source
 from opscope.engine.formats.registry import EXPORT_FORMAT, format_of
 
 if TYPE_CHECKING:
@@ -37,10 +36,9 @@ class _Asker:
         self._window, self._document = window, window.document
         self._deployments = window.shared(Deployments)
         self._last = next(iter(RUNTIMES))
-        self._reduced: Reduction | None = None
         self._prompt = Prompt(window.canvas)
         window.centre_column.insertWidget(1, self._prompt)
-        self._document.opened.connect(self._opened)
+        self._document.opened.connect(self._prompt.dismiss)
 
     def ask_deployment(self) -> None:
         last = self._deployments[self._last]
@@ -106,21 +104,12 @@ class _Asker:
         self._document.run_worker.submit(work, self._announce, title="Reducing", key="reduce")
 
     def _announce(self, reduction: Reduction) -> None:
-        def open_it() -> None:
-            self._reduced = reduction
-            self._window.open_file(reduction.path)
-
         self._prompt.dismiss()
-        text = " ".join(reduction.sentences)
+        text, open_it = (
+            " ".join(reduction.sentences),
+            partial(self._window.open_file, reduction.path),
+        )
         self._document.message.emit(Message("info", text, (("Open it", open_it),)))
-
-    def _opened(self) -> None:
-        """A reduced model opens on the feeds that make it fail."""
-        self._prompt.dismiss()
-        reduced, self._reduced, snapshot = self._reduced, None, self._document.snapshot
-        if reduced and snapshot and snapshot.path == reduced.path:
-            for name in snapshot.model.graph.required_inputs:
-                self._window.runner.set_source(name, Source(reduced.feeds_path))
 
 
 def install(window: Window) -> None:

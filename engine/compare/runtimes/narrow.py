@@ -36,8 +36,8 @@ def excuse(check: OutputCheck, run: Run, process: RuntimeProcess, path: Path, na
     if not checks or not all(_is_rounding(each, narrow) for each in checks):
         return ""
     return (
-        f"In {narrow}, the node '{chooser.label}' picks or orders other candidates, so '{check.name}' "
-        "was not judged in that type. What the node chooses from differs only by rounding."
+        f"In {narrow}, the node '{chooser.label}' picks or orders other candidates, so "
+        f"'{check.name}' was not judged in that type. What it chooses from is only rounded."
     )
 
 

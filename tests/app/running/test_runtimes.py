@@ -56,4 +56,5 @@ def test_a_reduced_model_opens_on_its_feeds(ui, tmp_path):
     ui.wait(lambda: "Reduced 8 nodes to 3" in banner_text(ui))
     click_banner(ui, "Open it")
     assert len(ui.document.snapshot.model.graph.nodes) == 3
-    assert ui.window.runner.sources["q"].path.name == "small.inputs.npz"
+    choose(ui, "Compare", "With ONNX Runtime")
+    assert ui.window.panels["Compare"].verdict.text().startswith("The outputs differ")
