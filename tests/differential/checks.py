@@ -7,7 +7,7 @@ from onnx.helper import printable_node
 from opscope.engine import Workspace
 from opscope.engine.formats.to_onnx.refusal import NotStandardError
 from tests.conformance.node_cases import fits
-from tests.differential import ir_cases, onnx_cases
+from tests.differential import ir_cases, ir_rare_cases, onnx_cases, onnx_rare_cases  # noqa: F401
 from tests.differential.draws import Draw
 from tests.support.ir_models import openvino_model, run_openvino
 from tests.support.models import run_onnxruntime, workspace_of
