@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import json
 import sys
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -19,9 +20,14 @@ from opscope.app.cli.options import (
     ModelArgument,
     ShapeOption,
     open_session,
+    prepare_drawing,
     printable,
 )
 from opscope.engine.errors import OpscopeError
+
+if TYPE_CHECKING:
+    from opscope.engine.compare.comparison import Comparison
+    from opscope.engine.compare.verdict import Verdict
 
 _Other = Annotated[
     Path | None, typer.Argument(help="The reference: another model, or tensors in an .npz.")
@@ -46,6 +52,9 @@ _OutputsOnly = Annotated[
     bool,
     typer.Option("--outputs-only", help="Only outputs and interface decide the exit status."),
 ]
+_Report = Annotated[
+    Path | None, typer.Option(metavar="OUT.html", help="Write a page to hand over, too.")
+]
 _Verbose = Annotated[bool, typer.Option("--verbose", help="List every tensor and change.")]
 
 
@@ -65,6 +74,7 @@ def command(
     absolute: _Absolute = None,
     outputs_only: _OutputsOnly = False,
     verbose: _Verbose = False,
+    report: _Report = None,
     as_json: JsonOption = False,
 ) -> None:
     """Tell whether the outputs agree with another model, runtime, input or dump, and why not."""
@@ -76,10 +86,14 @@ def command(
     if sum(map(bool, (other, against, other_inputs or other_input))) != 1:
         raise OpscopeError("name one reference: a second file, --against or --other-input")
     deployment, tolerance = deployment_of(against, provider, level), Tolerance(relative, absolute)
+    if report and report.suffix.lower() not in (".html", ".htm"):
+        raise OpscopeError(f"a report's name must end in .html, unlike '{report.name}'")
     session = open_session(model, shape)
     target: targets.Target
     if other:
         target = targets.from_file(other)
+        if shape and isinstance(target, targets.OtherModel):
+            target.before_resizing = session.history.revisions[0].model
     elif deployment:
         target = targets.OtherRuntime(deployment, tolerance)
     else:
@@ -103,10 +117,23 @@ def command(
         print(json.dumps({**verdict.to_json(), "inputs": feeding.origins}, indent=1))
     else:
         print("\n".join(map(printable, verdict_lines(verdict, verbose))))
+    if report:
+        _write_report(report, comparison, verdict, model, feeding.origins)
     if failure:
         raise failure
     if verdict.differs(outputs_only):
         raise typer.Exit(FINDING)
+
+
+def _write_report(
+    path: Path, comparison: Comparison, verdict: Verdict, model: Path, origins: Mapping[str, str]
+) -> None:
+    from opscope.app.comparing.colouring import graph_picture
+    from opscope.engine.compare.report import write_report
+
+    prepare_drawing()
+    graph = graph_picture(comparison.run.analysis, verdict)
+    write_report(path, comparison, verdict, model.name, origins, graph)
 
 
 def _split_pair(text: str) -> tuple[str, str]:

@@ -10,7 +10,9 @@ from PySide6.QtWidgets import QFileDialog
 
 from opscope.app.comparing import choices
 from opscope.app.comparing.comparer import Choice, Comparer
+from opscope.app.comparing.exporting import export_csv, export_report
 from opscope.app.comparing.marking import Marking
+from opscope.app.editing.saving import choose_file, proposed_path
 from opscope.app.file_types import FEED_FILES, MODEL_FILES
 from opscope.app.shell.command import Command
 from opscope.app.shell.window import Window
@@ -48,6 +50,10 @@ def install(window: Window) -> None:
         if document.session and document.snapshot:
             comparer.start(choices.previous(document.session, document.snapshot))
 
+    def export(suffix: str, kind: str, write: Callable[[Window, Path], None]) -> None:
+        proposal = proposed_path(document.snapshot, f"_comparison{suffix}")
+        choose_file(window, "Export the comparison", proposal, kind, partial(write, window))
+
     references: list[tuple[str, str, str, Callable[[], object]]] = [
         ("model", "With another model…", "Ctrl+Shift+D",
          partial(ask, "The reference model", MODEL_FILES, choices.file)),
@@ -71,6 +77,18 @@ def install(window: Window) -> None:
         Command(
             "compare.previous", "With the revision before", with_previous, "Compare", 0,
             enabled=lambda: bool(document.snapshot and document.snapshot.position),
+        ),
+        Command(
+            "file.export_report", "Export the comparison as a report…",
+            partial(export, ".html", "HTML", export_report), "File", 42, enabled=is_comparing,
+        ),
+        Command(
+            "file.export_comparison", "Export the comparison as CSV…",
+            partial(export, ".csv", "CSV", export_csv), "File", 43, enabled=is_comparing,
+        ),
+        Command(
+            "compare.cause", "Go to the cause", marking.select_cause, "Compare", 10,
+            enabled=lambda: bool(comparer.verdict and comparer.verdict.cause),
         ),
         Command(
             "compare.first", "Go to the first difference", marking.select_first, "Compare", 10,

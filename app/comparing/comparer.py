@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from opscope.engine.compare.difference import Difference
     from opscope.engine.compare.targets import Target
     from opscope.engine.compare.tolerance import Tolerance
+    from opscope.engine.compare.verdict import Verdict
     from opscope.engine.graph.model import Model
 
 # Reads files, so it is called on the worker.
@@ -42,6 +43,9 @@ class Comparer(QObject):
     def _forget(self) -> None:
         self.comparison: Comparison | None = None
         self.tolerance: Tolerance | None = None
+        self.verdict: Verdict | None = None
+        self.origins: Mapping[str, str] = {}  # where the inputs of the comparison came from
+        self.was_modified = False
         self.breaks_on_divergence = False
         self._target: Target | None = None
         self._by_hand: Mapping[str, str] = {}
@@ -90,10 +94,12 @@ class Comparer(QObject):
         if self.comparison is None or not self._document.is_editable:
             return None
         ours = (d for d in self.comparison.differences if d.tensor == tensor or d.node.id in nodes)
-        return next(ours, None)
+        blamed = self.verdict and self.verdict.blamed.tensor
+        return min(ours, key=lambda found: found.tensor != blamed, default=None)
 
     def _changed(self) -> None:
         comparison, tolerance = self.comparison, self.tolerance
+        self.verdict = comparison.verdict(tolerance) if comparison and tolerance else None
         if comparison and tolerance and self.breaks_on_divergence:
             self._runner.set_check(lambda _, outputs: comparison.divergence(outputs, tolerance))
         elif self._runner.breakpoints.check:
@@ -123,6 +129,8 @@ class Comparer(QObject):
 
             self._target, self.comparison = outcome
             self._by_hand, self._compared = by_hand, (model, sources)
+            self.origins = {name: str(source.path) for name, source in sources.items()}
+            self.was_modified = snapshot.modified
             self.tolerance = self.tolerance or Tolerance()
             self._changed()
             self.finished.emit()

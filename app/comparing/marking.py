@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QWidget
 
+from opscope.app.comparing.colouring import COLOURINGS, colouring
 from opscope.app.comparing.comparer import Comparer
 from opscope.app.marks import Colouring, Selection
 from opscope.app.shell.colour_chooser import BY_OPERATOR
@@ -17,16 +17,9 @@ from opscope.app.viewer.stand_in import StandIn
 
 if TYPE_CHECKING:
     from opscope.app.comparing.sides_view import SidesView
-    from opscope.engine.compare.difference import Difference
-    from opscope.engine.compare.metrics import Errors
 
-_COLOURINGS: dict[str, tuple[str, Callable[[Difference], Errors | None]]] = {
-    "error": ("Error", lambda found: found.accumulated),
-    "own_error": ("Own error", lambda found: found.own),
-}
 _TAGS = {"removed": "removed after", "type": "retyped", "attribute": "attributes"}
 _FEW_CHANGES = 30
-_DECADES, _LEAST_TOP = 3, 1e-3  # so that rounding noise never looks hot
 
 
 class Marking(QObject):
@@ -36,8 +29,8 @@ class Marking(QObject):
         self.sides: SidesView | None = None
         stand_in = window.shared(StandIn)
         stand_in.widget = self._sides
-        for key, (title, errors_of) in _COLOURINGS.items():
-            window.colours.add(key, title, lambda t=title, e=errors_of: self._colouring(t, e))  # type: ignore[misc]
+        for key, (title, _) in COLOURINGS.items():
+            window.colours.add(key, title, partial(self._colouring, key))
         comparer.changed.connect(stand_in.changed)
         comparer.listing_changed.connect(self._refresh)
         comparer.changed.connect(self._refresh)
@@ -49,15 +42,24 @@ class Marking(QObject):
         if tolerance and (first := next((d for d in rows if d.is_over(tolerance)), None)):
             self._document.select(Selection((first.node.id,)), reveal=True)
 
+    def select_cause(self) -> None:
+        """Or else the first difference."""
+        verdict = self._comparer.verdict
+        if verdict and verdict.blamed.nodes:
+            ids = tuple(dict.fromkeys(node.id for node in verdict.blamed.nodes))
+            self._document.select(Selection(ids), reveal=True)
+        else:
+            self.select_first()
+
     def _announce(self) -> None:
         window = self._window
         if not self._document.is_editable:
             self._document.show(None)
-        if window.colours.currentData() not in _COLOURINGS:
+        if window.colours.currentData() not in COLOURINGS:
             window.colours.choose("error")
         window.show_panel("Compare")
-        window.make_room("Compare", height=0.32)
-        self.select_first()
+        window.make_room("Compare", height=0.38)
+        self.select_cause()
 
     def _refresh(self) -> None:
         comparison, colours = self._comparer.comparison, self._window.colours
@@ -65,30 +67,20 @@ class Marking(QObject):
         if len(changes) > _FEW_CHANGES and not self._comparer.lists_structure:
             changes = ()  # their tags would bury the colours
         tags = {c.node_id: _TAGS.get(c.kind, c.kind) for c in reversed(changes) if c.node_id}
+        if verdict := self._comparer.verdict:
+            tags = {node.id: "cause" for node in verdict.blamed.nodes} | tags
         if tags != self._document.marks.tags:
             self._document.mark(tags=tags)
-        if comparison is None and colours.currentData() in _COLOURINGS:
+        if comparison is None and colours.currentData() in COLOURINGS:
             colours.choose(BY_OPERATOR)
         if comparison is None and self.sides:
             self.sides.clear()
-        colours.refresh(*_COLOURINGS)
+        colours.refresh(*COLOURINGS)
         self._window.commands.refresh()
 
-    def _colouring(
-        self, title: str, errors_of: Callable[[Difference], Errors | None]
-    ) -> Colouring | None:
+    def _colouring(self, key: str) -> Colouring | None:
         comparison = self._comparer.comparison
-        errors: dict[int, float] = {}
-        for found in comparison.differences if comparison else ():
-            if (each := errors_of(found)) is not None:
-                error = math.inf if each.nonfinite else each.relative
-                errors[found.node.id] = max(error, errors.get(found.node.id, 0))
-        if not errors:
-            return None
-        high = max([_LEAST_TOP, *filter(math.isfinite, errors.values())])
-        low = high / 10**_DECADES
-        values = {i: math.log10(min(max(e, low), high) / low) / _DECADES for i, e in errors.items()}
-        return Colouring(title, values, f"{low:.1e}", f"{high:.1e}")
+        return colouring(key, comparison.differences if comparison else ())
 
     def _sides(self) -> QWidget | None:
         comparer = self._comparer

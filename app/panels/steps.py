@@ -6,14 +6,18 @@ It can show a profile instead: the median times of several runs, here or in anot
 from __future__ import annotations
 
 import math
+from pathlib import Path
 
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QComboBox, QVBoxLayout, QWidget
 
 from opscope.app.debugging.profile_view import VIEWS, ProfileView
 from opscope.app.debugging.profiler import TITLES, Profiler
+from opscope.app.document import Message
+from opscope.app.editing.saving import choose_file, proposed_path
 from opscope.app.marks import Selection
 from opscope.app.running.report import Report, Step, bytes_text, seconds_text
+from opscope.app.shell.command import Command
 from opscope.app.shell.docks import Place
 from opscope.app.shell.panel import PanelRecord
 from opscope.app.shell.window import Window
@@ -50,9 +54,36 @@ class StepsPanel(QWidget):
         column.addWidget(strip(self.source, self.grouping, self._again, self.totals))
         profiler.changed.connect(self._show_source)
         self._show_source()
+        self._add_export(window)
         self.table.chosen.connect(self._choose)
         self._runner.changed.connect(self._refresh)
         self._document.selection_changed.connect(self._follow_selection)
+
+    def _add_export(self, window: Window) -> None:
+        document = self._document
+
+        def write(path: Path) -> None:
+            # Imported late: it loads numba, which would delay the start.
+            from opscope.engine.runtime.export import save_rows
+
+            def done(_: None) -> None:
+                document.message.emit(Message("info", f"Wrote {path}."))
+
+            self._refresh(even_hidden=True)
+            table = self.profile_view.table if self._profiler.profile else self.table
+            rows = table.spreadsheet_rows()
+            document.view_worker.submit(lambda _: save_rows(path, rows), done, title="Exporting")
+
+        def ask() -> None:
+            proposal = proposed_path(document.snapshot, "_steps.csv")
+            choose_file(window, "Export the steps", proposal, "CSV", write)
+
+        window.commands.add(
+            Command(
+                "file.export_steps", "Export the steps as CSV…", ask, "File", 44,
+                enabled=lambda: bool(self._runner.report.steps or self._profiler.profile),
+            )
+        )  # fmt: skip
 
     def showEvent(self, event: QShowEvent) -> None:
         super().showEvent(event)
@@ -69,11 +100,11 @@ class StepsPanel(QWidget):
             return step.statistics.nonfinite if step.statistics else 0
 
         return [
-            Column("#", lambda s: str(s.order + 1), 44, lambda s: s.order, lambda _: "muted"),
+            Column("#", lambda s: str(s.order + 1), 44, lambda s: s.order + 1, lambda _: "muted"),
             Column("Node", lambda s: "    " * s.depth + s.node.label, 150, colour=colour),
             Column("Type", lambda s: s.node.type, 84),
             figure("Time", 80, lambda s: s.seconds, seconds_text),
-            figure("GFLOP/s", 72, lambda s: _rate(s) or None, lambda x: f"{x / 1e9:.1f}"),
+            figure("GFLOP/s", 72, lambda s: _rate(s) / 1e9 or None, "{:.1f}".format),
             figure("Of peak", 66, lambda s: share(s) or None, "{:.0%}".format),
             Column("Kernel", lambda s: s.kernel, 120),
             figure("Bytes", 64, lambda s: s.statistics and s.nbytes, bytes_text),
@@ -108,9 +139,13 @@ class StepsPanel(QWidget):
         else:
             self._refresh()
 
-    def _refresh(self) -> None:
+    def _refresh(self, even_hidden: bool = False) -> None:
         report = self._runner.report
-        if report is self._listed or self._profiler.runtime or not self.isVisible():
+        if (
+            report is self._listed
+            or self._profiler.runtime
+            or not (even_hidden or self.isVisible())
+        ):
             return
         self._listed, steps = report, list(report.steps.values())
         self.table.set_rows(steps)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt, Signal
@@ -136,6 +137,17 @@ class Table(QTableView):
     def set_rows(self, rows: Sequence[Any]) -> None:
         self._rows.given, header = rows, self.horizontalHeader()
         self._rows.sort(header.sortIndicatorSection(), header.sortIndicatorOrder())
+
+    def spreadsheet_rows(self) -> Iterator[list[Any]]:
+        """The titles, then the rows as they are now, with figures as numbers in base units."""
+        columns, rows = self._rows.columns, list(self.rows)
+
+        def cell(column: Column, row: Any) -> Any:
+            text = column.text(row).strip()
+            return column.key(row) if column.key and text else text
+
+        cells = ([cell(column, row) for column in columns] for row in rows)
+        return chain([[column.title for column in columns]], cells)
 
     def go_to(self, matches: Callable[[Any], bool]) -> None:
         """Make the first matching row the current one, without `chosen`."""

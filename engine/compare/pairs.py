@@ -9,7 +9,7 @@ from opscope.engine.compare.metrics import Errors, line_up, measure
 from opscope.engine.compare.references import Reference
 from opscope.engine.compare.sides import Run
 from opscope.engine.compare.tensor_matching import Twin, comparable
-from opscope.engine.compare.tolerance import EXACT, coarsest, precision_of
+from opscope.engine.compare.tolerance import EXACT, QUANTISED, coarsest, precision_of
 from opscope.engine.errors import InternalError, NotFoundError, RunError
 
 
@@ -58,6 +58,8 @@ class Pairs:
             types = (getattr(x, "dtype", None) for x in values or self.values(name))
             own = coarsest(map(precision_of, types))
             upstream = self.run.graph_index.precision[name], self.reference.precision(key[1])
+            if own != EXACT and self.run.graph_index.own_precision(name) == EXACT:
+                own = QUANTISED  # codes, which were read as the values that they stand for
             self._precisions[key] = own if own == EXACT else coarsest([own, *upstream])
         return self._precisions[key]
 

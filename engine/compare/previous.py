@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from opscope.engine.compare.references import Reference
 from opscope.engine.compare.sides import Run
@@ -23,8 +23,12 @@ class PreviousRevision(OtherModel):
 
     def reference(self, run: Run, wait: Callable[[], None]) -> Reference:
         if isinstance(edit := self.edit, AdaptInput) and edit.name in run.feeds:
+            run.look_inside()  # or only the copy would
             run = copy.copy(run)
             run.feeds = {**run.feeds, edit.name: edit.as_before(self.model, run.feeds[edit.name])}
+            reference = super().reference(run, wait)
+            inputs = {a: b for a, b in reference.inputs.items() if a != edit.name}
+            return replace(reference, inputs=inputs)
         return super().reference(run, wait)
 
 

@@ -74,7 +74,7 @@ def another_model(
     for ours, theirs in inputs.items():
         model, given[theirs] = _fed(model, title, theirs, run.feeds[ours])
     other = Run(Analysis(model, analysis.binder), complete_feeds(model, given)[0], store)
-    match = NodeMatch(run.graph_index, other.graph_index)
+    match = NodeMatch(run.outer_index, other.outer_index)
     changes, interface = structural_diff(match), interface_changes(run.analysis, analysis)
     for side in (run, other):
         side.on_step = wait

@@ -45,6 +45,7 @@ class Run:
         self.conditions: Sequence[str] = ()
         self._sources: Mapping[int, Node] = {}
         self._start(analysis, self.feeds, store)
+        self.outer_index = self.graph_index  # it stays that of the model as it is
 
     def _start(self, analysis: Analysis, feeds: Mapping[str, Any], store: Store) -> None:
         self.graph_index = GraphIndex(analysis, feeds)
@@ -58,7 +59,8 @@ class Run:
 
     def look_inside(self) -> None:
         """From now on its graph is flat, and so has the tensors of subgraphs and functions too."""
-        if not any(map(self.graph_index.bodies, self.graph_index.nodes)):
+        index = self.graph_index
+        if index is not self.outer_index or not any(map(index.bodies, index.nodes)):
             return
         try:
             flat = Unfolding(self.machine, self._before_step)

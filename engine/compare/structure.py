@@ -83,7 +83,10 @@ def _differences(
     there = [_source(match.second, name, match.taken) for name in theirs]
     if len(here) != len(there) or not all(map(match.adjacent, here, there)):
         yield "rewired", f"reads {', '.join(ours)} in place of {', '.join(theirs)}", None
-    if match.first.kind(node) != "quantiser" or not match.first.is_static(node):
+    kind = match.first.kind(node)
+    if kind == match.second.kind(twin) and not (
+        kind == "quantiser" and match.first.is_static(node)
+    ):
         weights, others = _static_operands(match.first, node), _static_operands(match.second, twin)
         for role, names in weights.items():
             for name, other in zip(names, others.get(role, ()), strict=False):

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from opscope.engine.analysis.infer import Analysis
 from opscope.engine.compare import references
 from opscope.engine.compare.comparison import Comparison
+from opscope.engine.compare.interface import interface_changes
 from opscope.engine.compare.references import Reference
 from opscope.engine.compare.runtimes.deployed import runtime_reference
 from opscope.engine.compare.runtimes.registry import Deployment
@@ -39,16 +40,24 @@ class Target(ABC):
 
 @dataclass(eq=False)
 class OtherModel(Target):
+    """`before_resizing` is the first model as its file has it, if sizes were set for the run."""
+
     title: str
     model: Model
     store: Store = field(default_factory=Store)
+
+    before_resizing: Model | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         self._analysis = Analysis(self.model)
         self._analysis.settle_in_place()
 
     def reference(self, run: Run, wait: Callable[[], None]) -> Reference:
-        return references.another_model(run, self.title, self._analysis, self.store, wait)
+        reference = references.another_model(run, self.title, self._analysis, self.store, wait)
+        if self.before_resizing is None:
+            return reference
+        as_filed = interface_changes(Analysis(self.before_resizing).settled()[0], self._analysis)
+        return replace(reference, interface=min(as_filed, reference.interface, key=len))
 
 
 @dataclass(eq=False)

@@ -42,6 +42,16 @@ def save_csv(path: Path, name: str, array: Array) -> None:
             rows.writerow([*(index or [""]), *map(cell, array[index])])
 
 
+def save_rows(path: Path, rows: Iterable[Iterable[Any]]) -> None:
+    """A CSV file. None is an empty cell."""
+    with (
+        replacing(path) as partial,
+        partial.open("w", newline="", encoding="utf-8", errors="replace") as file,
+    ):
+        cells = ([_inert(x) if isinstance(x, str) else x for x in row] for row in rows)
+        csv.writer(file).writerows(cells)
+
+
 def flattened(name: str, value: Any) -> Iterator[tuple[str, Array]]:
     """The arrays within a value. Maps give their values, with the keys as `NAME.keys`."""
     if isinstance(value, dict):

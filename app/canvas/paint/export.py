@@ -53,6 +53,14 @@ def zoom_in(path: Path, scene: Scene, side: int = PNG_SIDE) -> float:
 def write_picture(path: Path, scene: Scene, appearance: Appearance, side: int = PNG_SIDE) -> None:
     """An SVG is drawn at 100 %. A PNG fits within `side` pixels."""
     check_target(path)
+    try:
+        write_atomically([{path: [picture_bytes(path, scene, appearance, side)]}])
+    except OSError as error:
+        raise FileError(path, error.strerror or str(error)) from error
+
+
+def picture_bytes(path: Path, scene: Scene, appearance: Appearance, side: int = PNG_SIDE) -> bytes:
+    """The contents of such a file."""
     page, zoom, data = _page(scene), zoom_in(path, scene, side), QBuffer()
     size = QSize(*(max(math.floor(length * zoom), 1) for length in (page.width(), page.height())))
     data.open(QIODevice.OpenModeFlag.WriteOnly)
@@ -78,10 +86,7 @@ def write_picture(path: Path, scene: Scene, appearance: Appearance, side: int = 
         image = QImage(size, QImage.Format.Format_RGB32)
         draw(image)
         image.save(data, "PNG", _PNG_QUALITY)  # type: ignore[call-overload]
-    try:
-        write_atomically([{path: [data.data().data()]}])
-    except OSError as error:
-        raise FileError(path, error.strerror or str(error)) from error
+    return bytes(data.data().data())
 
 
 def _page(scene: Scene) -> QRectF:

@@ -7,14 +7,15 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from PySide6.QtWidgets import QLineEdit, QSplitter, QStackedWidget, QTabBar
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QCheckBox, QLineEdit, QSizePolicy, QSplitter, QStackedWidget, QTabBar
 
 from opscope.app.comparing.comparer import Comparer
 from opscope.app.document import Document, Message
 from opscope.app.marks import Selection
 from opscope.app.shell.docks import Place
 from opscope.app.shell.panel import PanelRecord
-from opscope.app.theme import theme
+from opscope.app.theme import SPACING, theme
 from opscope.app.widgets.basic import Panel, button, icon_button, label, stacked, strip, tooltip
 from opscope.app.widgets.table import Column, Table, figure
 
@@ -23,9 +24,16 @@ if TYPE_CHECKING:
     from opscope.engine.compare.comparison import Comparison
     from opscope.engine.compare.difference import Difference
     from opscope.engine.compare.structure import Change
+    from opscope.engine.compare.verdict import Verdict
 
 _STRUCTURE_TAB = 1
-_FINDING_COLOURS = {"culprit": "error", "differs": "error", "victim": "warning", "": "text"}
+_FINDING_COLOURS = {
+    "cause": "error",
+    "culprit": "error",
+    "differs": "error",
+    "victim": "warning",
+    "": "text",
+}
 _TOLERANCES = {
     "relative": ("rtol", "Error allowed, over the reference's largest magnitude. Empty: by type."),
     "absolute": ("atol", "Error that is always allowed. Empty: by type."),
@@ -59,23 +67,32 @@ class ComparePanel(Panel):
         self.tabs.currentChanged.connect(
             lambda tab: comparer.set_lists_structure(tab == _STRUCTURE_TAB)
         )
-        self.verdict = label()
-        self.verdict.setMinimumWidth(1)
+        self.verdict, self.details = label(wrap=True), label(role="muted")
+        self.details.setMinimumWidth(1)
+        for text in (self.verdict, self.details):
+            text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.verdict.setContentsMargins(SPACING, SPACING // 2, SPACING, SPACING // 2)
+        self.culprits_only = QCheckBox("Culprits only")
+        self.culprits_only.setToolTip("The nodes that bring in an error, the most harmful first.")
+        self.culprits_only.toggled.connect(self._list_tensors)
         self.fields = {kind: self._tolerance_field(kind) for kind in _TOLERANCES}
         tools = (
             icon_button("refresh", "Compare again", comparer.again),
             icon_button("close", "Stop comparing", comparer.stop),
         )
-        top = strip(self.tabs, label(), *self.fields.values(), *tools, stretch=1)
-        self._content = stacked(top, pages, strip(self.verdict))
+        top = strip(
+            self.tabs, label(), self.culprits_only, *self.fields.values(), *tools, stretch=1
+        )
+        self._content = stacked(self.verdict, top, pages, strip(self.details))
+        pages.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
         comparer.changed.connect(self._refresh)
         document.selection_changed.connect(self._follow_selection)
         theme.changed.connect(self._draw)
 
     def _columns(self) -> list[Column]:
         def finding(found: Difference) -> str:
-            tolerance = self._comparer.tolerance
-            return found.finding(tolerance) if tolerance else ""
+            verdict = self._comparer.verdict
+            return verdict.finding(found) if verdict else ""
 
         def colour(found: Difference) -> str:
             return _FINDING_COLOURS[finding(found)]
@@ -87,14 +104,17 @@ class ComparePanel(Panel):
 
         short = "{:.2e}".format
         return [
-            Column("Tensor", lambda d: d.tensor, 150, colour=colour),
+            Column("Node", lambda d: d.node.label, 140, colour=colour),
+            Column("Operator", lambda d: d.node.type, 80),
             Column("Finding", finding, 62, colour=colour),
             figure("Relative", 70, lambda d: d.accumulated.relative, short),
             figure("Own", 70, lambda d: d.own.relative if d.own else None, short),
+            figure("Effect", 70, lambda d: d.effect, short),
             figure("Absolute", 70, lambda d: d.accumulated.absolute, short),
             figure("Cosine", 72, lambda d: d.accumulated.cosine, "{:.6f}".format),
             figure("SNR dB", 60, lambda d: d.accumulated.snr, "{:.1f}".format),
             Column("NaN, Inf or size", nonfinite, 130),
+            Column("Tensor", lambda d: d.tensor, 150),
             Column("Twin", lambda d: d.twin.name, 150),
             Column("Matched by", lambda d: d.twin.matched_by, 90),
         ]
@@ -152,12 +172,8 @@ class ComparePanel(Panel):
         if self._listed != (listed := (comparison, tolerance)):
             self._listed = listed
             self._list(comparison)
-        notes = [
-            "The model or its inputs have changed since." * self._comparer.is_outdated,
-            *comparison.verdict(tolerance).sentences,
-        ]
-        self.verdict.setText(" ".join(filter(None, notes)))
-        self.verdict.setToolTip(tooltip(self.verdict.text()))
+        if verdict := self._comparer.verdict:
+            self._tell(verdict)
         self.show_content(self._content)
 
     def _list(self, comparison: Comparison) -> None:
@@ -169,7 +185,7 @@ class ComparePanel(Panel):
             self.plot.picked.connect(self._choose)
             self._errors.addWidget(self.plot)
             self._errors.setSizes([620, 380])
-        self.tensors.set_rows(comparison.differences)
+        self._list_tensors()
         self.changes.set_rows(comparison.reference.changes)
         self.ours.set_rows(comparison.unmatched)
         self.theirs.set_rows(comparison.unmatched_in_reference)
@@ -181,6 +197,21 @@ class ComparePanel(Panel):
         for index, (title, count) in enumerate(counts.items()):
             self.tabs.setTabText(index, f"{title} ({count:,})")
         self._draw()
+
+    def _list_tensors(self) -> None:
+        if verdict := self._comparer.verdict:
+            only = self.culprits_only.isChecked()
+            self.tensors.set_rows(verdict.culprits if only else verdict.differences)
+            self._follow_selection()
+
+    def _tell(self, verdict: Verdict) -> None:
+        """The answer and its cause stand above the tables, and what was checked below."""
+        sentences = verdict.sentences
+        at = sentences.index(verdict.coverage)
+        outdated = ["The model or its inputs have changed since."] * self._comparer.is_outdated
+        self.verdict.setText(" ".join([*outdated, *sentences[:at]]))
+        self.details.setText(" ".join(sentences[at:]))
+        self.details.setToolTip(tooltip("\n".join(sentences[at:])))
 
     def _draw(self) -> None:
         comparison, tolerance = self._comparer.comparison, self._comparer.tolerance

@@ -1,3 +1,4 @@
+import csv
 import sys
 
 import numpy as np
@@ -67,7 +68,8 @@ def test_an_edit_against_the_saved_version(ui):
     ui.type_into(ui.find("attribute:axis"), "0")
     assert "changed since" in panel.verdict.text()
     choose(ui, "Compare", "Compare again")
-    assert "The first is 'probabilities'" in panel.verdict.text()
+    assert "The first is 'probabilities'" in panel.details.text()
+    assert f"The cause is Softmax '{softmax.label}'" in panel.verdict.text()
 
 
 def test_another_input(ui, tmp_path):
@@ -99,4 +101,25 @@ def test_a_crash_of_the_runtime_leaves_the_window_working(ui, tmp_path, monkeypa
         choose(ui, "Compare", "With ONNX Runtime")
     assert "ONNX Runtime" in ui.window.banner.text.text() and ui.window.banner.isVisible()
     choose(ui, "Compare", "With ONNX Runtime")
-    assert "No difference in 9 tensors" in ui.window.panels["Compare"].verdict.text()
+    assert "No difference in 9 tensors" in ui.window.panels["Compare"].details.text()
+
+
+def test_the_report_and_the_spreadsheets(ui, altered, tmp_path):
+    panel = ui.window.panels["Compare"]
+    ui.click(panel.culprits_only, QPoint(8, 8))
+    assert [row.node.label for row in panel.tensors.rows] == [altered.name]
+    choose(ui, "File", "Export the comparison as a report…", file=tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert f"The cause is Conv &#39;{altered.name}&#39;" in page and "<svg" in page
+
+    def exported(title):
+        choose(ui, "File", title, file=tmp_path / f"{len(title)}.csv")
+        return list(csv.DictReader((tmp_path / f"{len(title)}.csv").read_text().splitlines()))
+
+    rows = exported("Export the comparison as CSV…")
+    (cause,) = [row for row in rows if row["finding"] == "cause"]
+    assert (len(rows), cause["node"]) == (9, altered.name) and float(cause["own"]) > 0.05
+    ui.press("F5")
+    rows = exported("Export the steps as CSV…")
+    assert altered.name in [row["Node"] for row in rows]
+    assert all(0 < float(row["Time"]) < 60 for row in rows)

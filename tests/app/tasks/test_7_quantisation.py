@@ -15,6 +15,7 @@ def test_the_first_node_over_tolerance_is_selected_with_its_difference(ui):
     assert len(convolutions & colouring.values.keys()) >= 0.9 * len(convolutions)
     assert colouring.title == "Error" and panel.plot.isVisible()
 
+    choose(ui, "Compare", "Go to the first difference")
     first = next(row for row in rows if row.accumulated.relative > 0.05)
     assert ui.document.selection.nodes == (first.node.id,) and panel.tensors.current is first
     sides = ui.window.panels["Tensor"].currentWidget()
