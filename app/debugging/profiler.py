@@ -106,4 +106,5 @@ def colouring(profile: Profile) -> Colouring | None:
     nodes = profile.nodes
     seconds = {t.node.id: nodes[t.fused_into or name].seconds for name, t in nodes.items()}
     found = {node: time for node, time in seconds.items() if time}
-    return logarithmic(f"Time in {profile.runtime}", found, seconds_text) if found else None
+    title = f"Time in {profile.runtime.partition(' at ')[0]}"  # the legend has no room for a level
+    return logarithmic(title, found, seconds_text) if found else None

@@ -30,7 +30,7 @@ class NodeTime(NamedTuple):
     def remark(self) -> str:
         if self.fused_into:
             return f"fused into {self.fused_into}"
-        return self.kernel or "not run"
+        return self.kernel or "not timed"
 
 
 class Total(NamedTuple):

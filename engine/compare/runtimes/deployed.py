@@ -14,10 +14,10 @@ from typing import Any
 from opscope.engine.compare.metrics import measure
 from opscope.engine.compare.references import Reference
 from opscope.engine.compare.runtimes.disagreement import Disagreement, check_answer, real_outputs
-from opscope.engine.compare.runtimes.narrow import excuse
 from opscope.engine.compare.runtimes.process import RefusalError, RuntimeProcess, has_primitives
 from opscope.engine.compare.runtimes.record import Answer
 from opscope.engine.compare.runtimes.registry import Deployment
+from opscope.engine.compare.runtimes.rounding import excuse, flipped_codes
 from opscope.engine.compare.sides import Dump, Run
 from opscope.engine.compare.tensor_matching import Twin, comparable
 from opscope.engine.compare.tolerance import EXACT, QUANTISED, RELATIVE, Tolerance
@@ -138,11 +138,26 @@ class _Check:
         if deployed.precision != exposed.precision:
             deployed = self._wide_or_narrow(path, deployed)
         wrong = self._wrong(deployed)
-        if wrong - self._wrong(exposed):
-            self._bisect(deployed.precision if deployed.precision != exposed.precision else "")
-        elif not wrong and QUANTISED in self._run.graph_index.precision.values():
-            self._look_for_lossy_rewrites(path, deployed)
+        if not (hidden := wrong - self._wrong(exposed)):
+            if not wrong and QUANTISED in self._run.graph_index.precision.values():
+                self._look_for_lossy_rewrites(path, deployed)
+            return deployed
+        if flipped := self._flipped(path, hidden, deployed, exposed):
+            self._notes += flipped
+            kept = {name: x for name, x in deployed.tensors.items() if name not in hidden}
+            return deployed._replace(tensors=kept)
+        self._bisect(deployed.precision if deployed.precision != exposed.precision else "")
         return deployed
+
+    def _flipped(self, path: Path, names: set[str], deployed: Answer, exposed: Answer) -> list[str]:
+        """A note for each of these outputs, if codes that round the other way explain them all."""
+        plain = {check.name: check for check in check_answer(self._run, exposed)}
+        checks = [check for check in check_answer(self._run, deployed) if check.name in names]
+        notes = [flipped_codes(check, plain.get(check.name)) for check in checks]
+        if self._tolerance.relative is not None or not all(notes):
+            return []
+        rewrites = (_Rewrite(self._process, name) for name in self._process.runtime.lossy_rewrites)
+        return [] if any(each.acts(path, self._run.feeds, None) for each in rewrites) else notes
 
     def _wide_or_narrow(self, path: Path, narrow: Answer) -> Answer:
         """Narrow rounding could hide a fault, so the file is run in full precision too."""

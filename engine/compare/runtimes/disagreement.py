@@ -16,6 +16,9 @@ from opscope.engine.graph.graph import Graph
 from opscope.engine.reducing.case import Case, Failure, Symptom, Wait
 from opscope.engine.runtime.store import Store
 
+# Quoted names and numbers change as a model shrinks. A quoted type, "tensor(int16)", does not.
+_INCIDENTAL = re.compile(r"""(?<![\w)])(["'])[^"'()\s]*\1|\d+""")
+
 
 def real_outputs(run: Run, tensors: Mapping[str, Any]) -> dict[str, Any]:
     """The outputs among a runtime's tensors that can be compared, with codes as real values."""
@@ -90,8 +93,7 @@ class Disagreement(Failure):
         try:
             answer = self._process.run(path, run.feeds, level, **more)
         except RefusalError as error:
-            # Numbers count nodes and lines, which move as the model shrinks.
-            return Symptom(re.sub(r"\d+", "", str(error)), str(error).rstrip("."))
+            return Symptom(_INCIDENTAL.sub("", str(error)), str(error).rstrip("."))
         wrong = [check for check in check_answer(run, answer) if not check.agrees(self._tolerance)]
         if not wrong:
             return None

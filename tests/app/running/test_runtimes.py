@@ -26,7 +26,7 @@ def test_a_profile_fills_steps_and_colours_the_graph(ui):
     ui.window.show_panel("Steps")
     steps = ui.window.panels["Steps"]
     step_down(ui, steps.source, 2)
-    assert ui.document.marks.colouring.title == "Time in ONNX Runtime at its defaults"
+    assert ui.document.marks.colouring.title == "Time in ONNX Runtime"
     table = steps.profile_view.table
     ui.click_row(table, 0)
     assert selected_labels(ui) == [table.rows[0].node.label]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from opscope.engine import Workspace
-from opscope.engine.compare.runtimes import onnx_runtime
+from opscope.engine.compare.runtimes import deployed, onnx_runtime
 from opscope.engine.compare.runtimes.process import RefusalError, RuntimeProcess
 from opscope.engine.compare.runtimes.record import ProviderError
 from opscope.resources import sample_path
@@ -106,6 +106,19 @@ def test_narrow_numbers_are_named_and_hide_no_fault(
     assert outcome.status == status and words in said(outcome)
 
 
+@pytest.mark.parametrize(("error", "count", "status"), [(0.07, 3, 0), (0.2, 3, 1), (0.07, 1500, 1)])
+def test_a_few_flipped_codes_are_no_fault(tmp_path, monkeypatch, error, count, status):
+    def change(answer, level, exposed):
+        y = answer.tensors["y"].copy()
+        y.flat[:count] += error * (level == "all")
+        return answer._replace(tensors={**answer.tensors, "y": y})
+
+    tamper(monkeypatch, change)
+    monkeypatch.setattr(deployed.Search, "shrink", lambda *_: None)
+    outcome = against(between_quantisers(tmp_path / "m.onnx", quantised_weights=True))
+    assert outcome.status == status and ("round the other way" in said(outcome)) != status
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [
@@ -119,6 +132,15 @@ def test_narrow_numbers_are_named_and_hide_no_fault(
 def test_what_is_not_there_is_an_error(options, words):
     outcome = opscope("compare", DIGITS, *options.split())
     assert outcome.status == 2 and words in outcome.err
+
+
+def test_a_provider_that_takes_no_node_is_an_error():
+    import onnxruntime
+
+    if "AzureExecutionProvider" not in onnxruntime.get_available_providers():
+        pytest.skip("this build has no provider that leaves a plain model to the CPU")
+    outcome = opscope("compare", DIGITS, "--against", "onnxruntime", "--provider", "azure")
+    assert outcome.status == 2 and "ran them all on the CPU" in outcome.err
 
 
 def test_a_provider_that_leaves_work_to_the_cpu_is_found_out():

@@ -1,4 +1,4 @@
-"""Tells the rounding of a runtime that computes in a narrow type from harm to the outputs.
+"""Tells the rounding of narrow floats and of quantised models from harm to the outputs.
 
 Over many layers such rounding moves a few elements far, such as the pixels on a mask's edge, and
 reorders candidates whose scores are nearly tied.
@@ -11,7 +11,7 @@ from pathlib import Path
 from opscope.engine.compare.outputs import OutputCheck, check_output
 from opscope.engine.compare.runtimes.process import RefusalError, RuntimeProcess
 from opscope.engine.compare.sides import Run
-from opscope.engine.compare.tolerance import RELATIVE, Tolerance
+from opscope.engine.compare.tolerance import QUANTISED, RELATIVE, Tolerance
 from opscope.engine.graph.node import Node
 
 _CHOOSERS = frozenset(
@@ -38,6 +38,23 @@ def excuse(check: OutputCheck, run: Run, process: RuntimeProcess, path: Path, na
     return (
         f"In {narrow}, the node '{chooser.label}' picks or orders other candidates, so "
         f"'{check.name}' was not judged in that type. What it chooses from is only rounded."
+    )
+
+
+def flipped_codes(check: OutputCheck, unoptimised: OutputCheck | None) -> str:
+    """Why a quantised output that is a little over tolerance is only rounded; else nothing.
+
+    A last bit flips a code, and later layers spread that, so one runtime differs even from itself.
+    """
+    errors, allowed = check.errors, RELATIVE[QUANTISED]
+    if check.precision != QUANTISED or unoptimised is None or (check.top and check.top.changed):
+        return ""
+    is_slight = allowed < errors.relative <= 2 * allowed and not errors.nonfinite
+    if not is_slight or errors.overall > max(allowed, 2 * unoptimised.errors.overall):
+        return ""
+    return (
+        f"As deployed, {check.describe(Tolerance())}. That is a little over tolerance, but no more "
+        "than codes that round the other way can do, so it is not counted."
     )
 
 
