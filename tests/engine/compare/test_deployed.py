@@ -110,7 +110,7 @@ def test_narrow_numbers_are_named_and_hide_no_fault(
 def test_a_few_flipped_codes_are_no_fault(tmp_path, monkeypatch, error, count, status):
     def change(answer, level, exposed):
         y = answer.tensors["y"].copy()
-        y.flat[:count] += error * (level == "all")
+        y.flat[:count] += error * abs(y).max() * (level == "all")
         return answer._replace(tensors={**answer.tensors, "y": y})
 
     tamper(monkeypatch, change)
