@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from opscope.app.cli.deploying import AgainstOption, LevelOption, ProviderOption, deployment_of
+from opscope.app.cli.deploying import AgainstOption, LevelOption, ProviderOption
 from opscope.app.cli.feeding import FeedOptions, with_feed_options
 from opscope.app.cli.options import (
     FINDING,
@@ -23,6 +23,7 @@ from opscope.app.cli.options import (
     prepare_drawing,
     printable,
 )
+from opscope.engine.compare.runtimes.registry import deployment_of
 from opscope.engine.errors import OpscopeError
 
 if TYPE_CHECKING:

@@ -10,8 +10,7 @@ import typer
 
 from opscope.app.cli.options import printable
 from opscope.engine.compare.runtimes.record import LEVELS
-from opscope.engine.compare.runtimes.registry import RUNTIMES, Deployment
-from opscope.engine.errors import OpscopeError
+from opscope.engine.compare.runtimes.registry import RUNTIMES
 
 if TYPE_CHECKING:
     from opscope.engine.feeds.runs import Runs
@@ -29,16 +28,6 @@ LevelOption = Annotated[
         metavar="|".join(LEVELS), help="How far it optimises. Else as it does by default."
     ),
 ]
-
-
-def deployment_of(
-    against: str | None, provider: str | None, level: str | None
-) -> Deployment | None:
-    if against is None and (provider or level):
-        raise OpscopeError("--provider and --level need --against")
-    if against is None:
-        return None
-    return Deployment(against.lower(), (provider or "").strip(), (level or "").lower())
 
 
 def noted_feeds(runs: Runs) -> Iterator[dict[str, Any]]:

@@ -12,7 +12,6 @@ from opscope.app.cli.deploying import (
     AgainstOption,
     LevelOption,
     ProviderOption,
-    deployment_of,
     noted_feeds,
 )
 from opscope.app.cli.feeding import FeedOptions, with_feed_options
@@ -24,6 +23,7 @@ from opscope.app.cli.options import (
     prepare_drawing,
     printable,
 )
+from opscope.engine.compare.runtimes.registry import deployment_of
 from opscope.engine.errors import FileError
 from opscope.engine.profiling.profile import REPEATS, Profile, time_text
 

@@ -13,11 +13,11 @@ from opscope.app.cli.deploying import (
     AgainstOption,
     LevelOption,
     ProviderOption,
-    deployment_of,
     noted_feeds,
 )
 from opscope.app.cli.feeding import FeedOptions, with_feed_options
 from opscope.app.cli.options import JsonOption, ModelArgument, ShapeOption, open_session, printable
+from opscope.engine.compare.runtimes.registry import deployment_of
 
 _Out = Annotated[Path, typer.Argument(help="The model to write. Its feeds go beside it.")]
 _StopOn = Annotated[

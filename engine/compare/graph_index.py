@@ -86,7 +86,8 @@ class GraphIndex:
                 return bool(training.array.any())
             fact = self.analysis.fact(training)
             return bool(fact and (not fact.is_numeric or any(fact.numbers())))
-        return not op.pure and op.reads_state is None and op.writes_state is None
+        is_stateful = op.reads_state is not None or op.writes_state is not None
+        return not (op.pure or is_stateful or binding.fallback)
 
     @property
     def coarseness(self) -> float:

@@ -12,7 +12,6 @@ from opscope.engine.compare.runtimes.process import RefusalError, RuntimeProcess
 from opscope.engine.compare.runtimes.record import Answer
 from opscope.engine.compare.sides import Dump, Run, real_values
 from opscope.engine.compare.tolerance import EXACT, Tolerance, coarsest
-from opscope.engine.graph.graph import Graph
 from opscope.engine.reducing.case import Case, Failure, Symptom, Wait
 from opscope.engine.runtime.store import Store
 
@@ -22,8 +21,10 @@ _INCIDENTAL = re.compile(r"""(?<![\w)])(["'])[^"'()\s]*\1|\d+""")
 
 def real_outputs(run: Run, tensors: Mapping[str, Any]) -> dict[str, Any]:
     """The outputs among a runtime's tensors that can be compared, with codes as real values."""
-    index, side, random = run.graph_index, Dump(tensors, run), _random_tensors(run)
-    names = [name for name in index.graph.outputs if name in tensors and name not in random]
+    index, side = run.graph_index, Dump(tensors, run)
+    names = [
+        name for name in index.graph.outputs if name in tensors and name not in index.by_chance
+    ]
     return {name: real_values(index, side, name, tensors[name]) for name in names}
 
 
@@ -35,24 +36,6 @@ def check_answer(run: Run, answer: Answer) -> list[OutputCheck]:
         precision = coarsest([run.graph_index.precision[name], answer.precision or EXACT])
         checks.append(check_output(name, ours, theirs, precision))
     return checks
-
-
-def _random_tensors(run: Run) -> set[str]:
-    """Each runtime draws its own numbers."""
-    graph, bind = run.graph_index.graph, run.analysis.binder.try_bind
-    functions = run.analysis.model.functions
-
-    def draws(node: Any) -> bool:
-        called = functions.get((node.op.domain, node.type))
-        bodies: list[Graph] = [*node.subgraphs.values(), *([called.body] if called else [])]
-        if (binding := bind(node)) is None:
-            return False
-        if bodies:
-            return any(draws(inner) for body in bodies for inner in body.nodes.values())
-        return binding.op.kind in ("random", "bernoulli", "multinomial")
-
-    ids = graph.topology.descendants(i for i, node in graph.nodes.items() if draws(node))
-    return {name for i in ids for name in graph.nodes[i].outputs}
 
 
 class Disagreement(Failure):

@@ -46,3 +46,13 @@ class Deployment:
     def title(self) -> str:
         level = f"at level '{self.level}'" if self.level else "at its defaults"
         return f"{self.runtime.title} {level}"
+
+
+def deployment_of(
+    against: str | None, provider: str | None, level: str | None
+) -> Deployment | None:
+    if against is None and (provider or level):
+        raise OpscopeError("--provider and --level need --against")
+    if against is None:
+        return None
+    return Deployment(against.lower(), (provider or "").strip(), (level or "").lower())
