@@ -21,7 +21,7 @@ def take_known_branches(rewriter: SourceRewriter) -> None:
 
 def _inline(rewriter: SourceRewriter, node: Node, branch: Graph, is_true: bool) -> None:
     # Branches may use the same names as each other, and as nodes that come after them.
-    elsewhere = {*rewriter.constants, *rewriter.graph.inputs}
+    elsewhere = {*rewriter.constants, *rewriter.graph.inputs, *rewriter.pinned}
     for other, _ in rewriter.nodes():
         elsewhere.update(other.outputs)
         for graph in other.subgraphs.values() if other.id != node.id else ():

@@ -10,14 +10,17 @@ from opscope.engine.dialects.base import Operand
 from opscope.engine.graph.fact import SMALL
 from opscope.engine.graph.node import Node
 from opscope.engine.ops.core.formula import END
-from opscope.engine.ops.elementwise.binary import Variadic, Where
+from opscope.engine.ops.elementwise.binary import Binary, Variadic, Where
 from opscope.engine.ops.elementwise.cast import Cast, CastLike
+from opscope.engine.ops.linear.recurrent import Recurrent
 from opscope.engine.ops.shape.gather import Gather
+from opscope.engine.ops.shape.generators import ConstantOfShape
 from opscope.engine.ops.shape.padding import Pad
-from opscope.engine.ops.shape.shaping import Squeeze, Transpose
-from opscope.engine.ops.shape.slicing import Concat, Slice, Split, Tile
+from opscope.engine.ops.shape.shaping import Squeeze, Transpose, Unsqueeze
+from opscope.engine.ops.shape.slicing import Concat, Expand, Slice, Split, Tile
 from opscope.engine.simplify.rewriter import SourceRewriter
 
+_INITIAL_STATES = (5, 6)  # among the operands of a recurrence
 # The operand that leaves the other as it is, and whether it may also come first.
 _NEUTRAL = {
     "add": (0, True),
@@ -32,6 +35,8 @@ _NEUTRAL = {
 
 def drop_idle(rewriter: SourceRewriter) -> None:
     for node, op in rewriter.nodes():
+        if isinstance(op, Recurrent):
+            _drop_zero_states(rewriter, node)
         if op is None or not any(node.outputs[:1]) or any(node.outputs[1:]):
             continue
         source, reason = _passed_on(rewriter, node, op)
@@ -39,6 +44,8 @@ def drop_idle(rewriter: SourceRewriter) -> None:
             rewriter.bypass("identity", reason, node, source)
         elif isinstance(op, Concat):
             _drop_empty_parts(rewriter, node, op)
+        elif isinstance(op, Binary | Where) and rewriter.opset >= 9:
+            _broadcast_itself(rewriter, node)
         elif isinstance(op, CastLike):
             x, like = rewriter.operands(node)
             if (dtype := rewriter.layout(like).dtype) is not None and dtype.itemsize > 1:
@@ -91,6 +98,42 @@ def _passed_on(rewriter: SourceRewriter, node: Node, op: Any) -> tuple[Operand, 
     if earlier and function in ("not", "neg") and function_of(rewriter, earlier) == function:
         return rewriter.operands(earlier)[0], "it undoes the node before it"
     return "", ""
+
+
+def _is_zeros(rewriter: SourceRewriter, name: str) -> bool:
+    node = rewriter.producer(name)
+    if node and isinstance(op := rewriter.op(node), ConstantOfShape):
+        return _is_all(rewriter, rewriter.operands(node)[1], 0)
+    if node and isinstance(op, Expand | Tile | Slice | Split | Gather | Squeeze | Unsqueeze):
+        return _is_zeros(rewriter, node.inputs[0])
+    return _is_all(rewriter, name, 0)
+
+
+def _drop_zero_states(rewriter: SourceRewriter, node: Node) -> None:
+    inputs = [
+        "" if slot in _INITIAL_STATES and name and _is_zeros(rewriter, name) else name
+        for slot, name in enumerate(node.inputs)
+    ]
+    if tuple(inputs) != node.inputs and tuple(rewriter.operands(node)) == node.inputs:
+        while not inputs[-1]:
+            inputs.pop()
+        reason = "an initial state of zeros is the default"
+        rewriter.replace("state", reason, [node], [replace(node, inputs=tuple(inputs))])
+
+
+def _broadcast_itself(rewriter: SourceRewriter, node: Node) -> None:
+    """An Expand is idle if another input of its reader has the full shape anyway."""
+    for name in node.inputs:
+        spread = rewriter.producer(name)
+        others = (each for each in node.inputs if each != name)
+        is_expanded = (
+            spread and isinstance(rewriter.op(spread), Expand) and rewriter.only_reader(name)
+        )
+        if spread and is_expanded and any(same_sizes(rewriter, x, node.outputs[0]) for x in others):
+            inputs = tuple(spread.inputs[0] if each == name else each for each in node.inputs)
+            reason = "its reader broadcasts by itself"
+            rewriter.replace("identity", reason, [spread, node], [replace(node, inputs=inputs)])
+            return
 
 
 def _drop_empty_parts(rewriter: SourceRewriter, node: Node, op: Concat) -> None:

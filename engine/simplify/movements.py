@@ -8,15 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from opscope.engine.compiler.passes.absorb_pads import spatial_zeros
 from opscope.engine.compiler.patterns import function_of, same_sizes
 from opscope.engine.dialects.base import Operand
 from opscope.engine.graph.dims import Shape
 from opscope.engine.graph.node import Node
+from opscope.engine.ops.convolution.pooling import AveragePool
 from opscope.engine.ops.core.base import Op
 from opscope.engine.ops.core.formula import END, ints
 from opscope.engine.ops.elementwise.activations import Clip
 from opscope.engine.ops.elementwise.cast import Cast
 from opscope.engine.ops.linear.matmul import Gemm, MatMul
+from opscope.engine.ops.shape.padding import Pad
 from opscope.engine.ops.shape.shaping import Flatten, Reshape, Squeeze, Transpose, Unsqueeze
 from opscope.engine.ops.shape.slicing import Concat, Slice, Split
 from opscope.engine.simplify.rewriter import SourceRewriter
@@ -37,7 +40,7 @@ def _order(rewriter: SourceRewriter, node: Node | None) -> tuple[int, ...]:
 
 
 def merge_transposes(rewriter: SourceRewriter) -> None:
-    for node, _ in rewriter.nodes(Transpose):
+    for node, _ in rewriter.nodes(Transpose) if rewriter.opset >= 7 else ():
         between: list[Node] = []
         x = node.inputs[0]
         while (step := _private_producer(rewriter, x)) and (data := _pointwise(rewriter, step)):
@@ -208,6 +211,20 @@ def merge_concats(rewriter: SourceRewriter) -> None:
             rewriter.replace("concats", reason, [*inner.values(), node], [joined])
 
 
+def absorb_pads_in_pools(rewriter: SourceRewriter) -> None:
+    for node, op in rewriter.nodes(AveragePool):
+        pad = _private_producer(rewriter, node.inputs[0])
+        if pad is None or not isinstance(rewriter.op(pad), Pad) or op.auto_pad or op.ceil_mode:
+            continue
+        if (added := spatial_zeros(rewriter, pad)) and (op.count_padding or not any(op.pads)):
+            pads = tuple(map(sum, zip(op.pads or [0] * len(added), added, strict=True)))
+            # Runtimes want each pad smaller than the window.
+            if all(amount < size for amount, size in zip(pads, op.kernel * 2, strict=True)):
+                pool = replace(op, pads=pads, count_padding=True)
+                reason = "the pool can add those zeros itself"
+                rewriter.become("pad", reason, [pad, node], pool, pad.inputs[:1])
+
+
 def merge_casts(rewriter: SourceRewriter) -> None:
     for node, op in rewriter.nodes(Cast):
         earlier = rewriter.producer(node.inputs[0])
@@ -247,6 +264,7 @@ PASSES = (
     merge_slices,
     split_for_slices,
     merge_concats,
+    absorb_pads_in_pools,
     merge_casts,
     transpose_in_products,
 )

@@ -65,7 +65,7 @@ class SourceRewriter(Rewriter):
         self.opset = analysis.model.opsets.get("", 0)
         self.pinned = set(self.graph.outputs)
         self._names, self._labels = budget.names, budget.labels
-        self.changed = False
+        self.changed = self._is_finished = False
 
     # The surroundings of a node that is being spelled
 
@@ -84,9 +84,10 @@ class SourceRewriter(Rewriter):
     # What passes call
 
     def nodes(self, *kinds: type) -> Iterator[tuple[Node, Any]]:
-        """Without those that hold a constant output, which must come from a node."""
+        """Passes are not shown those that hold a constant output, which should stay nodes."""
         for node, op in super().nodes(*kinds):
-            if not isinstance(op, Constant) or self.pinned.isdisjoint(node.outputs):
+            holds_an_output = isinstance(op, Constant) and not self.pinned.isdisjoint(node.outputs)
+            if self._is_finished or not holds_an_output:
                 yield node, op
 
     def replace(
@@ -183,6 +184,7 @@ class SourceRewriter(Rewriter):
             if not node.inputs:
                 del self.constants[name]
                 self._link(node, -1)
+        self._is_finished = True
         return super().finished()
 
     def _standard(self, node: Node) -> list[Node]:

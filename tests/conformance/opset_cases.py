@@ -69,8 +69,8 @@ def travel(case, path):
         check(opset)
     if checked:
         seen.clear()
-        ws.set_opset(22)
-        check(22)
+        ws.set_opset(JOURNEY[0])
+        check(JOURNEY[0])
     return checked
 
 

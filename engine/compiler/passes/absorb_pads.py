@@ -16,7 +16,7 @@ def absorb_pads(rewriter: Rewriter) -> None:
         pad = rewriter.producer(padded)
         if pad is None or type(conv) is not Conv or not isinstance(rewriter.op(pad), Pad):
             continue
-        added = _spatial_zeros(rewriter, pad)
+        added = spatial_zeros(rewriter, pad)
         refusal = rewriter.why_shared([pad, node], node.outputs[0])
         if not added or conv.auto_pad.startswith("same") or padded in others:
             refusal = "it does more than put a fixed border of zeros around each image"
@@ -29,7 +29,7 @@ def absorb_pads(rewriter: Rewriter) -> None:
         rewriter.replace("pad", "the convolution can add those zeros itself", [pad, node], [fused])
 
 
-def _spatial_zeros(rewriter: Rewriter, pad: Node) -> list[int]:
+def spatial_zeros(rewriter: Rewriter, pad: Node) -> list[int]:
     """The amounts, in the order of a convolution's pads; none if a convolution cannot add them."""
     _, pads, value, axes = rewriter.operands(pad, 4)
     amounts = rewriter.array(pads)

@@ -12,6 +12,7 @@ from opscope.engine.dialects.onnx.versions.site import Site, Surroundings
 from opscope.engine.errors import UnsupportedError
 from opscope.engine.graph.node import Node, OpKey
 from opscope.engine.ops.convolution.conv import Conv
+from opscope.engine.ops.convolution.pooling import AveragePool
 from opscope.engine.ops.core.base import Constant, Op
 from opscope.engine.ops.elementwise.activations import Activation
 from opscope.engine.ops.elementwise.binary import Binary
@@ -63,6 +64,10 @@ def _spelling(op: Op) -> tuple[str, dict[str, Any]]:
             turned = {"transA": op.transpose_a, "transB": op.transpose_b}
             stated = {name: float(scale) for name, scale in scales.items() if scale != 1}
             return "Gemm", stated | {name: 1 for name, is_on in turned.items() if is_on}
+        case AveragePool(auto_pad="", ceil_mode=False):
+            sizes = {"dilations": op.dilations, "kernel_shape": op.kernel, "pads": op.pads}
+            pool = {**sizes, "strides": op.strides, "count_include_pad": int(op.count_padding)}
+            return "AveragePool", {name: value for name, value in pool.items() if value}
         case Conv() if type(op) is Conv:
             window = {
                 "auto_pad": op.auto_pad.upper(),

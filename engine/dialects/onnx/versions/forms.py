@@ -14,6 +14,7 @@ from opscope.engine.dialects.onnx.versions.site import (
     UP,
     Outcome,
     Site,
+    by_its_body,
     changed,
     crossing,
     given,
@@ -25,6 +26,7 @@ from opscope.engine.graph.node import AttributeReference, Node
 from opscope.engine.ops.core.formula import END
 
 _LATER_REDUCTIONS = [name for name in REDUCTIONS if name != "ReduceSum"]
+_OLD_HAMMING = {"alpha": 25 / 46, "beta": 21 / 46}
 _PLAIN_REDUCTIONS = ("sum", "mean", "max", "min", "prod")  # of one element, they give it back
 
 
@@ -196,7 +198,8 @@ def _clip_down(site: Site, node: Node) -> Outcome:
     x, low, high = given(node, 3)
     if all(site.array(bound) is not None for bound in (low, high) if bound):
         least, most = (float(site.numbers(b, "bounds")[0]) if b else None for b in (low, high))
-        return changed(node, [x], min=least, max=most)
+        if least is None or most is None or least <= most:
+            return changed(node, [x], min=least, max=most)
     return bounded(site, x, low, high)
 
 
@@ -377,6 +380,35 @@ def _dft_down(site: Site, node: Node) -> Outcome:
     x, length, axis = given(node, 3)
     chosen = site.numbers(axis, "axis")[0] if axis else -2
     return changed(node, [x, length], axis=chosen % site.rank(x))
+
+
+@crossing(UP, 29, "HammingWindow")
+def _hamming_up(site: Site, node: Node) -> Outcome:
+    return changed(node, None, **_OLD_HAMMING)
+
+
+@crossing(DOWN, 29, "HammingWindow")
+def _hamming_down(site: Site, node: Node) -> Outcome:
+    if all(np.isclose(value(node, name, 0), old) for name, old in _OLD_HAMMING.items()):
+        return changed(node, alpha=None, beta=None)
+    return by_its_body(site, node)
+
+
+@crossing(UP, 13, "MeanVarianceNormalization")
+@crossing(DOWN, 29, "MeanVarianceNormalization")
+def _with_its_axes(site: Site, node: Node) -> Outcome:
+    """ONNX's own inference fails on the default."""
+    return changed(node, axes=node.attributes.get("axes", (0, 2, 3)))
+
+
+@crossing(DOWN, 28, "Mod")
+def _floored_floats(site: Site, node: Node) -> Outcome:
+    a, b = node.inputs
+    if value(node, "fmod") or site.dtype(a).kind in "iu":
+        return node
+    rest = site.add("Mod", a, b, fmod=1)
+    is_opposed = site.add("Less", site.add("Mul", site.add("Sign", rest), site.add("Sign", b)), 0)
+    return site.add("Where", is_opposed, site.add("Add", rest, b), rest)
 
 
 @crossing(DOWN, 19, "Cast", "CastLike", "QuantizeLinear")

@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from opscope.engine.dialects.onnx.bodies import StandardBody, has_body
-from opscope.engine.dialects.onnx.constraints import type_fault
+from opscope.engine.dialects.onnx.constraints import port_fault, type_fault
 from opscope.engine.dialects.onnx.definitions import attribute_fault
 from opscope.engine.dialects.onnx.specs import schema_of, standard_spec
 from opscope.engine.dialects.onnx.types import TYPE_NUMBERS
@@ -139,19 +139,28 @@ class Site:
             before = schema_of(node.op)
             after = schema_of(node.op._replace(version=following))
             if rule is None and before is not None and after is None:
-                rule = _by_its_body
+                rule = by_its_body
             try:
                 outcome = rule(self, node) if rule else node
+                is_new = before and after and before.since_version != after.since_version
+                if isinstance(outcome, Node) and (rule or is_new):
+                    outcome = self._carried_or_spelled_out(outcome, version, following)
             except Undecidable as reason:
                 raise UnsupportedError(f"a size would have to be known, but {reason}") from None
             if not isinstance(outcome, Node):
                 self._take_over(node, (outcome,) if isinstance(outcome, str) else outcome, start)
                 return
-            node = outcome
-            if rule or (before and after and before.since_version != after.since_version):
-                node = _carried_over(node, following)
-            version = following
+            node, version = outcome, following
         self._finish(replace(node, op=node.op._replace(version=version)))
+
+    def _carried_or_spelled_out(self, node: Node, version: int, following: int) -> Outcome:
+        try:
+            return _carried_over(node, following)
+        except UnsupportedError:
+            schema = schema_of(node.op)
+            if following > version or schema is None or not has_body(schema):
+                raise
+        return by_its_body(self, node)
 
     def _finish(self, node: Node) -> None:
         if schema_of(node.op):
@@ -162,7 +171,8 @@ class Site:
                 )
                 for names in (node.inputs, node.outputs)
             )
-            fault = type_fault(node.op, inputs, outputs) or self._container_fault(node)
+            fault = port_fault(node.op, tuple(map(bool, node.inputs)))
+            fault = fault or type_fault(node.op, inputs, outputs) or self._container_fault(node)
             if fault := fault or attribute_fault(_without_references(node)):
                 raise UnsupportedError(fault)
         self.nodes.append(node)
@@ -244,10 +254,10 @@ def _trimmed(names: tuple[str, ...]) -> tuple[str, ...]:
     return names
 
 
-def _by_its_body(site: Site, node: Node) -> Outcome:
+def by_its_body(site: Site, node: Node) -> Outcome:
     """Spell it out as the standard defines it."""
     schema: Any = schema_of(node.op)
-    missing = f"{node.type} came with opset {schema.since_version}"
+    missing = f"this form of {node.type} came with opset {schema.since_version}"
     if not has_body(schema) or node.subgraphs:
         raise UnsupportedError(f"{missing}, and has no formula in older operators")
     for name in filter(None, node.inputs):
