@@ -139,6 +139,16 @@ class Session:
             self.saved = None
         self._publish(self.snapshot.analysis)
 
+    def take_over(self, other: Session) -> None:
+        """Go on with another's history and files. Kept results go, as they may view old weights."""
+        self.history, self.saved, self.on_disk = other.history, other.saved, other.on_disk
+        self.opened_from = other.opened_from
+        other.store.lock = self.lock
+        other.store.set_budget(self.store.budget)
+        self.store, self._rerun = other.store, None
+        self.__dict__.pop("optimizer", None)
+        self._publish(other.snapshot.analysis)
+
     def export_script(self, path: Path) -> None:
         edits = self.snapshot.edits[: self.snapshot.position]
         save_files(path, script_files(edits, self.opened_from, own_suffix(self.model), path))
@@ -165,6 +175,13 @@ class Session:
     ) -> dict[str, Any]:
         """The outputs of the latest revision."""
         check_weights(self.model)
+        outputs = self._run(feeds, optimize, fallback, batch_limit)
+        check_weights(self.model)  # a map shows what was written during the run
+        return outputs
+
+    def _run(
+        self, feeds: Mapping[str, Any], optimize: bool, fallback: bool, batch_limit: int
+    ) -> dict[str, Any]:
         feeds = conform_feeds(self.model.graph, feeds)
         if optimize:
             options = RunOptions(fallback, batch_limit)

@@ -21,11 +21,12 @@ from opscope.engine.editing.parsing import element_type, plain_dims, tensor_of
 from opscope.engine.editing.pruning import Extract, RemoveUnused
 from opscope.engine.editing.scopes import find_tensor, readers_of
 from opscope.engine.errors import EditError, NotFoundError
-from opscope.engine.formats.files.weights_file import allowing_outside_weights
+from opscope.engine.formats.files.weights_file import allowing_outside_weights, unmapped
 from opscope.engine.formats.onnx.read import empty_model
 from opscope.engine.graph.layout import Layout, type_name
 from opscope.engine.graph.stored import Array
 from opscope.engine.program_node import ProgramNode
+from opscope.engine.reloading import reloaded
 from opscope.engine.session import Session
 from opscope.engine.simplify.edits import Simplify
 from opscope.engine.turns import taking_turns
@@ -76,6 +77,16 @@ class Workspace:
             raise EditError("the model has no file yet, so give a path")
         self._session.save(target, standard, overwrite)
 
+    def reload(self, *, force: bool = False) -> None:
+        """Read the file again, and repeat the unsaved edits on it.
+
+        If some no longer apply, nothing changes, unless `force` is the leave to lose those.
+        """
+        fresh = reloaded(self._session, Workspace)
+        if fresh.lost and not force:
+            raise EditError(f"{fresh.loss}; pass force=True to reload without them")
+        self._session.take_over(fresh.session)
+
     def export_script(self, path: PathLike) -> None:
         """Write a Python script that repeats the edits."""
         self._session.export_script(Path(path))
@@ -120,7 +131,7 @@ class Workspace:
 
     def constant(self, name: str, graph: str = "") -> Array:
         """A constant's values, read-only."""
-        return values.find_constant(self._session.model, name, graph)[1].array
+        return unmapped(values.find_constant(self._session.model, name, graph)[1].array)
 
     def readers(self, tensor: str, graph: str = "") -> list[str]:
         """The nodes that read a tensor, those in subgraphs too."""

@@ -51,6 +51,7 @@ paste(clipping, graph='')
 problems
 readers(tensor, graph='')
 redo()
+reload(*, force=False)
 remove_input(name, graph='')
 remove_output(name, graph='')
 remove_unused()

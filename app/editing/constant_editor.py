@@ -34,6 +34,7 @@ from opscope.engine.editing.scopes import find_node, readers_of
 from opscope.engine.editing.values import SetTensor, find_constant
 from opscope.engine.errors import EditError, OpscopeError
 from opscope.engine.feeds.files import read_array
+from opscope.engine.formats.files.weights_file import unmapped
 from opscope.engine.graph.layout import type_name
 from opscope.engine.graph.stored import Array
 from opscope.engine.graph.tensor import Tensor
@@ -119,7 +120,10 @@ class ConstantEditor(QDialog):
         if tensor is not self._tensor:
             self._tensor = tensor
             self._document.model_worker.submit(
-                lambda _: tensor.array, self._show_values, self._unreadable, key="constant"
+                lambda _: unmapped(tensor.array),
+                self._show_values,
+                self._unreadable,
+                key="constant",
             )
 
     def _show_readers(self, readers: list[str]) -> None:

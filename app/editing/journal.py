@@ -5,18 +5,17 @@ from __future__ import annotations
 import shutil
 import tempfile
 import time
-from collections import defaultdict
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from opscope.app.editing.records import RecordFolder
+from opscope.engine.editing.base import Call
 from opscope.engine.errors import FileError, OpscopeError
 from opscope.engine.formats.detect import read_model
 from opscope.engine.formats.onnx.read import empty_model
 from opscope.engine.formats.saving import own_suffix, save_model
-from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.model import Model
+from opscope.engine.reloading import labels_of, relabelled, repeat
 from opscope.engine.session import Session
 from opscope.engine.workspace import Workspace
 
@@ -44,14 +43,13 @@ class Journal:
         if self._stamp[0] is not base:
             self._stamp = base, _stamp(session.path)
         edits = session.snapshot.edits[models.index(base) : history.position]
-        unnamed = (node for _, node in base.walk() if node.label != node.name)
         self._records.write(
             {
                 "model": session.path and str(session.path.absolute()),
                 "stamp": self._stamp[1],
                 "copy": copy and copy.relative_to(self._records.path).as_posix(),
                 "time": time.time(),
-                "labels": [[node.label, node.type, node.outputs] for node in unnamed],
+                "labels": labels_of(base),
                 "calls": [edit.call()._asdict() for edit in edits],
             }
         )
@@ -71,11 +69,10 @@ def replay(folder: Path) -> tuple[Session, str]:
         session, warning = _starting_point(folder, record)
         workspace = Workspace(session)
         for done, call in enumerate(calls := record["calls"]):
-            target = workspace if call["node"] is None else workspace.node(call["node"])
             if call["method"].startswith(("_", "save", "export")):
                 raise ValueError(f"'{call['method']}' is no edit")
             try:
-                getattr(target, call["method"])(*call["arguments"])
+                repeat(workspace, Call(call["method"], call["arguments"], call["node"]))
             except OpscopeError as error:
                 return session, f"{warning} Only {done} of {len(calls)} edits still apply: {error}."
     except (KeyError, TypeError, ValueError, AttributeError) as error:
@@ -86,7 +83,7 @@ def replay(folder: Path) -> tuple[Session, str]:
 def _starting_point(folder: Path, record: dict[str, Any]) -> tuple[Session, str]:
     path = Path(record["model"]) if record["model"] else None
     source = folder / record["copy"] if record["copy"] else path
-    model = _relabelled(read_model(source) if source else empty_model(), record["labels"])
+    model = relabelled(read_model(source) if source else empty_model(), record["labels"])
     session = Session(model, path, is_saved=not record["copy"])
     is_changed = path is not None and _stamp(path) != record["stamp"]
     return session, "Another program has changed the file since." if is_changed else ""
@@ -95,31 +92,3 @@ def _starting_point(folder: Path, record: dict[str, Any]) -> tuple[Session, str]
 def _stamp(path: Path | None) -> list[int] | None:
     status = path.stat() if path and path.exists() else None
     return [status.st_size, status.st_mtime_ns] if status else None
-
-
-def _relabelled(model: Model, labels: list[Any]) -> Model:
-    """An unnamed node goes by its position in the file, which a save may have changed."""
-    waiting: dict[tuple[Any, ...], list[str]] = defaultdict(list)
-    for label, op_type, outputs in reversed(labels):
-        waiting[op_type, *outputs].append(label)
-    wanted = {
-        node.id: label
-        for _, node in model.walk()
-        if (queue := waiting[node.type, *node.outputs]) and (label := queue.pop()) != node.label
-    }
-
-    def relabel(graph: Graph) -> Graph:
-        return graph.with_nodes(
-            replace(
-                node,
-                label=wanted.get(node.id, node.label),
-                subgraphs={key: relabel(inner) for key, inner in node.subgraphs.items()},
-            )
-            for node in graph.nodes.values()
-            if node.id in wanted or node.subgraphs
-        )
-
-    if not wanted:
-        return model
-    functions = {key: f._replace(body=relabel(f.body)) for key, f in model.functions.items()}
-    return replace(model, graph=relabel(model.graph), functions=functions)

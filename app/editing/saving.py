@@ -1,4 +1,4 @@
-"""Save, Save As and Export, the question about unsaved work, and changes by other programs."""
+"""Save, Save As and Export, and the question about unsaved work."""
 
 from __future__ import annotations
 
@@ -6,11 +6,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QFileSystemWatcher, QObject, Qt, QTimer
+from PySide6.QtCore import QObject, Qt, QTimer
 from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
 
 from opscope import resources
 from opscope.app.document import Message
+from opscope.app.editing.watching import OVERWRITE, Watcher
 from opscope.app.shell.window import Window
 from opscope.engine.errors import FileError, InternalError, OpscopeError
 
@@ -19,8 +20,6 @@ if TYPE_CHECKING:
 
 _Button = QMessageBox.StandardButton
 _Then = Callable[[], object] | None
-_QUIET_MS = 400  # a program that is writing the file has time to finish
-_OVERWRITE = "Overwrite"
 STATUS_MS = 5000
 
 
@@ -53,14 +52,9 @@ class Saver(QObject):
     def __init__(self, window: Window) -> None:
         super().__init__(window)
         self._window, self._document = window, window.document
-        self._offers_overwriting = False
-        self._watcher = QFileSystemWatcher(self)
-        self._quiet = QTimer(self, singleShot=True, interval=_QUIET_MS)
-        self._watcher.fileChanged.connect(lambda: self._quiet.start())
-        self._quiet.timeout.connect(self._check_disk)
-        self._document.opened.connect(self._watch)
-        self._document.message.connect(self._note_message)
-        window.closing.connect(self._quiet.stop)
+        self._watcher = Watcher(window)
+        self._under_way = 0  # saves
+        self._leaving: _Then = None  # what waits for them, such as quitting
         window.confirm_leaving = self.confirm_leaving
 
     def save(self, then: _Then = None) -> None:
@@ -88,6 +82,10 @@ class Saver(QObject):
             choose_file(self._window, title, proposal, "ONNX", lambda p: self._write(p, True))
 
     def confirm_leaving(self, proceed: Callable[[], object]) -> None:
+        if self._under_way:
+            self._leaving = proceed
+            self._document.message.emit(Message("info", "Waiting for the save to finish."))
+            return
         snapshot = self._document.snapshot
         if snapshot is None or not snapshot.modified:
             proceed()
@@ -108,27 +106,41 @@ class Saver(QObject):
     def _write(
         self, path: Path, standard: bool = False, overwrite: bool = False, then: _Then = None
     ) -> None:
-        refusals: list[OpscopeError] = []
+        self._submit(lambda session: session.save(path, standard, overwrite), path, standard, then)
 
-        def write(session: Session) -> None:
+    def _submit(
+        self, write: Callable[[Session], None], path: Path, standard: bool, then: _Then = None
+    ) -> None:
+        outcomes: list[OpscopeError | None] = []
+
+        def attempt(session: Session) -> None:
             try:
-                session.save(path, standard, overwrite)
+                write(session)
+                outcomes.append(None)
             except OpscopeError as error:
-                refusals.append(error)
+                outcomes.append(error)
 
-        def done() -> None:
-            if refusals:
-                self._refused(refusals[0], path, standard, then)
+        def ended(_: object) -> None:
+            self._under_way -= 1
+            if outcomes != [None]:
+                self._leaving = None  # the user must see why
+                if outcomes and outcomes[0]:
+                    self._refused(outcomes[0], path, standard, then)
                 return
             self._written(path)
+            if self._leaving and not self._under_way:
+                proceed, self._leaving = self._leaving, None
+                self.confirm_leaving(proceed)
             # Saving an IR model as .onnx is an export, which leaves its edits unsaved.
-            if then and self._document.snapshot and not self._document.snapshot.modified:
-                then()
+            elif then and self._document.snapshot and not self._document.snapshot.modified:
+                self.confirm_leaving(then)
 
-        self._document.change(write, done, f"Saving {path.name}")
+        self._under_way += 1
+        self._document.change(attempt, title=f"Saving {path.name}")
+        self._document.model_worker.submit(lambda _: None, ended)  # however the save ends
 
     def _written(self, path: Path) -> None:
-        self._watch()
+        self._watcher.watch()
         self._window.statusBar().showMessage(f"Saved {path}", STATUS_MS)
         problems = self._document.snapshot.problems if self._document.snapshot else []
         errors = [problem for problem in problems if problem.severity == "error"]
@@ -141,11 +153,14 @@ class Saver(QObject):
 
     def _refused(self, error: OpscopeError, path: Path, standard: bool, then: _Then) -> None:
         from opscope.engine.formats.files.on_disk import ChangedOnDiskError
+        from opscope.engine.formats.files.weights_file import WeightsChangedError
 
         buttons: list[tuple[str, Callable[[], object]]] = []
         if isinstance(error, ChangedOnDiskError):
-            buttons.append((_OVERWRITE, lambda: self._write(path, standard, True, then)))
-        if isinstance(error, FileError):
+            buttons.append((OVERWRITE, lambda: self._write(path, standard, True, then)))
+        if isinstance(error, ChangedOnDiskError | WeightsChangedError):
+            buttons.append(("Reload", self._watcher.reload))
+        if isinstance(error, FileError) and not isinstance(error, WeightsChangedError):
             buttons.append(("Save as…", self.export if standard else lambda: self.save_as(then)))
         if isinstance(error, InternalError):
             buttons.append(("Show the report", lambda: self._document.report(error)))
@@ -164,30 +179,4 @@ class Saver(QObject):
             part = Session(Extract(outputs=outputs).apply(session.model))
             part.save(path, standard=True)
 
-        self._document.change(write, lambda: self._written(path), f"Saving {path.name}")
-
-    def _note_message(self, message: Message | None) -> None:
-        self._offers_overwriting = bool(message and _OVERWRITE in dict(message.buttons))
-
-    def _watch(self) -> None:
-        """A file that has been replaced drops out of the watcher, so this is done again."""
-        if watched := self._watcher.files():
-            self._watcher.removePaths(watched)
-        session = self._document.session
-        files = session.on_disk.files(session.path) if session and session.path else []
-        if existing := [str(file) for file in files if file.exists()]:
-            self._watcher.addPaths(existing)
-
-    def _check_disk(self) -> None:
-        session = self._document.session
-        if session is None or (path := session.path) is None:
-            return
-
-        def changed(error: Exception) -> None:
-            is_asking = self._offers_overwriting and self._window.banner.isVisible()
-            if self._document.session is session and not is_asking:
-                reload = ("Reload", lambda: self._window.open_file(path))
-                self._document.message.emit(Message("warning", f"{error}.", (reload,)))
-
-        self._watch()
-        self._document.model_worker.submit(lambda _: session.on_disk.check(path), failed=changed)
+        self._submit(write, path, standard=True)

@@ -52,9 +52,9 @@ class Debugger:
 
     @property
     def machine(self) -> Machine:
-        check_weights(self._machine.model)  # results may be views of a mapped file
         if (newer := self._latest(self._machine)) is not self._machine:
             self._adopt(newer)
+        check_weights(self._machine.model)  # results may be views of a mapped file
         return self._machine
 
     @property

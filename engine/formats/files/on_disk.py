@@ -34,6 +34,7 @@ class OnDisk:
 
     def __init__(self, model: Model, path: Path | None) -> None:
         self._models: dict[Path, dict[Path, Stamp | None]] = {}
+        self._read = [file.path for file in _weights_files(model)]
         self._opened: tuple[Model, Path | None] | None = model, path
         # The last save's file, the files of weights that were made for it, and their neighbours.
         self._last: tuple[Path, set[Path], dict[Path, Stamp | None]] | None = None
@@ -56,8 +57,8 @@ class OnDisk:
         self._remove_outdated(saved)
 
     def files(self, path: Path) -> list[Path]:
-        """The model's own file, and those of its weights."""
-        return list(self._stamps(path))
+        """The model's own file and those of its weights, as saved and as they are still read."""
+        return list(dict.fromkeys([*self._stamps(path), *self._read]))
 
     def check(self, path: Path) -> None:
         for file, stamp in self._stamps(path).items():

@@ -1,9 +1,14 @@
 import runpy
 import sys
+import threading
 
 import onnx
+import pytest
 
+from opscope.engine.errors import FileError
+from opscope.engine.session import Session
 from tests.support import user as do
+from tests.support.weighted_models import write_onnx
 
 
 def types_in(path):
@@ -56,6 +61,52 @@ def test_another_programs_change_is_offered_for_reloading(ui, model):
     change_on_disk(model)
     do.click_banner(ui, "Reload")
     assert do.node(ui, "relu").type == "Sigmoid"
+
+
+def test_changed_weights_are_reloaded_with_the_unsaved_edits(ui, tmp_path):
+    ui.open(write_onnx(path := tmp_path / "m.onnx", 512))
+    do.rest(ui)
+    ui.click_node("add")
+    ui.press("Ctrl+B")
+    (tmp_path / "w.data").write_bytes(b"")
+    ui.press("F5")
+    write_onnx(path, 512, value=2)
+    ui.qtbot.wait(600)
+    do.click_banner(ui, "Reload")
+    assert do.labels(ui) == ["dot"] and ui.window.isWindowModified()
+    assert ui.document.snapshot.model.graph.constants["a"].array[0, 0] == 2
+
+
+def test_a_reload_asks_before_it_loses_an_edit(ui, model):
+    bypass_relu(ui)
+    model.unlink()
+    ui.qtbot.wait(600)  # an exporter that takes its time
+    write_onnx(model)
+    do.click_banner(ui, "Reload")
+    assert "no node is named 'relu'" in do.banner_text(ui) and ui.window.isWindowModified()
+    do.click_banner(ui, "Reload without them")
+    assert do.labels(ui) == ["dot", "add"]
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_quitting_waits_for_a_save_and_stays_if_that_fails(ui, model, monkeypatch, fails):
+    save, may_end = Session.save, threading.Event()
+
+    def slow(session, path, *arguments):
+        may_end.wait(20)
+        if fails:
+            raise FileError(path, "the disk is full")
+        save(session, path, *arguments)
+
+    monkeypatch.setattr(Session, "save", slow)
+    with monkeypatch.context() as patch:
+        patch.setattr(ui, "wait", lambda: None)  # the window is not idle meanwhile
+        ui.window.commands.actions["file.save_as"].trigger()
+        do.choose_file(ui, model.with_name("other"))
+    assert not ui.window.close() and "Waiting for the save" in do.banner_text(ui)
+    may_end.set()
+    ui.qtbot.waitUntil(lambda: "disk is full" in do.banner_text(ui) or not ui.window.isVisible())
+    assert ui.window.isVisible() == fails != model.with_name("other.onnx").exists()
 
 
 def test_another_programs_change_is_overwritten_only_when_asked(ui, model):
