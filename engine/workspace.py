@@ -32,6 +32,7 @@ from opscope.engine.simplify.edits import Simplify
 from opscope.engine.turns import taking_turns
 
 if TYPE_CHECKING:
+    from opscope.engine.compare.verdict import Verdict
     from opscope.engine.runtime.debugger import Debugger
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -376,6 +377,31 @@ class Workspace:
     ) -> dict[str, Any]:
         """The outputs by name, in logical order."""
         return self._session.run(feeds, optimize, fallback, batch_limit)
+
+    def compare(
+        self,
+        reference: Any,
+        feeds: Mapping[str, Any] | None = None,
+        *,
+        rtol: float | None = None,
+        atol: float | None = None,
+        pairs: Mapping[str, str] | None = None,
+        provider: str = "",
+        level: str = "",
+    ) -> Verdict:
+        """Whether the outputs agree with a file, a workspace, a runtime or arrays, and why not."""
+        # Imported late: a script that only edits has no use for it.
+        from opscope.engine.compare import scripting, targets
+        from opscope.engine.compare.tolerance import Tolerance
+
+        if isinstance(reference, Workspace):
+            other = reference._session.snapshot
+            title = other.path.name if other.path else "the other workspace"
+            reference = targets.OtherModel(title, other.model)
+        session, tolerance = self._session, Tolerance(rtol, atol)
+        target = scripting.target_of(reference, tolerance, provider, level)
+        analysis = session.snapshot.analysis
+        return scripting.verdict_on(analysis, session.store, target, feeds or {}, tolerance, pairs)
 
     def debug(
         self, feeds: Mapping[str, Any], fallback: bool = True, batch_limit: int = 0

@@ -25,6 +25,7 @@ automatic
 bypass_nodes(names)
 cast_tensor(name, dtype, graph='')
 change_type(node, type)
+compare(reference, feeds=None, *, rtol=None, atol=None, pairs=None, provider='', level='')
 connect(tensor, node, slot=None)
 constant(name, graph='')
 copy(names)

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from opscope.engine.compare.difference import Difference
-from opscope.engine.compare.effects import Effect, effect_of
+from opscope.engine.compare.effects import Effect, effect_of, makes_up_for_others
 from opscope.engine.compare.graph_index import WEIGHTED
-from opscope.engine.compare.metrics import logical
+from opscope.engine.compare.metrics import holds
 from opscope.engine.compare.own_error import Span, span_of
 from opscope.engine.compare.pairs import Pairs
 from opscope.engine.compare.tolerance import QUANTISED, RELATIVE, Tolerance
 from opscope.engine.compare.verdict import Finding
 from opscope.engine.graph.node import Node
-from opscope.engine.graph.stored import Array
-from opscope.engine.ops.core.values import is_float, real_numbers
 
 # Each try costs a part of a run.
 _MOST_TRIED, _MOST_OVERFLOWS, _MOST_SUBTLE = 16, 48, 6
@@ -63,7 +61,8 @@ class Inquiry:
                 self.notes.append(f"The two sides take different branches after '{name}'.")
                 return [rows[name]]
         ends = [rows[name] for name in self._graph.outputs if name in rows]
-        ends = ends or [d for d in self._main if not self._pairs.following([d.tensor])]
+        following = self._pairs.following
+        ends = ends or [d for d in self._main if rows.keys().isdisjoint(following([d.tensor]))]
         return [found for found in ends if found.is_over(Tolerance())] or ends
 
     def _conclude(self) -> Finding:
@@ -79,7 +78,10 @@ class Inquiry:
             return Finding(f"No node is the cause: the two sides get different '{fed[0]}'.")
         if any(found.own is None for found in self._main):
             return Finding("The cause cannot be located: not every own error could be computed.")
-        return Finding("No single node is the cause: small errors add up along the way.")
+        text = "No single node is the cause: small errors add up along the way."
+        if self.effects and (most := max(each.moved for each in self.effects.values())):
+            text += f" The weightiest that was tried moves an output by {_share(most)}."
+        return Finding(text)
 
     def _is_fed(self, name: str) -> bool:
         """Whether an input differs by more than its conversion to the other side's type."""
@@ -124,7 +126,11 @@ class Inquiry:
                 f"Of {len(suspects):,} own errors above rounding, the effect of {len(tried)} on "
                 "the outputs was tried."
             )
-        best = max(tried, key=lambda found: self._try(found).moved, default=None)
+        tried.sort(key=lambda found: self._try(found).moved, reverse=True)
+        harmful = (
+            d for d in tried if self._try(d).moved and not makes_up_for_others(self._pairs, d)
+        )
+        best = next(harmful, tried[0] if tried else None)
         if not self._is_wrong or (best and self._try(best).share >= 10 * _MATTERS):
             return best
         # Coarse numbers allow a node much error, and one of those may still be the whole story.
@@ -189,10 +195,10 @@ class Inquiry:
         if own.mismatch:
             return f": {own.mismatch}."
         if own.nonfinite:
-            holds = _holds(self._pairs.ours(found.tensor), np.isinf)
+            is_ours = holds(self._pairs.ours(found.tensor), np.isinf)
             is_narrow = RELATIVE[found.precision] > RELATIVE["float32"]
-            if is_narrow and holds != _holds(self._pairs.values(found.tensor)[1], np.isinf):
-                return f", which overflows{'' if holds else ' in the reference'}."
+            if is_narrow and is_ours != holds(self._pairs.values(found.tensor)[1], np.isinf):
+                return f", which overflows{'' if is_ours else ' in the reference'}."
             return f": given the same inputs, NaN or Inf differ at {own.nonfinite:,} places."
         text = f": given the same inputs, its result is off by {_share(own.overall)}"
         if effect is None:
@@ -210,7 +216,7 @@ class Inquiry:
 
         def is_spoiled(read: str) -> bool:
             sides = pairs.values(read) if read in self._rows else [self._run.stored(read)]
-            return all(_holds(value, lambda x: ~np.isfinite(x)) for value in sides)
+            return all(holds(value, lambda x: ~np.isfinite(x)) for value in sides)
 
         while (producer := self._graph.producer(origin)) is not None:
             if (read := next(filter(is_spoiled, filter(None, producer.reads)), None)) is None:
@@ -226,12 +232,6 @@ class Inquiry:
 
 def _own_size(found: Difference) -> float:
     return found.own.overall if found.own else 0.0
-
-
-def _holds(value: object, test: Callable[[Array], Array]) -> bool:
-    array = logical(value)
-    is_numbers = isinstance(array, np.ndarray) and is_float(array.dtype)
-    return is_numbers and bool(test(real_numbers(array)).any())
 
 
 def _share(value: float) -> str:

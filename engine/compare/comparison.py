@@ -11,7 +11,7 @@ import numpy as np
 from opscope.engine.compare.cause import Inquiry
 from opscope.engine.compare.confirming import confirm_pairs
 from opscope.engine.compare.difference import Difference
-from opscope.engine.compare.metrics import Errors, logical, measure, subtracted
+from opscope.engine.compare.metrics import Errors, holds, logical, measure, subtracted
 from opscope.engine.compare.node_matching import pair_names
 from opscope.engine.compare.outputs import OutputCheck, check_output
 from opscope.engine.compare.own_error import Span, own_errors, span_of, stands_out
@@ -144,6 +144,8 @@ class Comparison:
     def _measure_tensors(self) -> None:
         pairs, nodes, depths = self._pairs, self.run.graph_index.nodes, self._depths
         self._notes += share_draws(pairs)
+        if self.run.conditions:
+            self._notes.append("Branches that these inputs do not take were not run.")
         pairs.tainted.update(n for n in self.reference.inputs if not pairs.errors(n).is_zero)
         for position, node in enumerate(nodes):
             self._done = position / len(nodes)
@@ -196,6 +198,8 @@ class Comparison:
             self.outputs.append(check := check_output(name, ours, theirs, found.precision))
             self._rows[name] = replace(found, parts=check.parts)
             self._check_deployed(name, found.precision)
+            if not check.errors.nonfinite and holds(ours, np.isnan):
+                self._notes.append(f"The output '{name}' holds NaN on both sides.")
 
     def _check_deployed(self, name: str, precision: str) -> bool:
         """Whether any further run gave this output. Those make draws of their own."""

@@ -54,6 +54,15 @@ def effect_of(pairs: Pairs, found: Difference, goals: Sequence[Difference]) -> E
         return _UNBOUNDED
 
 
+def makes_up_for_others(pairs: Pairs, found: Difference) -> bool:
+    """Whether the tensor would be further off without its own error, as with a corrected bias."""
+    ours, twin = map(logical, pairs.values(found.tensor))
+    value = logical(redone(pairs, found.tensor, span_of(pairs, found.tensor)))
+    if subtracted(value, twin) is None or subtracted(ours, twin) is None:
+        return False
+    return measure(_without_own_error(ours, value, twin), twin).overall > found.accumulated.overall
+
+
 def _without_own_error(ours: Any, value: Any, twin: Any) -> Any:
     if not is_float(ours.dtype):
         return np.where(value == twin, ours, twin)
@@ -76,7 +85,9 @@ def _run_on(run: Run, name: str, real: Any, ends: Mapping[str, Any]) -> Effect:
         return max((rank[i] for i in graph.topology.readers.get(tensor, ())), default=-1)
 
     results, horizon = {name: run.real(name, value)} if name in ends else {}, last_read(name)
+    last = max((rank[graph.topology.producer[end]] for end in ends), default=-1)
     nodes = [n for n in run.graph_index.after([name]) if n.id not in run.graph_index.random]
+    nodes = [node for node in nodes if rank[node.id] <= last]
     for node, read in run.run_part(nodes, {name: value}):
         for made in filter(None, node.outputs):
             if made in ends:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from opscope.engine.graph.dims import format_shape
 from opscope.engine.graph.stored import Array, Stored
 from opscope.engine.kernels.arrays import readable
 from opscope.engine.kernels.difference import error_sums, same_words
-from opscope.engine.ops.core.values import real_numbers
+from opscope.engine.ops.core.values import is_float, real_numbers
 from opscope.engine.runtime.statistics import is_numeric
 
 
@@ -83,6 +83,13 @@ def axis_orders(shape: Sequence[Any], twin: Sequence[Any]) -> list[tuple[int, ..
 
 def logical(value: Any) -> Any:
     return value.logical() if isinstance(value, Stored) else value
+
+
+def holds(value: Any, test: Callable[[Array], Array]) -> bool:
+    """Whether it is a tensor of floats, one of which passes the test."""
+    array = logical(value)
+    is_numbers = isinstance(array, np.ndarray) and is_float(array.dtype)
+    return is_numbers and bool(test(real_numbers(array)).any())
 
 
 def line_up(value: Any, twin: Any) -> Any:

@@ -85,6 +85,17 @@ def test_a_quantised_twin_is_compared_by_its_real_values(quantised_first, rename
     assert first in [found.tensor for found in comparison.differences[2:]]
 
 
+def test_float_against_int8_gives_one_answer_in_both_directions():
+    paths = [corpus_file(f"ir/face-detection-retail-0004_v10_{x}.xml") for x in ("fp16", "int8")]
+    feeds = paths[0].with_suffix(".inputs.npz")
+    forth, back = (
+        opscope("compare", *files, "--inputs", feeds, "--json").json
+        for files in (paths, paths[::-1])
+    )
+    assert forth["cause"] == back["cause"] != []
+    assert forth["culprits"] == [back["tensors"][name]["twin"] for name in back["culprits"]]
+
+
 FLOAT32_MODELS = """bidi_lstm dtln_keras_lstm ext_weights fastestdet loop_scan_outputs mnist_cntk
 mobilenetv2_keras_tf2onnx ocr_cls ocr_det silero_vad super_resolution tiny_gpt2_ort_contrib
 ultraface_rfb320"""
@@ -104,6 +115,7 @@ def test_the_runtimes_agree_with_us_on_every_tensor(file, runtime):
     feeds = path.with_suffix(".inputs.npz")
     outcome = opscope("compare", path, "--against", runtime, "--inputs", feeds, "--json")
     assert (outcome.status, outcome.json["first_difference"]) == (0, None)
+    assert outcome.json["outputs_agree"] and outcome.json["cause"] == []
     assert arrays_beside(path, "expected").keys() <= {
         key for name in outcome.json["tensors"] for key in (name, f"{name}@every8")
     }

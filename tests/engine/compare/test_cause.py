@@ -1,0 +1,245 @@
+"""The verdict on small models, each with one known fault or one harmless change."""
+
+import re
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper, parser
+
+from opscope.engine import OpscopeError, Workspace
+from opscope.engine.compare.outputs import check_output, outputs_agree
+from tests.support.cli import opscope
+from tests.support.twins import renamed
+
+
+def noise(*dims, seed=0):
+    return np.random.default_rng(seed).standard_normal(dims).astype(np.float32)
+
+
+def name_nodes(nodes):
+    for node in nodes:
+        node.name = node.output[0]
+        for attribute in node.attribute:
+            name_nodes(attribute.g.node)
+
+
+@pytest.fixture
+def build(tmp_path):
+    """A file from ONNX's text form, in which each node is named as its first output."""
+
+    def write(text, hide_names=False, **constants):
+        model = parser.parse_model('<ir_version: 8, opset_import: ["": 17, "my": 1]>\n' + text)
+        for nodes in (model.graph.node, *(function.node for function in model.functions)):
+            name_nodes(nodes)
+        for name, value in constants.items():
+            model.graph.initializer.append(numpy_helper.from_array(np.asarray(value), name))
+        path = tmp_path / f"m{len(list(tmp_path.iterdir()))}.onnx"
+        onnx.save(renamed(model) if hide_names else model, path)
+        return path
+
+    return write
+
+
+def compare(first, second, **feeds):
+    return Workspace.open(first).compare(second, feeds)
+
+
+ENDS = "g (float[8,16] x) => (float[8,16] y)"
+X, W, V = noise(8, 16), noise(16, 16, seed=1), noise(16, 16, seed=2)
+
+
+def test_a_fault_below_tolerance_is_the_cause_of_what_crosses_it_later(build):
+    text = ENDS + "{ a = Mul(x, k) b = Sub(a, x) y = MatMul(b, w) }"
+    first, second = (build(text, k=np.float32(k), w=W) for k in (1.0102, 1.01))
+    verdict = compare(first, second, x=X)
+    assert (verdict.outputs_agree, verdict.first_difference, verdict.cause) == (False, "b", ["a"])
+    assert repr(verdict).startswith("The outputs differ") and "Mul 'a'" in repr(verdict)
+
+
+def test_the_cause_is_given_within_tolerance_too(build):
+    text = ENDS + "{ a = Mul(x, k) y = Relu(a) }"
+    verdict = compare(*(build(text, k=np.float32(k)) for k in (1.0002, 1)), x=X)
+    assert (verdict.outputs_agree, verdict.differs(), verdict.cause) == (True, False, ["a"])
+
+
+def test_rounding_that_a_cancellation_magnifies_is_no_cause(build):
+    first = build(ENDS + "{ a = Sub(x, m) y = Mul(a, k) }", m=np.float32(500), k=np.float32(0.3))
+    text = ENDS + "{ p = Mul(x, k) y = Sub(p, m) }"
+    second = build(text, m=np.float32(150), k=np.float32(0.3))
+    verdict = compare(first, second, x=X + 500)
+    assert verdict.outputs[0].errors.overall > 1e-5 and verdict.cause == []
+
+
+def test_a_large_harmless_error_ranks_below_a_small_one_that_matters(build):
+    text = ENDS + "{ a = Add(x, shift) b = Softmax(a) c = Mul(b, k) y = Neg(c) }"
+    first = build(text, shift=np.float32(9), k=np.float32(1.01))
+    second = build(text, shift=np.float32(1), k=np.float32(1))
+    verdict = compare(first, second, x=X)
+    assert (verdict.first_difference, verdict.cause) == ("a", ["c"])
+
+
+def test_a_node_that_makes_up_for_part_of_an_error_is_not_its_cause(build):
+    text = ENDS + "{ a = Add(x, p) b = Neg(a) c = Add(b, q) d = Neg(c) e = Add(d, r) y = Neg(e) }"
+    first, second = (
+        build(text, **dict(zip("pqr", np.float32(shifts), strict=True)))
+        for shifts in ((0.4, -0.3, -0.5), (0, 0, 0))
+    )
+    assert compare(first, second, x=X).cause == ["a"]
+
+
+def test_only_the_outputs_decide_if_asked(build):
+    text = ENDS + "{ a = Add(x, shift) y = Softmax(a) }"
+    files = [build(text, shift=np.float32(shift)) for shift in (9, 1)]
+    assert opscope("compare", *files).status == 1
+    assert opscope("compare", *files, "--outputs-only").status == 0
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_overflow_is_the_fault_of_the_node_where_it_arises(build, order):
+    body = """{ h = Cast<to=%d>(x) square = Mul(h, h) mean = ReduceMean<axes=[-1]>(square)
+        root = Sqrt(mean) scaled = Div(h, root) y = Cast<to=1>(scaled) }"""
+    files = [build(ENDS + body % code) for code in (10, 1)][::order]
+    verdict = compare(*files, x=X * 300)
+    assert verdict.cause == ["square"] and "overflows" in repr(verdict)
+    assert [found.tensor for found in verdict.culprits] == ["square"]
+    assert compare(*files, x=X).cause == []
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("error", [1, 1.01])
+def test_a_name_on_a_tensor_that_has_changed_is_no_pair(build, order, error):
+    text = ENDS + "{ a = MatMul(x, w) b = Mul(a, k) c = Relu(b) y = MatMul(c, v) }"
+    source = build(text, w=W * np.float32(error), k=np.float32(3), v=V)
+    folded = build(ENDS + "{ a = MatMul(x, w) c = Relu(a) y = MatMul(c, v) }", w=W * 3, v=V)
+    verdict = compare(*[source, folded][::order], x=X)
+    assert verdict.differs() == (error != 1)
+    assert verdict.cause == ([] if error == 1 else ["a", "b"] if order == 1 else ["a"])
+
+
+def test_a_scale_that_moved_past_an_activation_is_no_difference(build):
+    text = ENDS + "{ a = MatMul(x, w) b = Relu(a) y = MatMul(b, v) }"
+    verdict = compare(build(text, w=W * 3, v=V / 3), build(text, w=W, v=V), x=X)
+    assert (verdict.differs(), verdict.cause, verdict.unmatched) == (False, [], ["a", "b"])
+
+
+def test_with_too_few_twins_the_cause_cannot_be_located(build):
+    steps = " ".join(f"t{i + 1} = MatMul(t{i}, w)" for i in range(6))
+    workspace = Workspace.open(build(ENDS + f"{{ t0 = Relu(x) {steps} y = Neg(t6) }}", w=W))
+    verdict = workspace.compare({"x": X, "y": workspace.run({"x": X})["y"] * 1.1})
+    assert (verdict.outputs_agree, verdict.cause) == (False, [])
+    assert "cannot be located" in repr(verdict)
+
+
+def test_without_an_output_it_cannot_tell(build):
+    verdict = compare(build(ENDS + "{ a = Relu(x) y = Neg(a) }"), {"a": X.clip(0)}, x=X)
+    assert verdict.outputs_agree is None and repr(verdict).startswith("Cannot tell")
+
+
+def test_both_sides_get_the_same_draw(build):
+    text = ENDS + "{ r = RandomNormalLike(x) a = Add(x, r) y = Mul(a, k) }"
+    first = build(text, k=np.float32(2))
+    same = compare(first, build(text, hide_names=True, k=np.float32(2)), x=X)
+    assert not same.differs() and same.outputs_agree and "is random" in repr(same)
+    assert compare(first, build(text, hide_names=True, k=np.float32(3)), x=X).cause == ["y"]
+
+
+INSIDE = {
+    "if": """{ s = ReduceSum<keepdims=0>(x) c = Less(s, k) y = If(c) <
+        then_branch = t () => (float[8,16] o) { p = Relu(x) guilty = MatMul(p, w) o = Neg(guilty) },
+        else_branch = e () => (float[8,16] z) { z = MatMul(x, w) }> }""",
+    "loop": """{ y = Loop(n, , x) <
+        body = b (int64 i, bool c, float[8,16] h) => (bool d, float[8,16] o)
+        { d = Identity(c) guilty = MatMul(h, w) o = Tanh(guilty) }> }""",
+    "scan": """{ y = Scan(x) <num_scan_inputs = 1, body = b (float[16] h) => (float[16] o)
+        { p = Relu(h) guilty = MatMul(p, w) o = Neg(guilty) }> }""",
+    "function": """{ a = my.Layer(x, v) y = my.Layer(a, w) } <domain: "my", opset_import: ["": 17]>
+        Layer (h, m) => (o) { p = Relu(h) guilty = MatMul(p, m) o = Neg(guilty) }""",
+}
+
+
+@pytest.mark.parametrize("kind", INSIDE)
+def test_the_cause_is_found_inside(build, kind):
+    def model(w):
+        return build(ENDS + INSIDE[kind], w=w / 4, v=V, k=np.float32(1e9), n=np.int64(3))
+
+    right = model(W)
+    assert not compare(right, model(W), x=X).differs()
+    verdict = compare(model(W * np.float32(1.05)), right, x=X)
+    assert verdict.cause == ["guilty"] and "weight" in [c.kind for c in verdict.changes]
+
+
+def test_another_branch_is_the_fault_of_the_condition(build):
+    files = [build(ENDS + INSIDE["if"], w=W, k=np.float32(k)) for k in (1e9, -1e9)]
+    assert compare(*files, x=X).cause == ["c"]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("(float[N,4] x) => (float[N,4] y) { y = Relu(x) }", "output 'z' is missing"),
+        ("(float[2,4] x) => (float[N,4] y, float z) { y = Relu(x) z = Neg(y) }", "is frozen"),
+        (
+            "(float[N,4] x) => (float[N,4] y, float[N,4] z) { y = Relu(x) z = Reshape(y, s) }",
+            "output 'z' is 2x4",
+        ),
+        (
+            "(float[N,4] x) => (float[N,4] y, double z) { y = Relu(x) z = Cast<to=11>(y) }",
+            "is float64",
+        ),
+        ("(float[B,4] x) => (float[7,7] y, float[B,4] z) { y = Relu(x) z = Neg(y) }", None),
+    ],
+)
+def test_the_interface_goes_by_inferred_sizes(build, text, words):
+    old = build("g (float[N,4] x) => (float[N,4] y, float[N,4] z) { y = Relu(x) z = Neg(y) }")
+    verdict = compare(build(f"g {text}", s=np.int64([2, 4])), old, x=noise(2, 4))
+    assert verdict.differs(outputs_only=True) == bool(words)
+    assert words in " ".join(verdict.interface) if words else not verdict.interface
+
+
+def test_sizes_set_for_the_run_are_no_change_of_interface(build):
+    path = build("g (float[N,4] x) => (float[N,4] y) { y = Relu(x) }")
+    assert opscope("compare", path, path, "--shape", "x=3,4").status == 0
+
+
+@pytest.mark.parametrize("precision", ["float32", "quantised"])
+def test_small_parts_are_judged_apart_unless_they_are_noise(precision):
+    def agree(small, other):
+        boxes = np.abs(noise(1, 4, 50)) * 640
+        ours, theirs = ({"y": np.concatenate([boxes, part], 1)} for part in (small, other))
+        return outputs_agree(ours, theirs, precision=precision)
+
+    scores = np.random.default_rng(0).random((1, 3, 50), np.float32)
+    assert not agree(scores * 0, scores) and not agree(scores, scores * 0)
+    assert agree(scores * np.float32(1.0001), scores)
+    assert agree(noise(1, 3, 50) * 1e-4, noise(1, 3, 50, seed=1) * 1e-4)
+
+
+def test_the_top_class_and_the_next_token():
+    logits = noise(1, 5, 2000)
+    other = logits.copy()
+    other[0, -1, 7] = 9
+    assert "next token has changed" in str(check_output("logits", other, logits).top)
+    assert "top class is the same" in str(check_output("scores", other[:, 0], logits[:, 0]).top)
+    assert check_output("embedding", other[:, 0], logits[:, 0]).top is None
+
+
+def test_what_python_takes_as_a_reference(build):
+    workspace = Workspace.open(path := build(ENDS + "{ y = Relu(x) }"))
+    for reference in (str(path), Workspace.open(path), {"y": X.clip(0)}, "onnxruntime"):
+        assert workspace.compare(reference, {"x": X}).outputs_agree
+    assert "Sample data" in repr(workspace.compare(path))
+    with pytest.raises(OpscopeError, match="not int"):
+        workspace.compare(3)
+
+
+def test_the_report_stands_alone_and_names_stay_text(build, tmp_path):
+    files = [build(ENDS + "{ a = Mul(x, k) y = Relu(a) }", k=np.float32(k)) for k in (2, 1)]
+    model = onnx.load(files[0])
+    model.graph.node[0].name = "<b>gain</b>"
+    onnx.save(model, files[0])
+    assert opscope("compare", *files, "--report", tmp_path / "report.html").status == 1
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "<b>" not in page and "The cause is Mul &#39;&lt;b&gt;gain" in page
+    assert page.count("<img") == 3 and "<svg" in page and "linear-gradient" in page
+    assert all(link.startswith(("data:", "#")) for link in re.findall('(?:src|href)="(.*?)"', page))
