@@ -129,7 +129,7 @@ class Changer:
             return
         old, new = (sum(1 for _ in model.walk()) for model in (before, self._session.model))
         lines = [f"{edit.title}: {old:,} nodes before, {new:,} after", *_reasons(rewrites)]
-        print(printable("\n".join(lines)), file=sys.stderr)
+        print(*map(printable, lines), sep="\n", file=sys.stderr)
         if self._check and edit.is_comparable:
             self._compare()
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -54,8 +55,9 @@ class RewritesView(QWidget):
 
     def show_edit(self, edit: WholeModelEdit, rewrites: Sequence[Rewrite]) -> str:
         """Starts the comparison, and returns a sentence that sums the edit up."""
-        # Constant nodes that became constants are many, and of least interest.
-        self.table.set_rows(sorted(rewrites, key=lambda r: (r.rule == "constant", r.declined)))
+        # The commonest come first, but for Constant nodes that only became constants.
+        counts = Counter(each.rule for each in rewrites if each.rule != "constant")
+        self.table.set_rows(sorted(rewrites, key=lambda r: (r.declined, -counts[r.rule], r.rule)))
         self.details.setVisible(edit.is_comparable)
         if edit.is_comparable:
             self._tell("Comparing with the revision before…", False)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from opscope.app.editing.editor import Editor
@@ -30,6 +31,7 @@ def _apply(editor: Editor, title: str, make: Callable[[Session], WholeModelEdit]
         document.message.emit(None)
         document.select(Selection())
         editor.window.show_panel("Changes")
+        editor.window.make_room("Changes", height=0.32)
 
     document.change(lambda session: session.apply(make(session)), applied, title)
 
@@ -75,22 +77,29 @@ def adapt_input(editor: Editor) -> None:
         raise EditError("the model has no inputs")
     likely = selected if selected in inputs else [*picture_inputs(editor.model), *inputs][0]
 
-    def answer(name: str, order: str, dtype: str, scale: str, mean: str, std: str) -> None:
-        if len(divisor := numbers_in(scale, "the scale")) > 1:
+    def with_form(name: str, order: str, dtype: str) -> None:
+        form = name, order != _AS_IT_IS, dtype != _AS_IT_IS
+        fields = [
+            Field("Scale", "255" if form[2] else "1"),
+            Field("Mean", "0", suggestions=["0.485, 0.456, 0.406"]),
+            Field("Std", "1", suggestions=["0.229, 0.224, 0.225"]),
+        ]
+        editor.ask("Change", fields, partial(with_numbers, form))
+
+    def with_numbers(form: tuple[str, bool, bool], scale: str, mean: str, std: str) -> None:
+        if len(divisor := numbers_in(scale, "the scale")) != 1:
             raise EditError(f"expected one number as the scale, found '{scale}'")
-        terms = numbers_in(mean, "the mean"), numbers_in(std, "the std")
-        edit = AdaptInput(name, order != _AS_IT_IS, dtype != _AS_IT_IS, *terms, *divisor[:1])
+        edit = AdaptInput(
+            *form, numbers_in(mean, "the mean"), numbers_in(std, "the std"), divisor[0]
+        )
         _apply(editor, "Adapting", lambda _: edit)
 
     fields = [
         Field("Input", likely or "", inputs),
         Field("Axes", "NHWC", ["NHWC", _AS_IT_IS]),
         Field("Type", "uint8", ["uint8", _AS_IT_IS]),
-        Field("Scale", suggestions=["255", "1"]),
-        Field("Mean", suggestions=["0.485, 0.456, 0.406", "0.5"]),
-        Field("Std", suggestions=["0.229, 0.224, 0.225", "0.5"]),
     ]
-    editor.ask("Change", fields, answer)
+    editor.ask("Next", fields, with_form)
 
 
 def _properties(editor: Editor) -> dict[str, str]:

@@ -12,10 +12,12 @@ from opscope.engine.editing.boundaries import layout_of
 from opscope.engine.editing.opsets import require_onnx
 from opscope.engine.editing.scopes import Scope, all_scopes, scope_named
 from opscope.engine.editing.values import constant_in
-from opscope.engine.errors import EditError
+from opscope.engine.errors import EditError, NotFoundError
 from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.model import Model
+
+_MOST_NAMED = 8
 
 
 @dataclass(frozen=True)
@@ -33,9 +35,10 @@ class LiftGraph(WholeModelEdit):
 
     def explained(self, model: Model) -> tuple[Model, Sequence[Rewrite]]:
         require_onnx(model, "can have a subgraph lifted out")
-        if (scope := scope_named(model, self.graph)).is_main:
-            raise EditError("that is the main graph already; name a subgraph or a function")
-        analysis = Analysis(model).settled()[0]
+        if self.graph not in (names := liftable(model)):
+            some = ", ".join(names[:_MOST_NAMED]) or "none"
+            raise NotFoundError(f"no subgraph or function is named '{self.graph}'; it has {some}")
+        scope, analysis = scope_named(model, self.graph), Analysis(model).settled()[0]
         # A function is lifted as its first call sees it, with that call's attributes.
         ids = scope.graph.nodes.keys()
         seen = next((each for each in analysis.nested() if ids & each.graph.nodes.keys()), None)

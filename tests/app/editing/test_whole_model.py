@@ -36,6 +36,7 @@ def test_the_other_commands_ask_and_apply(ui, tmp_path):
     ui.press("Return")
     do.from_menu(ui, "Edit", "Model", "Make an input NHWC or uint8…")
     ui.press("Return")
+    ui.press("Return")
     ui.wait(lambda: "agree" in changes.rewrites.verdict.text())
     do.from_menu(ui, "Edit", "Model", "Set metadata…")
     do.type_text(ui, "licence")
