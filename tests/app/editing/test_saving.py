@@ -99,9 +99,9 @@ def test_quitting_waits_for_a_save_and_stays_if_that_fails(ui, model, monkeypatc
         save(session, path, *arguments)
 
     monkeypatch.setattr(Session, "save", slow)
+    ui.press("Ctrl+Shift+S")
     with monkeypatch.context() as patch:
         patch.setattr(ui, "wait", lambda: None)  # the window is not idle meanwhile
-        ui.window.commands.actions["file.save_as"].trigger()
         do.choose_file(ui, model.with_name("other"))
     assert not ui.window.close() and "Waiting for the save" in do.banner_text(ui)
     may_end.set()
