@@ -13,6 +13,7 @@ from opscope.engine.compare.runtimes.registry import Deployment
 from opscope.engine.compare.tolerance import Tolerance
 from opscope.engine.errors import FileError, OpscopeError
 from opscope.engine.feeds.conform import conform_feeds
+from opscope.engine.formats.onnx.inside import with_weights_inside
 from opscope.engine.formats.registry import EXPORT_FORMAT, format_of
 from opscope.engine.formats.saving import is_export
 from opscope.engine.graph.model import Model
@@ -116,13 +117,17 @@ def _reduce(
         raise OpscopeError(f"there is nothing to reduce: {failure.healthy}")
     before = len(search.best.nodes)
     search.shrink()
-    search.best.save(path)
+    nodes = search.best.nodes
+    # Or a model saved beside the first would point into that one's weights.
+    if format_of(model) is EXPORT_FORMAT and (whole := with_weights_inside(search.best.analysis)):
+        search.prefer(Case(whole, search.best.feeds))
+    beside = ", ".join(file.name for file in search.best.save(path))
     assert search.symptom is not None
-    nodes, text = search.best.nodes, search.symptom.text
+    text = search.symptom.text
     sentences = [
         f"Reduced {before:,} nodes to {len(nodes):,} in {search.tries} tries: {listed(nodes)}.",
         f"It still fails: {text.rstrip('.')}.",
-        f"Wrote {path} and {feeds_beside(path).name}.",
+        f"Wrote {path} and {beside}.",
     ]
     if failure.can_be_broken and search.tries > 3 and not search.passes:
         sentences.append("Every try failed. Check that the command passes on a sound model.")

@@ -41,9 +41,11 @@ class Case:
         analysis, options = self.analysis, RunOptions(faults=self.analysis.faults)
         return Machine(self.model, analysis.binder, Store(), MutableBuffers(), self.feeds, options)
 
-    def save(self, path: Path) -> None:
-        save_model(self.analysis, path)
+    def save(self, path: Path) -> list[Path]:
+        """Returns the files that go with the model."""
+        weights = save_model(self.analysis, path).weights
         save_arrays(feeds_beside(path), self.feeds.items())
+        return [*weights, feeds_beside(path)]
 
 
 def feeds_beside(model: Path) -> Path:

@@ -50,6 +50,10 @@ class Search:
                 self._cut_main_graph()
             self._hollow_subgraphs()
 
+    def prefer(self, case: Case) -> None:
+        """Take another form of the best case, if it fails in the same way."""
+        self._try(lambda: case, spare=1)
+
     def _cut_main_graph(self) -> None:
         if len(self.best.model.graph.nodes) < 2:
             return
@@ -94,14 +98,14 @@ class Search:
 
         return fails
 
-    def _try(self, build: Callable[[], Case]) -> bool:
+    def _try(self, build: Callable[[], Case], spare: int = 0) -> bool:
         """Whether the case is smaller and fails in the same way. It is then the best."""
         if self.tries >= self._most_tries or time.monotonic() > self._end:
             raise _OutOfTriesError
         self._started, self._limit = time.monotonic(), self._allowed
         try:
             case = build()
-            if len(case.nodes) >= len(self.best.nodes):
+            if len(case.nodes) >= len(self.best.nodes) + spare:
                 return False
             self.tries += 1
             found = self._failure.symptom(case, self._wait)

@@ -126,6 +126,15 @@ def test_a_command_keeps_failing_in_the_same_way(tmp_path):
     assert "Every try" in opscope("reduce", DIGITS, out, "--command", script(folder, "1 / 0")).out
 
 
+def test_external_weights_are_taken_in(tmp_path):
+    model, out = tmp_path / "m.onnx", tmp_path / "small.onnx"
+    onnx.save(onnx.load(DIGITS), model, save_as_external_data=True, location="weights")
+    command = script(tmp_path, r"sys.exit(b'\x1a\x05conv2' in data)")
+    assert opscope("reduce", model, out, "--command", command, "--json").json["nodes"] == ["conv2"]
+    (tmp_path / "weights").unlink()
+    assert run_onnxruntime(out, dict(np.load(tmp_path / "small.inputs.npz")))
+
+
 @pytest.mark.parametrize("name", ["small.xml", "small.onnx"])
 def test_an_ir_model_reduces_to_either_format(tmp_path, name):
     import openvino as ov
