@@ -9,11 +9,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
 import numpy.typing as npt
 
 from opscope.engine.analysis.problem import Problem
 from opscope.engine.analysis.trace import Trace
 from opscope.engine.editing import boundaries, constants, copying, names, nodes, values, wiring
+from opscope.engine.editing.adapting import AdaptInput
+from opscope.engine.editing.lifting import LiftGraph
 from opscope.engine.editing.memory import AttachMemory
 from opscope.engine.editing.metadata import SetMetadata
 from opscope.engine.editing.opsets import SetOpset
@@ -29,6 +32,7 @@ from opscope.engine.program_node import ProgramNode
 from opscope.engine.reloading import reloaded
 from opscope.engine.session import Session
 from opscope.engine.simplify.edits import Simplify
+from opscope.engine.simplify.folding import FoldNodes
 from opscope.engine.turns import taking_turns
 
 if TYPE_CHECKING:
@@ -348,6 +352,28 @@ class Workspace:
         """Convert every standard node, or name those that the opset cannot express."""
         return self._apply(SetOpset(operator.index(version)))
 
+    def fold_nodes(self, names: Names, feeds: Mapping[str, Any] | None = None) -> Trace:
+        """Replace nodes with their values. If those depend on inputs, they are taken at `feeds`."""
+        given = {name: np.array(value) for name, value in feeds.items()} if feeds else None
+        return self._apply(FoldNodes(_names(names), given))
+
+    def lift_graph(self, graph: str) -> Trace:
+        """Make a subgraph or function the model. What it read from outside becomes inputs."""
+        return self._apply(LiftGraph(graph))
+
+    def adapt_input(
+        self,
+        name: str,
+        nhwc: bool = False,
+        uint8: bool = False,
+        mean: npt.ArrayLike = (),
+        std: npt.ArrayLike = (),
+        scale: float | None = None,
+    ) -> Trace:
+        """The model itself computes `(x / scale - mean) / std`. For uint8, the scale is 255."""
+        shifts, divisors = (tuple(map(float, np.ravel(each))) for each in (mean, std))
+        return self._apply(AdaptInput(name, bool(nhwc), bool(uint8), shifts, divisors, scale))
+
     @property
     def metadata(self) -> dict[str, str]:
         """A copy of the keys and values that the file carries."""
@@ -392,6 +418,7 @@ class Workspace:
         """Whether the outputs agree with a file, a workspace, a runtime or arrays, and why not."""
         # Imported late: a script that only edits has no use for it.
         from opscope.engine.compare import scripting, targets
+        from opscope.engine.compare.previous import previous_revision
         from opscope.engine.compare.tolerance import Tolerance
 
         if isinstance(reference, Workspace):
@@ -399,6 +426,8 @@ class Workspace:
             title = other.path.name if other.path else "the other workspace"
             reference = targets.OtherModel(title, other.model)
         session, tolerance = self._session, Tolerance(rtol, atol)
+        if isinstance(reference, str) and reference == "previous":
+            reference = previous_revision(session.history, session.history.position)
         target = scripting.target_of(reference, tolerance, provider, level)
         analysis = session.snapshot.analysis
         return scripting.verdict_on(analysis, session.store, target, feeds or {}, tolerance, pairs)
