@@ -83,12 +83,21 @@ _DEBUGGER = """
 """
 _FLAGS = {
     "inspect": "--shape --json",
-    "run": "--shape --inputs --input --save --all --stop-on --ignore --optimize --no-fallback "
-    "--resize --channels --normalise --json --time-limit",
+    "run": "--shape --inputs --input --save --all --stop-on --ignore --optimize "
+    "--no-fallback --resize --channels --normalise --json --time-limit --value --mean "
+    "--std --text --tokenizer --steps --chunk --hop --rate --carry",
     "compare": "--shape --inputs --input --against --other-inputs --other-input --pair --rtol "
-    "--atol --json",
-    "convert": "--shape --standard --output",
+    "--atol --json --value --mean --std --text --tokenizer --steps --chunk --hop "
+    "--rate --carry --provider --level --outputs-only --verbose --report",
+    "convert": "--shape --standard --output --simplify --opset --metadata --lift --fold --nhwc "
+    "--uint8 --mean --std --scale --picture --check --inputs",
     "render": "--shape --size --dark --horizontal --fold",
+    "reduce": "--inputs --input --value --resize --channels --normalise --mean --std --text "
+    "--tokenizer --steps --chunk --hop --rate --carry --against --provider --level "
+    "--rtol --atol --stop-on --ignore --command --shape --json",
+    "profile": "--inputs --input --value --resize --channels --normalise --mean --std --text "
+    "--tokenizer --steps --chunk --hop --rate --carry --against --provider --level "
+    "--repeats --shape --report --verbose --json",
 }
 _REFERENCE = Path(__file__).parents[1] / "docs" / "python.md"
 

@@ -156,7 +156,8 @@ class Inquiry:
             n for n in self._with_neighbour(found, span) if index.kind(n) not in _PASSIVE
         ] or span.nodes
         products = sum(index.kind(node) in WEIGHTED for node in nodes)
-        if len(nodes) > (_ONE_LAYER if products <= 1 else _FEW):
+        has_footing = found.tensor not in self._graph.outputs or self._rows.keys() & span.sources
+        if len(nodes) > (_ONE_LAYER if products <= 1 and has_footing else _FEW):
             if not self._is_wrong and not found.is_over(Tolerance()):
                 return Finding()
             count = f"{len(nodes)}{'' if span.is_whole else ' or more'}"
@@ -200,7 +201,7 @@ class Inquiry:
             if is_narrow and is_ours != holds(self._pairs.values(found.tensor)[1], np.isinf):
                 return f", which overflows{'' if is_ours else ' in the reference'}."
             return f": given the same inputs, NaN or Inf differ at {own.nonfinite:,} places."
-        text = f": given the same inputs, its result is off by {_share(own.overall)}"
+        text = f": given the same inputs, the result is off by {_share(own.overall)}"
         if effect is None:
             return f"{text}."
         if not effect.moved:
@@ -242,4 +243,8 @@ def _listed(nodes: Sequence[Node]) -> str:
     names = [f"{node.type} '{node.label}'" for node in nodes]
     if len(names) == 1:
         return names[0]
+    if len(names) > _FEW:
+        return (
+            f"in the {len(names)} nodes from {names[0]} to {names[-1]}, which cannot be told apart"
+        )
     return f"in {', '.join(names[:-1])} or {names[-1]}, which cannot be told apart"

@@ -6,12 +6,13 @@ from collections.abc import Callable, Mapping
 
 from opscope.engine.compare.difference import Difference
 from opscope.engine.compare.metrics import measure
-from opscope.engine.compare.own_error import own_errors, redone, span_of
+from opscope.engine.compare.own_error import own_errors, redone, span_of, stands_out
 from opscope.engine.compare.pairs import Pairs
 from opscope.engine.compare.tensor_matching import Neighbours, Twin
 from opscope.engine.compare.tolerance import QUANTISED, is_above_rounding
 
 _MOST_REWRITTEN = 8  # tensors between a change and the one that makes up for it
+_MADE_UP = 0.01  # of an own error, if the tensor is right all the same
 _HEALED = 0.2  # the share of a difference that may be left after that
 
 
@@ -26,6 +27,11 @@ def confirm_pairs(
     `measure_again` brings a tensor's row up to date, or removes it.
     """
     graph = pairs.run.graph_index.graph
+    rewritten = _rewritten(pairs, rows)
+    for name in rewritten:
+        del pairs.twins[name]
+    for name in (*rewritten, *pairs.following(rewritten)):
+        measure_again(name)
     for name in list(rows):
         found = rows.get(name)
         if not found or not found.stands_out:
@@ -46,6 +52,37 @@ def confirm_pairs(
                 del pairs.twins[stranger]
         for each in (*changed, *pairs.following(changed)):
             measure_again(each)
+
+
+def _rewritten(pairs: Pairs, rows: Mapping[str, Difference]) -> list[str]:
+    """The tensors that differ on the way to one that is right, and would be wrong on their twins.
+
+    This finds a rewrite of any length, such as permuted channels, if nothing else is amiss there.
+    """
+    outputs = pairs.run.graph_index.graph.outputs
+    wrong = {
+        name
+        for name, row in rows.items()
+        if is_above_rounding(row.accumulated, row.precision)
+        and row.precision != QUANTISED
+        and row.twin.matched_by != "hand"
+        and name not in outputs
+    }
+    found = []
+    for row in filter(None, map(rows.get, pairs.following(wrong))):
+        if is_above_rounding(row.accumulated, row.precision):
+            continue
+        span = span_of(pairs, row.tensor)
+        own = own_errors(pairs, row.tensor, span) if row.accumulated.is_zero else row.own
+        is_far = own and own.overall * _MADE_UP > row.accumulated.overall
+        if own is None or (is_far and stands_out(pairs, row.tensor, span, own)):
+            found.append(row.tensor)
+    ends = len(found)
+    for name in found:
+        sources = wrong.intersection(span_of(pairs, name).sources)
+        wrong -= sources
+        found += sorted(sources)
+    return found[ends:]
 
 
 def _pair_operands(pairs: Pairs, neighbours: Neighbours, found: Difference) -> list[str]:

@@ -123,6 +123,13 @@ def test_a_scale_that_moved_past_an_activation_is_no_difference(build):
     assert (verdict.differs(), verdict.cause, verdict.unmatched) == (False, [], ["a", "b"])
 
 
+def test_a_long_stretch_of_permuted_channels_is_no_difference(build):
+    steps = " ".join(f"t{i + 1} = Sin(t{i})" for i in range(12))
+    text = ENDS + f"{{ t0 = MatMul(x, w) {steps} y = MatMul(t12, v) }}"
+    verdict = compare(build(text, w=W[:, ::-1], v=V[::-1]), build(text, w=W, v=V), x=X)
+    assert (verdict.differs(), verdict.cause, len(verdict.unmatched)) == (False, [], 13)
+
+
 def test_with_too_few_twins_the_cause_cannot_be_located(build):
     steps = " ".join(f"t{i + 1} = MatMul(t{i}, w)" for i in range(6))
     workspace = Workspace.open(build(ENDS + f"{{ t0 = Relu(x) {steps} y = Neg(t6) }}", w=W))
