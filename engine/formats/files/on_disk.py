@@ -46,7 +46,11 @@ class OnDisk:
 
     def save(self, analysis: Analysis, path: Path, standard: bool, overwrite: bool) -> None:
         if not overwrite:
-            self.check(path)
+            try:
+                self.check(path)
+            except ChangedOnDiskError:
+                check_weights(analysis.model)  # then overwriting would not help
+                raise
         if not standard and self._opened == (analysis.model, path) and self._is_cached(path):
             return
         self._opened = None
