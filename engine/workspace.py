@@ -14,6 +14,7 @@ import numpy.typing as npt
 
 from opscope.engine.analysis.problem import Problem
 from opscope.engine.analysis.trace import Trace
+from opscope.engine.compare.runtimes.registry import deployment_of
 from opscope.engine.editing import boundaries, constants, copying, names, nodes, values, wiring
 from opscope.engine.editing.adapting import AdaptInput
 from opscope.engine.editing.lifting import LiftGraph
@@ -24,10 +25,12 @@ from opscope.engine.editing.parsing import element_type, plain_dims, tensor_of
 from opscope.engine.editing.pruning import Extract, RemoveUnused
 from opscope.engine.editing.scopes import find_tensor, readers_of
 from opscope.engine.errors import EditError, NotFoundError
+from opscope.engine.feeds.samples import complete_feeds
 from opscope.engine.formats.files.weights_file import allowing_outside_weights, unmapped
 from opscope.engine.formats.onnx.read import empty_model
 from opscope.engine.graph.layout import Layout, type_name
 from opscope.engine.graph.stored import Array
+from opscope.engine.profiling.profile import REPEATS, Profile
 from opscope.engine.program_node import ProgramNode
 from opscope.engine.reloading import reloaded
 from opscope.engine.session import Session
@@ -37,6 +40,7 @@ from opscope.engine.turns import taking_turns
 
 if TYPE_CHECKING:
     from opscope.engine.compare.verdict import Verdict
+    from opscope.engine.reduce import Reduction
     from opscope.engine.runtime.debugger import Debugger
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -431,6 +435,40 @@ class Workspace:
         target = scripting.target_of(reference, tolerance, provider, level)
         analysis = session.snapshot.analysis
         return scripting.verdict_on(analysis, session.store, target, feeds or {}, tolerance, pairs)
+
+    def reduce(
+        self,
+        path: PathLike,
+        feeds: Mapping[str, Any] | None = None,
+        *,
+        against: str | None = None,
+        stop_on: Names = (),
+        command: str | None = None,
+        provider: str = "",
+        level: str = "",
+    ) -> Reduction:
+        """Write the smallest model that still fails in the one way named, with its feeds."""
+        from opscope.engine.reduce import Criterion, reduce_model
+
+        criterion = Criterion(deployment_of(against, provider, level), _names(stop_on), command)
+        runs = [complete_feeds(self._session.model, feeds or {})[0]]
+        return reduce_model(self._session.snapshot, runs, Path(path).absolute(), criterion)
+
+    def profile(
+        self,
+        feeds: Mapping[str, Any] | None = None,
+        *,
+        against: str | None = None,
+        provider: str = "",
+        level: str = "",
+        repeats: int = REPEATS,
+    ) -> Profile:
+        """Each node's median time, in Opscope or in another runtime."""
+        from opscope.engine.profiling.measure import profile_model
+
+        deployment = deployment_of(against, provider, level)
+        runs = [complete_feeds(self._session.model, feeds or {})[0]]
+        return profile_model(self._session.snapshot.analysis, runs, deployment, repeats)
 
     def debug(
         self, feeds: Mapping[str, Any], fallback: bool = True, batch_limit: int = 0

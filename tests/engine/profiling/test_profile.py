@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from opscope.engine import Workspace
@@ -5,8 +6,10 @@ from opscope.engine.compare.graph_index import GraphIndex
 from opscope.engine.compare.runtimes.record import Kernel
 from opscope.engine.profiling.attribution import Attribution, marked
 from opscope.engine.session import Session
+from opscope.resources import sample_path
 from tests.support.cli import opscope
 from tests.support.deployed_models import noise, written
+from tests.support.models import doubling_loop, workspace_of
 
 _BLOCKS = """g (float[1,16,64,64] x) => (float[1,16,62,62] y) {
     ["/small/conv"] a = Conv(x, narrow)
@@ -53,6 +56,21 @@ def test_a_kernels_median_goes_to_the_nodes_that_it_stands_for(blocks):
     times = [(each.seconds, each.added_seconds) for each in found.times.values()]
     assert times == [(7, 5), (0, 0), (30, 0), (0, 0), (11, 7)]
     assert found.unassigned_seconds == 1
+
+
+@pytest.mark.parametrize("runtime", [None, "onnxruntime"])
+def test_a_loops_time_goes_to_the_nodes_inside(runtime):
+    ws, feeds = workspace_of(doubling_loop(50)), {"x": np.ones(1, np.float32)}
+    profile = ws.profile(feeds, against=runtime, repeats=3)
+    assert profile.nodes["twice"].seconds > 0
+    assert "twice (Add)" in repr(profile)
+
+
+def test_a_model_with_primitives_is_timed_as_its_export():
+    ws = Workspace.open(sample_path("digits"))
+    ws.insert_node("Power", "image", attributes={"scale": 2.0, "power": 2.0}, name="square")
+    profile = ws.profile(against="onnxruntime", repeats=1)
+    assert profile.nodes["square"].seconds > 0 and "export" in profile.notes[0]
 
 
 def test_the_report_keeps_names_as_text(blocks, tmp_path, qapp):

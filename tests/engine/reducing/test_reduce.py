@@ -5,6 +5,7 @@ import numpy as np
 import onnx
 import pytest
 
+from opscope.engine import OpscopeError, Workspace
 from opscope.engine.reducing.case import Case, Failure, Symptom
 from opscope.engine.reducing.search import Search
 from opscope.engine.session import Session
@@ -174,3 +175,12 @@ def test_what_cannot_be_reduced_writes_nothing(tmp_path, out, options, words):
     outcome = opscope("reduce", tmp_path / "m.onnx", tmp_path / out, *options)
     assert outcome.status == 2 and words in outcome.err
     assert [path.name for path in tmp_path.iterdir()] == ["m.onnx"]
+
+
+def test_from_python(tmp_path):
+    ws = Workspace.open(sample_path("planted_nan"))
+    feeds = dict(np.load(sample_path("planted_nan").with_suffix(".inputs.npz")))
+    assert ws.reduce(tmp_path / "small.onnx", feeds, stop_on="nonfinite").nodes == ["deviation"]
+    assert not ws.history
+    with pytest.raises(OpscopeError, match="nothing to reduce"):
+        Workspace.open(DIGITS).reduce(tmp_path / "small.onnx", against="onnxruntime")
