@@ -3,9 +3,11 @@
 OPSCOPE_ACTIONS sets their number and adds the corpus's small models; OPSCOPE_SEED sets the seed.
 """
 
+import faulthandler
 import os
 import shutil
 import sys
+import threading
 import traceback
 from pathlib import Path
 
@@ -28,6 +30,7 @@ from tests.support.random_actions import RandomUser
 _COUNT = int(os.environ.get("OPSCOPE_ACTIONS", 300))
 _SEED = int(os.environ.get("OPSCOPE_SEED", 0))
 _MOST_CORPUS_BYTES = 300_000
+_MOST_GROWTH_KB = 3_000_000
 
 
 def _models(folder):
@@ -62,8 +65,21 @@ def _data(folder):
     return [folder / name for name in ("digit.npy", "arrays.npz", "picture.png", "labels.txt")]
 
 
+def _guard_memory(user, done, capsys):
+    """Nothing can interrupt an action that keeps allocating, so say which it is and exit."""
+    import resource  # Windows has none
+
+    start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    while not done.wait(0.1):
+        if resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - start > _MOST_GROWTH_KB:
+            with capsys.disabled():
+                print(f"memory ran away after {user.history[-25:]}", flush=True)
+                faulthandler.dump_traceback(sys.__stderr__)
+                os._exit(1)
+
+
 @pytest.fixture
-def play(ui, tmp_path, monkeypatch):
+def play(ui, tmp_path, monkeypatch, capsys):
     """Takes actions, and gives the user and each distinct fault with the actions before it."""
     for variable in ("XDG_STATE_HOME", "XDG_DATA_HOME"):
         monkeypatch.setenv(variable, str(tmp_path / variable))
@@ -83,13 +99,18 @@ def play(ui, tmp_path, monkeypatch):
             for text in found:
                 place = [line for line in text.splitlines() if line.startswith("  File")][-1:]
                 story = f"action {number}, after {user.history[-8:]}:\n{text}"
-                if faults.setdefault(str(place), story) is story:
-                    print(story, flush=True)
+                if faults.setdefault(str(place), story) is story and not until_a_fault:
+                    with capsys.disabled():
+                        print(story, flush=True)
             if faults and until_a_fault:
                 break
         return user, "\n".join(faults.values())
 
-    return play
+    done = threading.Event()
+    if sys.platform == "linux":
+        threading.Thread(target=_guard_memory, args=(user, done, capsys), daemon=True).start()
+    yield play
+    done.set()
 
 
 def test_random_actions_raise_nothing(ui, play):
