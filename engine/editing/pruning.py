@@ -13,6 +13,7 @@ from opscope.engine.editing.scopes import find_tensor, scope_named
 from opscope.engine.errors import EditError
 from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.model import Model
+from opscope.engine.graph.signatures import other_signatures
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,7 @@ def _pruned(model: Model) -> Model:
                 bodies[key] = _live_part(model.functions[key].body, binder)
                 callers.append(bodies[key])
     functions = {k: f._replace(body=bodies[k]) for k, f in model.functions.items() if k in bodies}
+    functions |= other_signatures(model)
     is_same = functions == model.functions
     return replace(model, graph=graph, functions=model.functions if is_same else functions)
 

@@ -9,6 +9,8 @@ from typing import Any
 
 from opscope.engine.errors import FeedError, FileError
 from opscope.engine.feeds.beside import find_beside, read_config
+from opscope.engine.formats.record import Normalisation
+from opscope.engine.formats.registry import format_of_file
 
 PREPROCESSOR = "preprocessor_config.json"
 RESIZES = ("stretch", "crop", "pad")
@@ -59,8 +61,19 @@ class ImageOptions:
         return tuple(255 * x for x in self.mean) or mean, tuple(255 * x for x in self.std) or spread
 
 
+def _normalised(stated: Normalisation) -> ImageOptions:
+    """By name if it is one of the usual ones."""
+    for name, usual in NORMALISATIONS.items():
+        if all(set(a) == set(b) for a, b in zip(usual, stated, strict=True)):
+            return ImageOptions(normalise=name)
+    mean, std = (tuple(x / 255 for x in values) for values in stated)
+    return ImageOptions(mean=mean, std=std)
+
+
 def options_beside(model: Path | None) -> ImageOptions:
-    """What a `preprocessor_config.json` with the model asks for, or else the defaults."""
+    """What the model's file or a `preprocessor_config.json` with it asks for, else the defaults."""
+    if model and (stated := format_of_file(model, b"").normalisation(model)):
+        return _normalised(stated)
     if (path := find_beside(model, PREPROCESSOR)) is None:
         return ImageOptions()
     config = read_config(path)

@@ -127,7 +127,9 @@ def image_feed(pixels: Array, model: Model, name: str, options: ImageOptions) ->
     size = shape[axes.index("w")], shape[axes.index("h")]
     planes = [_resized(plane, size, options.resize) for plane in _planes(pixels, channels)]
     image = np.stack(planes, axis=-1)
-    if layout.dtype is None or is_float(layout.dtype):
+    scaling = model.graph.quantisation.get(name)
+    scaling = scaling if scaling and scaling.dtype == layout.dtype else None
+    if scaling or layout.dtype is None or is_float(layout.dtype):
         mean, spread = (_per_channel(x, channels) for x in options.mean_and_spread)
         image = (image - mean) / spread
     else:
@@ -136,7 +138,8 @@ def image_feed(pixels: Array, model: Model, name: str, options: ImageOptions) ->
         image[..., :3] = image[..., 2::-1].copy()
     if axes.index("c" if "c" in axes else "h") < axes.index("h"):
         image = image.transpose(2, 0, 1)
-    return np.broadcast_to(image if "c" in axes else image[..., 0], shape)
+    image = np.broadcast_to(image if "c" in axes else image[..., 0], shape)
+    return scaling.codes(image) if scaling else image
 
 
 def picture_axes(name: str, layout: Layout) -> str:

@@ -183,6 +183,9 @@ def _values(
     shape, words = shapes[name], name.lower()
     if dtype.hasobject:
         return random.choice(_WORDS, shape)
+    if (scaling := model.graph.quantisation.get(name)) and scaling.dtype == dtype:
+        low, high = scaling.limits
+        return scaling.zero_point if _STATE.search(name) else random.integers(low, high, shape)
     if SAMPLE_RATE.search(name):
         return _AUDIO_SAMPLES
     if _STATE.search(name) or re.search("beam_idx|token_type|segment|speaker|^sid$", words):

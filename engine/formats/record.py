@@ -24,6 +24,13 @@ class Writing(NamedTuple):
     companion: Companion | None = None  # for a format with a `weights_suffix`
 
 
+class Normalisation(NamedTuple):
+    """An input gets (pixel - mean) / spread, for pixels from 0 to 255. One value may serve all."""
+
+    mean: tuple[float, ...]
+    spread: tuple[float, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Format:
     """The window reads these as it starts, so `read` and `write` import their code when called."""
@@ -39,6 +46,7 @@ class Format:
     # The reference runtimes that load these files, each with the dialect that it takes.
     # Any other runtime gets an export to ONNX.
     runtimes: Mapping[str, str] = field(default_factory=dict)
+    normalisation: Callable[[Path], Normalisation | None] = lambda path: None  # if a file says
 
     @property
     def suffix(self) -> str:

@@ -31,8 +31,10 @@ def finish_settings(
     curve: int = NO_CURVE,
     alpha: float = 0.0,
     beta: float = 0.0,
+    bias_first: bool = False,
 ) -> Any:
-    return readable(np.array([low, high, curve, alpha, beta], np.float32))
+    """With `bias_first` and no scale, a product's sums start at the bias."""
+    return readable(np.array([low, high, curve, alpha, beta, bias_first], np.float32))
 
 
 class Finish(NamedTuple):

@@ -28,6 +28,7 @@ from opscope.engine.kernels.tile import (
     LOW,
     MR,
     SCALES,
+    STARTS,
     multiply_rows,
 )
 
@@ -71,7 +72,9 @@ def multiply(
         for c in range(0, width, W):
             lanes = columns - column - c
             store(finish, SCALES + c, per_channel(scale, channel + c, lanes, 1.0))
-            store(finish, BIASES + c, per_channel(bias, channel + c, lanes, 0.0))
+            early = lanes if settings[5] and not scale.size else 0
+            store(finish, STARTS + c, per_channel(bias, channel + c, early, 0.0))
+            store(finish, BIASES + c, per_channel(bias, channel + c, lanes - early, 0.0))
         lanes = columns - column - width + W
         out_at = items[item, 2] + column // W * out_step
         ending = (

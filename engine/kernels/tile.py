@@ -32,7 +32,8 @@ _LINE = 16  # floats in a cache line
 _ROWS_AHEAD = 2 * MR  # how far ahead the left operand is prefetched
 # The stack memory that tells a tile how to finish: vectors of scales, of biases, and the bounds.
 SCALES, BIASES, LOW, HIGH = 0, NR_MAX * W, 2 * NR_MAX * W, (2 * NR_MAX + 1) * W
-FINISH_SIZE = HIGH + W
+STARTS = HIGH + W  # after them, what the sums start at
+FINISH_SIZE = STARTS + NR_MAX * W
 
 
 class _Emitter:
@@ -81,8 +82,8 @@ class _Emitter:
         flat = [total for totals in sums for total in totals]
         start = b.gep(self.sums, [b.mul(b.sub(row, self.first), index(width * W))])
         slots = [vector_pointer(b, start, i * W) for i in range(len(flat))]
-        for total in flat:
-            b.store(FLOATS(None), total)
+        for i, total in enumerate(flat):
+            b.store(b.load(vector_pointer(b, self.finish, STARTS + i % width * W)), total)
         with b.if_then(b.not_(self.fresh)):
             for total, slot in zip(flat, slots, strict=True):
                 b.store(b.load(slot), total)
@@ -203,7 +204,7 @@ def multiply_rows(
 ) -> Any:
     """One pass over some rows, a tile at a time. `_Emitter` names the members of the tuples.
 
-    The sums start at 0 if `fresh`, else from `sums`, and go to `out` if `final`, else back there.
+    The sums start anew if `fresh`, else from `sums`, and go to `out` if `final`, else back there.
     The last vector has `lanes` real lanes, and the rest are left alone if `ragged`. `most` is the
     last row of the table.
     """

@@ -22,6 +22,7 @@ from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.model import Function, Model
 from opscope.engine.graph.node import AttributeReference, Node
+from opscope.engine.graph.signatures import other_signatures
 from opscope.engine.graph.tensor import Tensor
 from opscope.engine.simplify import branches, duplicates, idle, movements, scales, sizes
 from opscope.engine.simplify.rewriter import Budget, SourceRewriter
@@ -108,6 +109,7 @@ class _Simplifier:
                     body = functions[key].body
                     bodies[key] = self.graph(body, {}, {}, set()) if self._is_fixed(body) else body
                     callers.append(bodies[key])
+        bodies |= {key: entry.body for key, entry in other_signatures(self._model).items()}
         for key in functions.keys() - bodies.keys():
             self.rewrites.append(Rewrite("unused", f"nothing calls the function '{key[1]}'"))
         kept = {key: f._replace(body=bodies[key]) for key, f in functions.items() if key in bodies}

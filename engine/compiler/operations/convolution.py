@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -62,6 +63,10 @@ class ConvLayer(Placed):
         """Neither padded filters nor Winograd's savings count, so it can seem to beat the peak."""
         return self.conv.multiply_adds(x, Fact.of(FLOAT32, self.weights))
 
+    @cached_property
+    def _epilogue(self) -> Epilogue:
+        return replace(self.epilogue, bias_first=self.conv.bias_first)
+
     def run(
         self, ctx: Context, x: Any, weights: Any, bias: Any = None, scale: Any = None,
         residual: Any = None, after: Any = None,
@@ -70,7 +75,7 @@ class ConvLayer(Placed):
         layout = self.layout(FLOAT32, plan.shape)
         if not math.prod(plan.shape):
             return in_layout(ctx, np.zeros(plan.shape, FLOAT32), layout)
-        finish = self.epilogue.finish(scale, plain(ctx, bias), after)
+        finish = self._epilogue.finish(scale, plain(ctx, bias), after)
         original = weights.original if isinstance(weights, Packed) else plain(ctx, weights)
         expect_shape(original, 1, "the weights", self.weights)
 

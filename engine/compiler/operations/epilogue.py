@@ -20,13 +20,16 @@ class Epilogue:
     low: float = -math.inf
     high: float = math.inf
     curve: Activation | None = None
+    bias_first: bool = False
 
     @cached_property
     def _settings(self) -> Any:
         if self.curve is None:
-            return finish_settings(self.low, self.high, NO_CURVE)
+            return finish_settings(self.low, self.high, NO_CURVE, bias_first=self.bias_first)
         code = KERNEL_CODES[self.curve.function]
-        return finish_settings(self.low, self.high, code, self.curve.alpha, self.curve.beta)
+        return finish_settings(
+            self.low, self.high, code, self.curve.alpha, self.curve.beta, self.bias_first
+        )
 
     def finish(self, scale: Array | None, bias: Array | None, after: Array | None) -> Finish:
         scale, bias, after = (NOTHING if x is None else readable(x) for x in (scale, bias, after))

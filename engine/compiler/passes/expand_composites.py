@@ -92,6 +92,16 @@ def _rounds_once(op: Op, edges: list[Any]) -> bool:
 
 
 def expand_composites(rewriter: Rewriter) -> None:
+    _expand(rewriter)
+    # A tensor's scales go by its name, which later passes change, so these are bound for good.
+    for node, op in rewriter.nodes() if (scaled := rewriter.graph.quantisation) else ():
+        is_own = op is not None and node.op.dialect != "compiled" and not node.subgraphs
+        if is_own and not scaled.keys().isdisjoint((*node.inputs, *node.outputs)):
+            bound = rewriter.successor(node, op, attributes=node.attributes)
+            rewriter.replace("scales", "it takes in the scales of its tensors", [node], [bound])
+
+
+def _expand(rewriter: Rewriter) -> None:
     for node, op in rewriter.nodes(Composite):
         expansion = _Expansion(rewriter, node)
         edges = [expansion.edge(operand) for operand in rewriter.operands(node)]

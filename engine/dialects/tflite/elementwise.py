@@ -99,9 +99,10 @@ def binary(layer: Operator) -> Op:
 
 
 @operator("EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL", "a b")
-def compare(layer: Operator) -> Binding:
+def compare(layer: Operator) -> Op:
     """Compares each pair of elements, with broadcasting."""
-    return layer.coded(integer.Compared, Binary(layer.type.lower()), output=None)
+    real = Binary(layer.type.lower())
+    return integer.Compared(real, layer.scalings, None) if layer.scaling() else real
 
 
 @operator("ADD_N", "inputs*")

@@ -9,6 +9,7 @@ from opscope.engine.dialects.base import Binding
 from opscope.engine.dialects.tflite.table import Operator, operator
 from opscope.engine.dialects.vocabulary import integers, numbers
 from opscope.engine.errors import UnsupportedError
+from opscope.engine.graph.scaling import Scaling
 from opscope.engine.ops.convolution.channels_last import (
     ChannelsLast,
     ImageConv,
@@ -61,11 +62,16 @@ def _weighted(
 ) -> Binding:
     """The form that the scales of its input and its weights call for."""
     real, scalings = layer.activated(op), tuple(map(layer.scaling, slots))
-    if scalings[0] or not scalings[1]:
+    operands, (x, weights, bias) = [layer.input(slot) for slot in slots], scalings[:3]
+    if x:
         wide = layer.get("quantized_bias_type", "") != "INT32"
-        return layer.coded(IntegerLayer, real, wide, slots=slots)
-    operands = [layer.input(slot) for slot in slots]
-    if scalings[1].block_size:
+        if weights and not bias:  # it is on the scale of the sums, whether it says so or not
+            dtype = "int64" if wide and x.dtype.itemsize > 1 else "int32"
+            scalings = (x, weights, Scaling.of(dtype, x.scale * weights.scales), *scalings[3:])
+        return Binding(IntegerLayer(real, scalings, layer.output_scaling, wide), operands)
+    if not weights:
+        return Binding(real, operands)
+    if weights.block_size:
         return Binding(BlockLayer(real, scalings, None), operands)
     return Binding(DynamicLayer(real, scalings, None, asymmetric), operands)
 
@@ -77,7 +83,7 @@ def conv(layer: Operator) -> Binding:
     depthwise, weights = layer.type != "CONV_2D", layer.scaling(1)
     # In a dynamic-range layer, LiteRT gives the input a zero point only for such weights.
     asymmetric = depthwise or bool(weights and (weights.scales != weights.scale).any())
-    op = ImageConv(Conv(dilations=dilations, **window(layer)), depthwise)
+    op = ImageConv(Conv(dilations=dilations, bias_first=True, **window(layer)), depthwise)
     return _weighted(layer, op, asymmetric)
 
 

@@ -74,7 +74,9 @@ def _counted(layer: Operator, attribute: str) -> int:
 def reshape(layer: Operator) -> Binding:
     """Gives the elements another shape: the second input, or else new_shape. -1 is the rest."""
     sizes = () if layer["new_shape"] == (0,) else layer["new_shape"]  # an old way to say a scalar
-    return Binding(Reshape(allow_zero=True), [layer.input(0), layer.input(1) or ints(sizes)])
+    op: Op = Reshape(allow_zero=True)
+    op = stacking.ReshapeOrElse(op, sizes) if sizes and layer.input(1) else op
+    return Binding(op, [layer.input(0), layer.input(1) or ints(sizes)])
 
 
 @operator("SQUEEZE", "x")
@@ -95,7 +97,7 @@ def concatenation(layer: Operator) -> Op | Binding:
     """Joins its inputs along an axis."""
     op = layer.activated(Concat(layer["axis"]))
     if layer.scaling():
-        ends = (layer.output_scaling, *map(layer.scaling, range(len(layer.inputs))))
+        ends = (layer.output_scaling, *layer.scalings)
         if len({end and (end.scale, end.zero_point) for end in ends}) > 1:
             return layer.coded(Joined, op)
         if layer.activation:

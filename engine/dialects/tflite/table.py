@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -39,6 +39,10 @@ class Operator(Layer):
         return self.surroundings.scalings.get(self.input(slot))
 
     @property
+    def scalings(self) -> tuple[Scaling | None, ...]:
+        return tuple(map(self.scaling, range(len(self.inputs))))
+
+    @property
     def output_scaling(self) -> Scaling:
         name = "".join(self.node.outputs[:1])
         if (scaling := self.surroundings.scalings.get(name)) is None:
@@ -65,20 +69,10 @@ class Operator(Layer):
             raise GraphError(f"its subgraph '{name}' is missing")
         return self.node.subgraphs[name]
 
-    def coded(
-        self, form: type[Coded], real: Op, *settings: Any, slots: Sequence[int] = (), **more: Any
-    ) -> Binding:
-        """`real` if the first operand has no scale, or else its integer form.
-
-        `slots` lists the inputs that are its operands; by default, all in order.
-        """
-        slots = slots or range(len(self.inputs))
-        operands = [self.input(slot) for slot in slots]
-        if self.scaling(slots[0]) is None:
-            return Binding(real, operands)
-        output = more.pop("output") if "output" in more else self.output_scaling
-        scalings = tuple(map(self.scaling, slots))
-        return Binding(form(real, scalings, output, *settings, **more), operands)
+    def coded(self, form: type[Coded], real: Op, *settings: Any) -> Binding:
+        """`real` if the first operand has no scale, or else its integer form."""
+        op = form(real, self.scalings, self.output_scaling, *settings) if self.scaling() else real
+        return Binding(op, self.inputs)
 
 
 BindT = TypeVar("BindT", bound=Callable[[Operator], Op | Binding])

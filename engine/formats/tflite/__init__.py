@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from opscope.engine.formats.record import Format
+from opscope.engine.formats.record import Format, Normalisation
 
 if TYPE_CHECKING:
     from opscope.engine.graph.model import Model
@@ -17,10 +17,17 @@ def _read(path: Path) -> Model:
     return read_tflite(path)
 
 
+def _normalisation(path: Path) -> Normalisation | None:
+    from opscope.engine.formats.tflite.normalisation import read_normalisation
+
+    return read_normalisation(path)
+
+
 FORMAT = Format(
     name="TensorFlow Lite",
     dialects={"tflite": "TensorFlow Lite"},
     suffixes=(".tflite",),
     read=_read,
+    normalisation=_normalisation,
     signature=lambda head: head[4:8] == b"TFL3",
 )

@@ -8,9 +8,6 @@ from typing import Any, NamedTuple
 
 from opscope.engine.graph.graph import Graph
 
-# The domain of the functions that hold the entry graphs other than the model's own graph.
-ENTRIES = "signature"
-
 
 class MalformedError(Exception):
     """What is wrong with the file."""

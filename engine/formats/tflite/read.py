@@ -21,7 +21,6 @@ from opscope.engine.dialects.tflite.options import (
 from opscope.engine.errors import FileError, LimitError
 from opscope.engine.formats.tflite.custom_options import DAMAGE, custom_attributes
 from opscope.engine.formats.tflite.origins import (
-    ENTRIES,
     GraphOrigin,
     MalformedError,
     OperatorOrigin,
@@ -34,6 +33,7 @@ from opscope.engine.graph.graph import Graph, by_id
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.model import Function, Model
 from opscope.engine.graph.node import Node, OpKey
+from opscope.engine.graph.signatures import SIGNATURE
 
 _VERSION = 3
 _MOST_REREAD = 100_000  # tensors and operators of subgraphs that have more than one caller
@@ -48,13 +48,15 @@ def read_tflite(path: Path) -> Model:
         entries = reader.entries()
     except (MalformedError, LimitError) as error:
         raise FileError(path, str(error)) from error
-    (_, graph), *others = entries.items()
-    functions = {(ENTRIES, key): Function(body, {}) for key, body in others}
+    (first, graph), *others = entries.items()
+    functions = {(SIGNATURE, key): Function(body, {}) for key, body in others}
     metadata = {"format": f"TensorFlow Lite, schema version {root.version}"}
     if root.description:
         metadata["producer"] = text(root.description)
     if root.signatureDefs:
-        metadata["signatures"] = ", ".join(text(s.signatureKey) for s in root.signatureDefs)
+        metadata[SIGNATURE] = first
+    if others:
+        metadata["signatures"] = ", ".join(entries)
     source = TfliteSource(data, root, entries)
     return Model(graph, "tflite", {}, functions, metadata, {}, reader.notes(), source)
 

@@ -152,7 +152,8 @@ class Tensors:
         if np.abs(scaling.zero_points.astype(np.float64)).max() >= 2**31:
             raise MalformedError(f"'{name}' has a zero point that does not fit in 32 bits")
         try:
-            scaling.shape_for(shape)
+            if shape:  # that of a result may be left out
+                scaling.shape_for(shape)
         except GraphError as error:
             raise MalformedError(f"in the tensor '{name}', {error}") from None
         return scaling

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, ClassVar
 
@@ -15,7 +15,7 @@ from opscope.engine.graph.dims import Dim, Shape, differ, format_shape, maximum,
 from opscope.engine.graph.fact import SMALL, Fact
 from opscope.engine.graph.stored import Array, Stored
 from opscope.engine.kernels.arrays import readable
-from opscope.engine.kernels.finish import Finish
+from opscope.engine.kernels.finish import Finish, finish_settings
 from opscope.engine.ops.convolution.conv_plan import Channels, ConvPlan, Taps
 from opscope.engine.ops.convolution.window import (
     Axis,
@@ -32,12 +32,19 @@ from opscope.engine.ops.core.image_grids import FLOAT32
 from opscope.engine.ops.core.traits import Role
 from opscope.engine.ops.core.values import plain
 
+_BIAS_FIRST = finish_settings(bias_first=True)
+
 
 @dataclass(frozen=True)
 class Conv(Window):
-    """Operands: the input, weights of (outputs, inputs / groups, *kernel), an optional bias."""
+    """Operands: the input, weights of (outputs, inputs / groups, *kernel), an optional bias.
+
+    With `bias_first` the sums start at the bias, and so round as those of XNNPACK do. That decides
+    which of two almost equal elements a later layer picks.
+    """
 
     groups: int = 1
+    bias_first: bool = field(default=False, kw_only=True)
 
     family: ClassVar[Family] = "convolution"
     kind: ClassVar[str] = "conv"
@@ -65,6 +72,7 @@ class Conv(Window):
         if not _suits_kernel(x, weights):
             return plan.run_generic(plain(ctx, x), self.grouped(weights), bias)
         finish = Finish() if bias is None else Finish(bias=readable(bias))
+        finish = finish._replace(settings=_BIAS_FIRST) if self.bias_first else finish
         return plan.run(ctx, x, self.packed(ctx, weights, plan.taps), finish)
 
     def replays(self, ctx: Context, x: Any, weights: Any, bias: Any = None) -> bool:

@@ -14,6 +14,7 @@ import numpy as np
 from opscope.engine.errors import UnsupportedError
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.stored import Array
+from opscope.engine.ops.convolution.pooling import MaxPool
 from opscope.engine.ops.convolution.window import Axis, Window
 from opscope.engine.ops.core.base import Family
 from opscope.engine.ops.core.checks import check_fits, checked_shape, expect_rank, expect_shape
@@ -38,7 +39,7 @@ class MaxPoolWithPlaces(Window):
     """The places have the type of the maxima."""
 
     family: ClassVar[Family] = "pooling"
-    kind: ClassVar[str] = "maxpool"
+    kind: ClassVar[str] = MaxPool().kind
     takes_stored: ClassVar[bool] = False
 
     def result_types(self, *facts: Any) -> tuple[Any, ...]:
@@ -53,6 +54,7 @@ class MaxPoolWithPlaces(Window):
         places = np.zeros(checked_shape(self, x), x.dtype)
         views = list(window_views(x, self.axes(x.shape[1:3], self.kernel), -np.inf))
         best = views[0].copy()
+        # Among equals XNNPACK takes the first, going down each column in turn.
         for place in np.arange(len(views)).reshape(self.kernel).T.ravel()[1:].tolist():
             places += (views[place] > best) * (place - places)
             np.maximum(best, views[place], out=best)

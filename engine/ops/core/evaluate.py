@@ -63,7 +63,7 @@ def _run_composite(op: Composite, ctx: Context, operands: Sequence[Any]) -> Any:
         if inner.pure and len(given) == 1 and ctx.is_constant(given[0]):
             # Reshaped or transposed weights must stay constants, or they would be packed each run.
             literals = tuple(
-                x.array.tobytes() if isinstance(x, Tensor) else x is None for x in args
+                (x.layout, x.array.tobytes()) if isinstance(x, Tensor) else x is None for x in args
             )
             results = ctx.derived(given[0], (inner, literals), lambda: _detach(inner, ctx, values))
         results = results or run_op(inner, ctx, values)

@@ -46,8 +46,13 @@ class Pointwise(Coded):
         """Raises `GraphError` for codes that it has no answer to."""
 
     @cached_property
+    def scales(self) -> list[float]:
+        """The operands' and then the result's, in float64 as multipliers are worked out."""
+        return [float(scaling.scale) for scaling in (*self.given, self.wanted)]
+
+    @cached_property
     def ratio(self) -> Multiplier:
-        return Multiplier.of(self.given[0].scale / self.wanted.scale)
+        return Multiplier.of(self.scales[0] / self.scales[-1])
 
     @cached_property
     def _table(self) -> Array:
@@ -92,7 +97,7 @@ class Converted(Coded):
 @dataclass(frozen=True, eq=False)
 class Requantised(Pointwise, Converted):
     def steps(self, x: Array) -> Array:
-        return Multiplier.of(float(self.given[0].scale) / float(self.wanted.scale))(x)
+        return self.ratio(x)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +113,7 @@ class Rectified(Pointwise):
 @dataclass(frozen=True, eq=False)
 class Leaky(Pointwise):
     def steps(self, x: Array) -> Array:
-        slope = self.given[0].scale * np.float32(self.core.alpha) / self.wanted.scale
+        slope = self.scales[0] * float(np.float32(self.core.alpha)) / self.scales[1]
         return np.where(x < 0, int(np.sign(slope)) * Multiplier.of(abs(slope))(x), self.ratio(x))
 
 
@@ -154,6 +159,8 @@ class Tabulated(Pointwise):
         y = run_plain(self.real, Context(), x.astype(np.float64)).astype(x.dtype)
         if self.kind == "sigmoid":
             return 1 / (1 + np.exp(-x.astype(np.float64)).astype(x.dtype))
+        if self.kind == "rsqrt":
+            y = 1 / np.sqrt(x)
         ends = (
             centred(np.array(self.wanted.limits), self.wanted).astype(x.dtype) * self.wanted.scale
         )
@@ -247,7 +254,7 @@ class _OfTwo(Pointwise):
 
     def aligned(self, a: Array, b: Array, shift: int) -> tuple[Array, Array, float]:
         """Both on one scale, made finer by `shift` bits, and that scale before it was."""
-        scales = [float(scaling.scale) for scaling in self.given]
+        scales = self.scales[:2]
         common = 2 * max(scales)
         a, b = (Multiplier.of(s / common)(x << shift) for x, s in zip((a, b), scales, strict=True))
         return a, b, common
@@ -261,14 +268,14 @@ class Sum(_OfTwo):
 
     def steps(self, a: Array, b: Array) -> Array:
         sign, is_wide = -1 if self.kind == "sub" else 1, self.wanted.dtype not in BYTES
-        powers = np.log2([scaling.scale for scaling in (*self.given, self.wanted)])
+        powers = np.log2(self.scales)
         if is_wide and self.by_shifts and (np.abs(powers - powers.round()) < 1e-3).all():
             shifts = (powers[2] - powers[:2]).round().astype(np.int64)
             if shifts.min() >= 0:
                 return halved(a, shifts[0]) + sign * halved(b, shifts[1])
         shift = 15 if is_wide else 20
         a, b, common = self.aligned(a, b, shift)
-        return Multiplier.of(common / (2**shift * float(self.wanted.scale)))(a + sign * b)
+        return Multiplier.of(common / (2**shift * self.scales[-1]))(a + sign * b)
 
 
 @dataclass(frozen=True, eq=False)
@@ -276,13 +283,14 @@ class SquaredGap(_OfTwo):
     def steps(self, a: Array, b: Array) -> Array:
         shift = 7 * (self.wanted.dtype in BYTES)
         a, b, common = self.aligned(a, b, shift)
-        return Multiplier.of(common**2 / (4**shift * float(self.wanted.scale)))((a - b) ** 2)
+        return Multiplier.of(common**2 / (4**shift * self.scales[-1]))((a - b) ** 2)
 
 
 @dataclass(frozen=True, eq=False)
 class Product(_OfTwo):
     def steps(self, a: Array, b: Array) -> Array:
-        return Multiplier.of(self.given[0].scale * self.given[1].scale / self.wanted.scale)(a * b)
+        first, second, result = self.scales
+        return Multiplier.of(first * second / result)(a * b)
 
 
 @dataclass(frozen=True, eq=False)
@@ -302,9 +310,12 @@ class Quotient(_OfTwo):
     def steps(self, a: Array, b: Array) -> Array:
         a, (inverse, shift) = a * np.sign(b), reciprocal(np.maximum(np.abs(b), 1), 31)
         headroom = 31 - bit_length(np.where(a < 0, ~a, a))
-        unit = Multiplier.of(self.given[0].scale / (self.given[1].scale * self.wanted.scale))
-        quotient = times(a << headroom, inverse)
-        return Multiplier(unit.fraction, unit.exponent - shift - headroom)(quotient)
+        unit = Multiplier.of(self.scales[0] / (self.scales[1] * self.scales[2]))
+        quotient, right = times(a << headroom, inverse), shift + headroom - unit.exponent
+        # For a tiny quotient LiteRT shifts by 32 bits or more, which x86 takes modulo 32.
+        unshifted = times(quotient, unit.fraction)
+        overrun = (unshifted >> (right & 31)) + (unshifted >= 0)
+        return np.where(right > 31, overrun, Multiplier(unit.fraction, -right)(quotient))
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,6 +13,7 @@ import numpy as np
 from opscope.engine.errors import GraphError
 from opscope.engine.graph.scaling import round_away
 from opscope.engine.graph.stored import Array
+from opscope.engine.ops.convolution.pooling import MaxPool
 from opscope.engine.ops.convolution.unpooling import window_views
 from opscope.engine.ops.core.checks import integers
 from opscope.engine.ops.core.context import Context
@@ -63,7 +64,7 @@ class Pooled(_OfOne):
     def compute(self, ctx: Context, shape: tuple[int, ...], x: Array) -> Array:
         pool = self.core.op
         axes = pool.axes(x.shape[1:3], pool.kernel)
-        if self.kind == "maxpool":
+        if isinstance(pool, MaxPool):
             codes = functools.reduce(np.maximum, window_views(x, axes, self.given[0].limits[0]))
         else:
             sums = sum(window_views(x.astype(np.int32), axes, 0))
@@ -78,17 +79,24 @@ class Normalised(_OfOne):
 
     def compute(self, ctx: Context, shape: tuple[int, ...], x: Array, axes: Array) -> Array:
         steps = centred(x, self.given[0])
-        return self.finished(inverse_root((steps * steps).sum(-1, keepdims=True))(steps << 7))
+        unit = inverse_root((steps * steps).sum(-1, keepdims=True))
+        if x.dtype == np.uint8:
+            return self.finished(unit(steps << 7))
+        return self.finished(Multiplier(unit.fraction, unit.exponent + 7)(steps))
 
 
 @dataclass(frozen=True, eq=False)
 class Softened(_OfOne):
     """Softmax along the last axis. The output's type alone decides its scale."""
 
+    @property
+    def _gain(self) -> float:
+        return float(self.given[0].scale) * float(np.float32(self.core.factor))
+
     @cached_property
     def _exponentials(self) -> Array:
         """For each distance of a byte below the largest."""
-        gain = Multiplier.of(min(self.core.factor * float(self.given[0].scale) * 2**26, 2**31 - 1))
+        gain = Multiplier.of(min(self._gain * 2**26, 2**31 - 1))
         distances = np.arange(256)
         near = distances <= (31 << 26) >> max(gain.exponent, 0)
         return exp_of_negative(gain(-distances * near), 5) * near
@@ -107,7 +115,7 @@ class Softened(_OfOne):
     def _wide(self, distances: Array) -> Array:
         """One table has exp from -10 to 0, and another 1 / (1 + x) from 0 to 1."""
         exponentials, inverses = _softmax_tables()
-        real = float(self.given[0].scale * np.float32(self.core.factor)) / (10 / 65535)
+        real = self._gain / (10 / 65535)
         powers = interpolated(exponentials, saturated(Multiplier.of(real)(-distances) + 32767, 16))
         total = powers.sum(-1, keepdims=True)
         length = bit_length(total)

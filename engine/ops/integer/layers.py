@@ -234,7 +234,7 @@ class IntegerMatMul(Coded):
         sums = _exact_product(self.core, *map(centred, (a, b), self.given))
         if self.wanted.dtype == np.int32:
             return sums.astype(np.int32)
-        product = float(self.given[0].scale * self.given[1].scale)
+        product = float(self.given[0].scale) * float(self.given[1].scale)
         unit = Multiplier.of(product / float(self.wanted.scale))
         return self.finished(unit(sums) if a.dtype in BYTES else unit.wide(sums))
 

@@ -122,6 +122,10 @@ class _Stateful(Op):
         return x if self.activation is None else run_plain(self.activation, ctx, x)
 
 
+def _ratio(first: Scaling, second: Scaling, result: Scaling) -> float:
+    return float(first.scale) * float(second.scale) / float(result.scale)
+
+
 def _sums(ctx: Context, steps: Array, weights: Array) -> Array:
     """Exact: float64 holds them all."""
     columns = ctx.derived(weights, "float64 columns", lambda: weights.T.astype(np.float64))
@@ -158,9 +162,7 @@ class Svdf(_Stateful):
         if self.output:
             own, weights, timing, _, held = map(self.scaling, range(5))
             steps = _sums(ctx, x.astype(np.int64) - own.zero_point, features)
-            latest = np.clip(
-                Multiplier.of(own.scale * weights.scale / held.scale)(steps), *held.limits
-            )
+            latest = np.clip(Multiplier.of(_ratio(own, weights, held))(steps), *held.limits)
         else:
             latest, times = self.weighed(ctx, x, values, 1), self.real(values, 2)
         older = state.reshape(len(x), *times.shape)[..., 1:]
@@ -168,7 +170,7 @@ class Svdf(_Stateful):
         y = (memory * times).reshape(len(x), len(times) // self.rank, -1).sum(2)
         y = y if bias is None else y + bias
         if self.output:  # which ignores the activation: the scale is meant to clamp
-            y = Multiplier.of(held.scale * timing.scale / self.output.scale)(y)
+            y = Multiplier.of(_ratio(held, timing, self.output))(y)
             y = np.clip(y + self.output.zero_point, *self.output.limits).astype(self.output.dtype)
         return y if self.output else self.activated(ctx, y), memory.reshape(len(x), -1)
 

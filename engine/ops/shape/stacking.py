@@ -95,6 +95,18 @@ class SliceBySize(_Moves):
 
 
 @dataclass(frozen=True)
+class ReshapeOrElse(Adapter):
+    """A reshape that takes `sizes` if its second operand is no list."""
+
+    sizes: tuple[int, ...]
+
+    widens: ClassVar[bool] = False
+
+    def formula(self, f: Formula, x: Any, target: Any) -> Any:
+        return f(self.op, x, target if target.ndim == 1 else ints(self.sizes))
+
+
+@dataclass(frozen=True)
 class EndsFromStarts(Adapter):
     """A slice whose ends are counted from its starts."""
 
