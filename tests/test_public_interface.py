@@ -16,6 +16,7 @@ from opscope.resources import sample_path
 from tests.support.cli import opscope
 
 _WORKSPACE = """
+adapt_input(name, nhwc=False, uint8=False, mean=(), std=(), scale=None)
 add_constant(name, array, node=None, slot=None, graph='')
 add_input(name, dims, dtype='float32', graph='')
 add_node(type, inputs=(), attributes=None, name=None, graph='')
@@ -37,10 +38,12 @@ duplicate_nodes(names)
 export_script(path)
 extract(inputs=(), outputs=(), graph='')
 fill_tensor(name, filler, graph='')
+fold_nodes(names, feeds=None)
 history
 inputs
 insert_node(type, tensor, reader=None, slot=None, attributes=None, name=None, graph='')
 layout(tensor)
+lift_graph(graph)
 make_input(tensor, graph='')
 metadata
 new()

@@ -1,5 +1,6 @@
 import onnx
 
+from tests.app.editing.test_coming_back import crash
 from tests.support import user as do
 from tests.support.rewriting import noise, written
 from tests.support.user import labels
@@ -41,6 +42,11 @@ def test_the_other_commands_ask_and_apply(ui, tmp_path):
     do.from_menu(ui, "Edit", "Model", "Set metadata…")
     do.type_text(ui, "licence")
     do.type_text(ui, "MIT")
+    crash(ui)
+    with do.next_start(ui) as second:
+        do.click_banner(second, "Recover")
+        assert second.document.snapshot.edits == ui.document.snapshot.edits
+        assert labels(second) == labels(ui)
     ui.press("Ctrl+S")
     onnx.checker.check_model(model := onnx.load(path), full_check=True)
     assert (model.opset_import[0].version, model.metadata_props[0].value) == (13, "MIT")

@@ -430,6 +430,7 @@ def _one_scale(site: Site, node: Node) -> Outcome:
     x, scale, zero = given(node, 3)
     if site.fact(scale).layout.element_count == 1:
         return changed(node, axis=None)
+    site.notes.append("runtimes will not see it as quantisation")
     along = [-1] + [1] * (site.rank(x) - 1 - value(node, "axis", 1) % site.rank(x))
     scale = site.add("Reshape", scale, along)
     zero = zero and site.add("Reshape", site.cast(zero, np.float32), along)
