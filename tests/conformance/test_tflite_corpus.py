@@ -59,6 +59,7 @@ def test_checksums():
     for checksums in paths:
         path = model(checksums.name.removesuffix(".crc.json"))
         session = Session.open(path)
+        session.settle()
         machine = session.machine(arrays_beside(path, "inputs"))
         machine.finish()
         for name in session.model.graph.topology.producer:
