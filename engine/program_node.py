@@ -15,9 +15,10 @@ from opscope.engine.editing.dependencies import (
     SetOutputPadding,
     without_dangling,
 )
-from opscope.engine.errors import EditError, GraphError, OpscopeError
+from opscope.engine.errors import EditError, GraphError, NotFoundError, OpscopeError
 from opscope.engine.graph.layout import Layout, Padding
 from opscope.engine.graph.node import Node
+from opscope.engine.graph.tensor import Tensor
 from opscope.engine.session import Session
 from opscope.engine.turns import taking_turns
 
@@ -29,6 +30,26 @@ class ProgramNode:
     def __init__(self, session: Session, name: str) -> None:
         self._session, self._lock, self.id = session, session.lock, name
         self._locate()
+
+    def __repr__(self) -> str:
+        try:
+            scope, node = self._locate()
+        except NotFoundError:
+            return f"<Node '{self.id}', which is no longer in the model>"
+        reads = f"({', '.join(node.inputs)})" if node else ""
+        return f"<Node '{self.id}': {self.type}{reads} -> {scope.layout(self._tensor()) or '?'}>"
+
+    @property
+    def type(self) -> str:
+        """The operator as its file spells it, or else "Input" or "Constant"."""
+        scope, node = self._locate()
+        return node.type if node else "Input" if self.id in scope.graph.inputs else "Constant"
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        """A copy of those that it sets. Several values are a list, and a tensor an array."""
+        node = self._locate()[1]
+        return {n: _plain(x) for n, x in (node.attributes if node else {}).items()}
 
     @property
     def dependencies(self) -> list[str]:
@@ -168,3 +189,9 @@ class ProgramNode:
             raise EditError(f"'{self.id}' is in a subgraph, whose layouts its caller calculates")
         trace = self._session.store_layout(node, layout, invalidate_users)
         return trace.origins[0].outcome is not Outcome.UNCHANGED
+
+
+def _plain(value: Any) -> Any:
+    if type(value) is tuple:
+        return [_plain(item) for item in value]
+    return value.array if isinstance(value, Tensor) else value

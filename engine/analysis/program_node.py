@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from opscope.engine.analysis.infer import Analysis
-from opscope.engine.errors import NotFoundError
 from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.node import Node
@@ -37,7 +36,7 @@ def locate(analysis: Analysis, name: str) -> tuple[Analysis, Node | None]:
     for graph, node in analysis.model.walk():  # in a subgraph that no rule has looked into
         if node.label == name:
             return Analysis(analysis.model, analysis.binder, graph), node
-    raise NotFoundError(f"no node is named '{name}'")
+    raise analysis.model.no_node(name)
 
 
 def dependencies(graph: Graph, node: Node | None) -> list[str]:

@@ -64,6 +64,12 @@ class Trace:
     settled: Sequence[Event] = ()
     rewrites: Sequence[Rewrite] = ()
 
+    def __repr__(self) -> str:
+        parts = [f"{len(self.wave)} invalidated", f"{len(self.changed)} changed"]
+        parts += [f"failed: {', '.join(self.failed[:5])}"] if self.failed else []
+        parts += [f"{len(self.rewrites)} rewrites"] if self.rewrites else []
+        return f"<Trace {', '.join(parts)}>"
+
     @property
     def invalidated(self) -> list[str]:
         """The nodes that the wave reached."""

@@ -106,7 +106,7 @@ def find_nodes(model: Model, labels: Iterable[str]) -> list[tuple[Scope, list[No
     ]
     found = {node.label for _, nodes in groups for node in nodes}
     if missing := [label for label in wanted if label not in found]:
-        raise NotFoundError(f"no node is named '{missing[0]}'")
+        raise model.no_node(missing[0])
     if not found:
         raise EditError("no nodes were given")
     return [group for group in reversed(groups) if group[1]]
@@ -121,7 +121,7 @@ def find_tensor(model: Model, tensor: str, graph: str = "") -> Scope:
         names = ", ".join(f"'{scope.name}'" for scope in found)
         raise EditError(f"several graphs have a tensor '{tensor}'; name one of {names}")
     if not found:
-        raise NotFoundError(f"no tensor is named '{tensor}'")
+        raise model.no_tensor(tensor)
     return found[0]
 
 

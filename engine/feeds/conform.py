@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from opscope.engine.errors import FeedError
+from opscope.engine.feeds.sources import listed
 from opscope.engine.graph.dims import Dim, format_shape
 from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.layout import Layout, type_name
 from opscope.engine.graph.stored import Array
 from opscope.engine.ops.core.values import is_float, real_numbers
+from opscope.engine.suggestions import suggestion
 
 
 def conform_feeds(graph: Graph, feeds: Mapping[str, Any]) -> dict[str, Any]:
@@ -28,7 +30,7 @@ def conform_feeds(graph: Graph, feeds: Mapping[str, Any]) -> dict[str, Any]:
 
 def input_layout(graph: Graph, name: str) -> Layout:
     if name not in graph.inputs:
-        known = ", ".join(f"'{name}'" for name in graph.required_inputs) or "none"
+        known = (listed(graph.required_inputs) or "none") + suggestion(name, graph.inputs)
         raise FeedError(f"the model has no input '{name}'; its inputs are {known}")
     return graph.inputs[name]
 

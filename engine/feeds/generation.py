@@ -35,6 +35,7 @@ class Generation(Runs):
         if plan.chunk or any(source.path.is_dir() for source in plan.sources.values()):
             raise FeedError("text cannot be generated over a folder or over chunks")
         graph, roles = model.graph, text_roles(model.graph)
+        self.failure = ""  # why no token could be chosen
         self._width = token_width(graph)
         self.vocabulary = open_vocabulary(plan.tokenizer, plan.model_path)
         self.prompt = self.tokens = self.vocabulary.encode(plan.text or "")
@@ -76,7 +77,8 @@ class Generation(Runs):
             tokens = leader.place.tokens
         elif end == len(tokens):
             if (token := self.choice(run, outputs)) is None:
-                self._remark(f"the scores of {run.title} hold NaN, so no token could be chosen")
+                self.failure = f"the scores of {run.title} hold NaN, so no token could be chosen"
+                self._remark(self.failure)
                 return None
             tokens = self.tokens = (*tokens, token)
             if token in self._ends:

@@ -10,6 +10,7 @@ from opscope.engine.errors import NotFoundError
 from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.tensor import Tensor
+from opscope.engine.suggestions import suggestion
 
 
 class Function(NamedTuple):
@@ -50,4 +51,24 @@ class Model:
         for graph, node in self.walk():
             if node.label == label:
                 return graph, node
-        raise NotFoundError(f"no node is named '{label}'")
+        raise self.no_node(label)
+
+    def no_node(self, label: str) -> NotFoundError:
+        """The error for a name that no node has."""
+        nodes = [node for _, node in self.walk()]
+        writers = [node.label for node in nodes if label in node.outputs]
+        hint = suggestion(label, (node.label for node in nodes))
+        hint = f"; that is a tensor, which '{writers[0]}' computes" if writers else hint
+        return NotFoundError(f"no node is named '{label}'{hint}")
+
+    def no_tensor(self, name: str) -> NotFoundError:
+        """The error for a name that no tensor has."""
+        nodes = [node for _, node in self.walk()]
+        outputs = [output for node in nodes if node.label == name for output in node.outputs]
+        known = [*self.graph.inputs, *self.graph.constants, *(n for x in nodes for n in x.outputs)]
+        hint = (
+            f"; that is a node, which computes '{outputs[0]}'"
+            if outputs
+            else suggestion(name, known)
+        )
+        return NotFoundError(f"no tensor is named '{name}'{hint}")

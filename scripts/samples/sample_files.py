@@ -28,8 +28,10 @@ def write_sample(
     weights: Mapping[str, Any],
     feeds: Mapping[str, Any],
 ) -> None:
+    types = {name: helper.np_dtype_to_tensor_dtype(x.dtype) for name, x in feeds.items()}
+
     def declare(shapes: Shapes) -> list[Any]:
-        return [helper.make_tensor_value_info(n, 1, shape) for n, shape in shapes.items()]
+        return [helper.make_tensor_value_info(n, types.get(n, 1), x) for n, x in shapes.items()]
 
     constants = [numpy_helper.from_array(np.asarray(x), name) for name, x in weights.items()]
     domains = sorted({step.domain for step in nodes})

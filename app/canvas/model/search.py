@@ -1,19 +1,15 @@
-"""Finds nodes and tensors. A query is terms, all of which must match."""
+"""The engine's search, with the states that only the window knows."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Iterable, Set
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING
 
 from opscope.app.marks import Marks, Selection
-from opscope.engine.errors import OpscopeError
+from opscope.engine.analysis.search import find
 
 if TYPE_CHECKING:
     from opscope.engine.analysis.infer import Analysis
     from opscope.engine.analysis.trace import Trace
-    from opscope.engine.graph.layout import Layout
-    from opscope.engine.graph.node import Node
 
 HELP = """Words or regular expressions, all of which must match
 name:layer\\.3    type:^Conv$    attr:strides=2,2
@@ -21,109 +17,12 @@ size:64x56    size:int64    size:>1M (elements)
 state:error, blocked, invalid, changed, unknown, executed,
 stale, current, breakpoint, nan or fallback"""
 
-# A node, or None for an input or a constant; then its tensors, and their layouts on demand.
-_Test: TypeAlias = Callable[["Node | None", tuple[str, ...], Callable[[str], Any]], bool]
-_TERM = re.compile(
-    r'(?:(name|type|attr|size|state):\s*)?(?:["“]([^"”]*)["”]|(\[[^\]]*\]\S*|\S+))', re.I
-)
-_COMPARISON = re.compile(r"([<>]=?)(\d+\.?\d*)([kmg]?)", re.I)
-_FACTORS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9}
-
 
 def search(query: str, analysis: Analysis, marks: Marks, trace: Trace | None) -> list[Selection]:
-    """In the order of execution, except that whatever has just that name comes first."""
-    tests = [
-        _test(field.lower(), quoted or word, analysis, marks, trace)
-        for field, quoted, word in _TERM.findall(query)
-    ]
-    if not tests:
-        return []
-    model, name = analysis.model, query.strip()
-    # Only the analysis of its own graph knows a tensor of a subgraph.
-    facts = {id: inner for inner in analysis.nested() for id in inner.graph.nodes}
-    graphs = dict.fromkeys([model.graph, *(graph for graph, _ in model.walk())])
-    found: list[Selection] = []
-    for graph in graphs:
-        for node in graph.sorted_nodes():
-            layout = facts.get(node.id, analysis).layout
-            if node.label == name:
-                found.insert(0, Selection((node.id,)))
-            elif all(test(node, node.outputs, layout) for test in tests):
-                found.append(Selection((node.id,)))
-        for tensor in {**graph.inputs, **graph.constants}:
-            if tensor == name:
-                found.insert(0, Selection(tensor=tensor))
-            elif all(test(None, (tensor,), analysis.layout) for test in tests):
-                found.append(Selection(tensor=tensor))
-    return found
-
-
-def _test(field: str, text: str, analysis: Analysis, marks: Marks, trace: Trace | None) -> _Test:
-    if field == "state":
-        ids = _in_state(text.lower(), analysis, marks, trace)
-        return lambda node, *_: node is not None and node.id in ids
-    if field == "size":
-        fits = _size_test(text)
-        return lambda _, tensors, layout: any(fits(x) for x in map(layout, tensors) if x)
-    if field == "attr":
-        matches = _matcher(re.sub(r"[\s\[\]]", "", text) if "=[" in text else text)
-        return lambda node, *_: node is not None and matches(_attribute_texts(node))
-    matches = _matcher(text)
-    if field == "type":
-        return lambda node, *_: node is not None and matches((node.type,))
-    if field == "name":
-        return lambda node, tensors, _: matches((node.label, *tensors) if node else tensors)
-    return lambda node, tensors, _: matches((node.label, node.type, *tensors) if node else tensors)
-
-
-def _matcher(text: str) -> Callable[[Iterable[str]], bool]:
-    """Names hold brackets and dots, so the text as it stands matches too."""
-    literal = text.casefold()
-    try:
-        pattern = re.compile(text, re.IGNORECASE)
-    except (re.error, OverflowError):
-        pattern = re.compile(re.escape(text), re.IGNORECASE)
-    return lambda texts: any(pattern.search(x) or literal in x.casefold() for x in texts)
-
-
-def _attribute_texts(node: Node) -> Iterable[str]:
-    for name, value in node.attributes.items():
-        values = value if isinstance(value, tuple) else (value,)
-        yield f"{name}={','.join(f'{x:g}' if isinstance(x, float) else str(x) for x in values)}"
-    yield from node.subgraphs
-
-
-def _size_test(text: str) -> Callable[[Layout], bool]:
-    if comparison := _COMPARISON.fullmatch(text):
-        sign, bound = comparison[1], float(comparison[2]) * _FACTORS[comparison[3].lower()]
-
-        def compares(layout: Layout) -> bool:
-            count = layout.element_count
-            if not isinstance(count, int):
-                return False
-            return "=" in sign if count == bound else (count > bound) == (">" in sign)
-
-        return compares
-    if re.fullmatch(r"\[.*,.*\]|[\d,x×]+", text):  # whole sizes in a row: 6 is no match for 64
-        text = rf"(^|x){re.escape(re.sub(r'[,×] *', 'x', text.strip('[]')))}(x| |$)"
-    matches = _matcher(text)
-
-    def is_written_so(layout: Layout) -> bool:
-        sizes = "x".join(map(str, layout.shape or ()))
-        return matches((str(layout), f"{sizes} {layout.type_name}"))
-
-    return is_written_so
-
-
-def _in_state(name: str, analysis: Analysis, marks: Marks, trace: Trace | None) -> Set[int | None]:
-    states = [item for inner in analysis.nested() for item in inner.states.items()]
     events = (*trace.origins, *trace.settled) if trace else ()
-    known: dict[str, Set[int | None]] = {
-        "error": {marks.failed, *(i for i, state in states if state.error)},
-        "blocked": {i for i, state in states if state.blocked_by},
-        "invalid": analysis.invalid,
+    states = {
+        "error": {marks.failed},
         "changed": {event.node_id for event in events if event.outcome == "changed"},
-        "unknown": {i for i, state in states if state.unsupported},
         "executed": marks.executed,
         "stale": marks.stale,
         "current": {marks.current},
@@ -132,6 +31,7 @@ def _in_state(name: str, analysis: Analysis, marks: Marks, trace: Trace | None) 
         "inf": marks.nonfinite,
         "fallback": marks.fallback,
     }
-    if meant := [ids for state, ids in known.items() if state.startswith(name)]:
-        return set().union(*meant)
-    raise OpscopeError(f"'{name}' is not a state: use {', '.join(known)}")
+    return [
+        Selection(tensor=found) if isinstance(found, str) else Selection((found.id,))
+        for found in find(query, analysis, states)
+    ]
