@@ -26,7 +26,7 @@ _PANELS = (
     "changes",
     "compare.panel",
     "history",
-    "inputs",
+    "inputs.panel",
     "inspector.panel",
     "memory.panel",
     "outline",
@@ -36,6 +36,7 @@ _PANELS = (
     "steps",
     "summary.panel",
     "tensor.panel",
+    "timeline.panel",
 )
 _COMMANDS = (
     edit,

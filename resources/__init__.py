@@ -15,7 +15,7 @@ SAMPLES = {
     "primitives": ("Engine primitives", "Change the input's size and watch the wave spread."),
     "storyteller": (
         "Storyteller",
-        "Press F5 to generate a sentence, then step along the Timeline.",
+        "Press F5 to generate a sentence, one run for each word.",
     ),
     "beep_detector": ("Beep detector", "Press F5 to stream a recording, and see the Timeline."),
 }

@@ -15,7 +15,7 @@ import typer
 from opscope.engine.errors import FeedError
 from opscope.engine.feeds.picture_options import ImageOptions, options_beside
 from opscope.engine.feeds.sources import FeedPlan, Source, listed
-from opscope.engine.feeds.typed import parse_numbers
+from opscope.engine.feeds.typed import parse_numbers, parse_pairs
 
 if TYPE_CHECKING:
     from opscope.engine.feeds.loading import Feeding
@@ -97,15 +97,15 @@ class FeedOptions:
             chunk=self.chunk or 0,
             hop=self.hop or 0,
             rate=self.rate or 0,
-            carry=_pairs(self.carry or [], model),
+            carry=parse_pairs(self.carry or [], model.graph),
             model_path=self.model_path,
         )
 
     def images(self, paths: Iterable[Path]) -> ImageOptions:
         """The options that were given, over those of a configuration beside the model."""
-        from opscope.engine.feeds.files import holds_pictures
+        from opscope.engine.feeds.files import kind_within
 
-        beside = options_beside(self.model_path if any(map(holds_pictures, paths)) else None)
+        beside = options_beside(self.model_path if "image" in map(kind_within, paths) else None)
         words = {"resize": self.resize, "channels": self.channels, "normalise": self.normalise}
         changes: dict[str, Any] = {"mean": (), "std": ()} if self.normalise else {}
         changes |= {name: word.lower() for name, word in words.items() if word is not None}
@@ -171,16 +171,3 @@ def _split(text: str, model: Model, usage: str) -> tuple[str, str]:
     if not equals:
         raise FeedError(f"{usage}, and the inputs are {listed(graph.inputs)}")
     return name.strip(), rest.strip()
-
-
-def _pairs(texts: list[str], model: Model) -> dict[str, str] | None:
-    if [text.lower() for text in texts] == ["none"]:
-        return None
-    pairs = {}
-    for text in texts:
-        known = [name for name in model.graph.outputs if text.startswith(f"{name}=")]
-        output = max(known, key=len, default=text.partition("=")[0])
-        if output == text or output.strip() in pairs:
-            raise FeedError(f"--carry takes OUTPUT=INPUT, once for each output, not '{text}'")
-        pairs[output.strip()] = text[len(output) + 1 :].strip()
-    return pairs

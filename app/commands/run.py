@@ -79,7 +79,7 @@ def _add_movement(window: Window) -> None:
             lambda: runner.busy,
         ),
         Command(
-            "run.restart", "Restart", runner.restart, "Run", 3, "Ctrl+Shift+F5", "restart", 26,
+            "run.restart", "Restart", runner.restart_all, "Run", 3, "Ctrl+Shift+F5", "restart", 26,
             lambda: runner.report.started or runner.busy,
         ),
         Command(
@@ -97,6 +97,18 @@ def _add_movement(window: Window) -> None:
         Command(
             "run.step_out", "Step out", move("step_out"), "Run", 13, "Shift+F11", "debug-step-out",
             24, lambda: bool(runner.report.stack),
+        ),
+        Command(
+            "run.next_run", "Next run", partial(runner.move_by, 1), "Run", 15, "F4",
+            enabled=lambda: runner.progress is not None,
+        ),
+        Command(
+            "run.previous_run", "Previous run", partial(runner.move_by, -1), "Run", 16, "Shift+F4",
+            enabled=lambda: runner.progress is not None,
+        ),
+        Command(
+            "run.restart_run", "Restart this run", runner.restart, "Run", 17,
+            enabled=lambda: runner.progress is not None,
         ),
         Command(
             "run.reset_state", "Reset mutable buffers", runner.reset_state, "Run", 40,

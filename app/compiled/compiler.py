@@ -108,7 +108,7 @@ class Compiler(QObject):
         if snapshot is None or not (self._watchers or self.is_wanted_on_canvas):
             return
         optimize, disabled, limited = self.optimize, self.disabled, runner.batch_limit > 0
-        asked = snapshot.model, runner.sources, optimize, disabled, limited
+        asked = snapshot.model, runner.plan, optimize, disabled, limited
         if asked == self._asked:
             return
         self._asked, feeds = asked, runner.feeds()

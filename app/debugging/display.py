@@ -40,7 +40,8 @@ class RunDisplay(QObject):
     def _refresh(self) -> None:
         runner, shown = self._runner, self._document.shown
         report, points = runner.report, runner.breakpoints
-        self._progress.setText("running" if runner.busy else progress_text(report))
+        place = f"{runner.progress.title}: " if runner.progress and report.started else ""
+        self._progress.setText("running" if runner.busy else place + progress_text(report))
         self._memory.setText(f"{bytes_text(report.kept_bytes)} kept" if report.started else "")
         self._window.commands.refresh()
         drawn = report, points, runner.thumbnails
@@ -72,12 +73,14 @@ class RunDisplay(QObject):
                 document.select(Selection((report.last.id,)), reveal=True)
             return
         document.select_name(stop.node)
+        place = f" in {runner.progress.title}" if runner.progress else ""
         text = stop.message[0].upper() + stop.message[1:]
+        text = f"Stopped{place}: {stop.message}" if place else text
         if stop.reason == "error" and report.current:
             document.message.emit(Message("error", text, self._ways_past(report.current)))
         elif stop.reason != "breakpoint":
             buttons = ("Go on", runner.run), ("Ignore this node", partial(self._ignore, stop.node))
-            document.message.emit(Message("warning", f"Stopped: {stop.message}.", buttons))
+            document.message.emit(Message("warning", f"Stopped{place}: {stop.message}.", buttons))
 
     def _ignore(self, node: str) -> None:
         self._runner.set_breakpoints(ignored=self._runner.breakpoints.ignored | {node})

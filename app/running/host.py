@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from opscope.app.jobs import Job
-from opscope.app.running.report import Reading, Report, Request, Step
+from opscope.app.running.report import Fed, Progress, Reading, Report, Request, Step
 from opscope.app.viewer.thumbnail import thumbnail
 from opscope.engine.analysis.real_values import find_quantisation
 from opscope.engine.compiler.cost import peak_flops
@@ -21,8 +21,10 @@ from opscope.engine.errors import (
     OpscopeError,
     RunError,
 )
-from opscope.engine.feeds.loading import load_feeds
+from opscope.engine.feeds.beside import find_beside
+from opscope.engine.feeds.series import open_runs
 from opscope.engine.feeds.sources import FeedPlan
+from opscope.engine.graph.model import Model
 from opscope.engine.graph.stored import Stored
 from opscope.engine.kernels.jit import reporting_compiles
 from opscope.engine.ops.core.base import Constant
@@ -30,19 +32,27 @@ from opscope.engine.runtime.breakpoints import Breakpoints
 from opscope.engine.runtime.debugger import Debugger
 from opscope.engine.runtime.machine import Machine
 from opscope.engine.runtime.result import Result
+from opscope.engine.runtime.timeline import Timeline
 
+_NO_STOPS = Breakpoints()
 _QUIET_SECONDS = 0.2  # a command that ends sooner shows no progress
 _SURVEY_SECONDS = 0.15  # statistics are taken in slices, so that a click need not wait for them
 
 
 class Host:
-    def __init__(self, request: Request, breakpoints: Callable[[], Breakpoints]) -> None:
+    """`breakpoints` gives those that hold in a run. Any thread may read `progress`."""
+
+    def __init__(self, request: Request, breakpoints: Callable[[int], Breakpoints]) -> None:
         self._request = self._running = request
         self._breakpoints = breakpoints
         self._debugger: Debugger | None = None
-        self._feeds: tuple[Any, dict[str, Any]] = None, {}
+        self._timeline: Timeline | None = None
+        self._fed_from: Timeline | None = None  # the one that the machine has its feeds from
+        self._key: Any = None  # of the timeline's feeds
         self._steps: dict[int, Step] = {}  # by the token of the result
-        self._computed, self._started = 0, False
+        self._computed, self._started, self._pausing = 0, False, False
+        self._on_step: Callable[[], None] = lambda: None
+        self.progress: Progress | None = None
 
     @property
     def debugger(self) -> Debugger:
@@ -50,50 +60,172 @@ class Host:
             # A cycle would keep a closed model's tensors until the next full collection.
             host = weakref.proxy(self)
             self._debugger = Debugger(self._machine(), lambda machine: host._latest(machine))
+            self._debugger.on_step = lambda: host._on_step()
+            self._debugger.breakpoints = self._breakpoints(self.timeline.run.index)
         return self._debugger
+
+    @property
+    def timeline(self) -> Timeline:
+        if self._timeline is None:
+            request = self._request
+            model, self._key = request.source.model, _feeds_key(request)
+            runs = open_runs(model, request.plan.suited_to(model, request.source.path))
+            self._timeline = Timeline(runs, request.session.mutable_buffers)
+        return self._timeline
 
     def follow(self, request: Request) -> None:
         self._request, store = request, request.session.store
         if request.budget and request.budget != store.budget:
             store.set_budget(request.budget)
+        if self._timeline and self._key != _feeds_key(request):
+            if self._timeline.is_many or request.plan.is_many:
+                self._debugger, self._started, self.progress = None, False, None
+            self._timeline = None
 
-    def command(self, job: Job, action: Callable[[Debugger], object]) -> None:
+    def current_feeds(self, model: Model, plan: FeedPlan) -> dict[str, Any] | None:
+        """Those of the run that the user has gone to, if it is one of many. For any thread."""
+        timeline, request = self._timeline, self._request
+        is_same = request.plan == plan and request.source.model.graph.inputs == model.graph.inputs
+        return dict(timeline.run.feeds) if timeline and timeline.is_many and is_same else None
+
+    def command(self, job: Job, action: Callable[[Host], object]) -> None:
         """A node's failure is not raised: the report has it as the stop."""
         began = time.monotonic()
 
         def on_step() -> None:
-            debugger.breakpoints, root = self._breakpoints(), debugger.machine.root
             nonlocal began
+            debugger, index = self.debugger, self.timeline.run.index
+            if debugger.breakpoints is not _NO_STOPS:
+                debugger.breakpoints = self._breakpoints(index)
+            if self._pausing:
+                debugger.pause()
             if job.cancelled or time.monotonic() - began > _QUIET_SECONDS:
-                began = time.monotonic()
-                where = f"Running node {root.position + 1:,} of {len(root.nodes):,}"
-                job.report(root.position / len(root.nodes), where)
+                began, root = time.monotonic(), debugger.machine.root
+                share = root.position / len(root.nodes)
+                if progress := self._publish():
+                    job.report((index + share) / progress.count, f"At {progress.title}")
+                else:
+                    job.report(share, f"Running node {root.position + 1:,} of {len(root.nodes):,}")
 
         def on_compile(family: str) -> None:
             with suppress(CancelledError):  # numba must not be left half way
                 job.report(None, f"Compiling the {family.replace('_', ' ')} kernels, once only")
 
         with reporting_compiles(on_compile):
-            debugger = self.debugger
-            machine = debugger.machine
-            debugger.breakpoints, debugger.on_step = self._breakpoints(), on_step
-            machine.computed, self._started = 0, True
+            debugger, self._pausing = self.debugger, False
+            debugger.breakpoints = self._breakpoints(self.timeline.run.index)
+            debugger.machine.computed, self._started, self._on_step = 0, True, on_step
             try:
-                action(debugger)
+                action(self)
+                self._note(overwrite=False)
             except RunError as error:
-                if debugger.stop is None or isinstance(error, InternalError):
+                if self.debugger.stop is None or isinstance(error, InternalError):
                     raise
             finally:
-                self._computed, debugger.on_step = machine.computed, lambda: None
+                self._on_step = lambda: None
+                self._computed = self._debugger.machine.computed if self._debugger else 0
+
+    def play(self) -> None:
+        """Go on to the next stop, or to the end of the last run. From there, start again."""
+        timeline, debugger = self.timeline, self.debugger
+        if not timeline.is_many:
+            if debugger.current is None:
+                debugger.restart(keep_patches=True)
+            debugger.resume()
+            return
+        self._note(overwrite=False)
+        if self._is_outdated or (debugger.current is None and timeline.is_at_end):
+            self.start_over()
+        while not self.debugger.resume() and self._note(overwrite=True) and self._go_on():
+            pass
+
+    def go_to(self, index: int) -> None:
+        if self._is_outdated:
+            self.start_over()
+        if self.timeline.run.index != index:
+            self.timeline.rewind(index)
+            self._debugger = None
+        self._pass_on_to(index)
+
+    def measure_again(self) -> None:
+        """Repeat the runs so far, and come back to the current one."""
+        index, last = self.timeline.run.index, len(self.timeline.records) - 1
+        self.start_over()
+        self._pass_on_to(max(index, last))
+        if not self._pausing:
+            self.go_to(index)
+
+    def start_over(self) -> None:
+        if self.timeline.is_many:
+            self._timeline = self._debugger = None
+        self.debugger.restart()
 
     def pause(self) -> None:
-        """The one method that is for the GUI thread."""
+        """For the GUI thread."""
+        self._pausing = True
         if (debugger := self._debugger) is not None:
             debugger.pause()
 
+    @property
+    def _is_outdated(self) -> bool:
+        return self.timeline.is_many and self.timeline.runs.model is not self._request.source.model
+
+    def _pass_on_to(self, index: int) -> None:
+        while True:
+            self.debugger.breakpoints = _NO_STOPS
+            self.debugger.resume()
+            if not self._note(False) or self.timeline.run.index >= index or not self._go_on():
+                return
+
+    def _note(self, overwrite: bool) -> bool:
+        """Whether the current run is finished, in which case the timeline records it."""
+        if self.debugger.current is not None:
+            return False
+        if self._is_outdated:
+            self.timeline.rewind_state()
+        else:
+            self.timeline.note(self.debugger, self._request.watched, overwrite)
+        return True
+
+    def _go_on(self) -> bool:
+        if self._pausing or not self.timeline.go_on():
+            return False
+        self._debugger = None
+        return True
+
+    def _publish(self) -> Progress | None:
+        self.progress = self._progress()
+        return self.progress
+
+    def _progress(self) -> Progress | None:
+        if (timeline := self._timeline) is None or not timeline.is_many or not self._started:
+            return None
+        runs, run, records = timeline.runs, timeline.run, tuple(timeline.records)
+        expected = max(runs.count - len(runs.skipped), len(records) + 1, run.index + 1)
+        progress = Progress(
+            run.index,
+            len(records) if timeline.is_complete else expected,
+            run.label,
+            records,
+            timeline.text,
+            len(runs.skipped),
+            tuple(runs.notes),
+            self._is_outdated,
+        )
+        return self.progress if progress == self.progress else progress
+
+    def _fed(self) -> Fed:
+        if (timeline := self._timeline) is None:
+            return Fed()
+        plan, feeding = timeline.runs.plan, timeline.run.feeding
+        sources = {n: plan.sources[n]._replace(path=path) for n, path in feeding.files.items()}
+        tokenizer = plan.tokenizer or find_beside(plan.model_path, "tokenizer.json")
+        return Fed(sources, feeding.rate or plan.rate, feeding.tokens, feeding.past, tokenizer)
+
     def report(self, survey: bool, thumbnails: bool) -> Report:
+        self._publish()
         store = self._request.session.store
-        idle = Report(kept_bytes=store.nbytes, budget=store.budget)
+        idle = Report(kept_bytes=store.nbytes, budget=store.budget, fed=self._fed())
         try:
             if self._debugger is None or not self._started:
                 return idle
@@ -131,11 +263,12 @@ class Host:
             computed=self._computed,
             peak_flops=peak_flops() if survey and any(s.flops for s in steps.values()) else 0.0,
             surveyed=surveyed,
+            fed=self._fed(),
         )
 
     def read(self, name: str) -> Reading:
         """Raises `NotFoundError` for a tensor that has not been computed."""
-        reading = self._read(name)
+        reading = self._read(name)._replace(fed=self._fed())
         shown = self._request.shown
         graphs = (graph for graph, node in shown.model.walk() if name in node.reads + node.outputs)
         graph = next(graphs, shown.model.graph)
@@ -156,7 +289,9 @@ class Host:
             with suppress(NotFoundError):
                 machine, stop = debugger.machine, debugger.stop
                 result, port = slot = (stop and stop.slots.get(name)) or debugger.slot(name)
-                return Reading(machine.value(slot), None, self._note(result), (result.token, port))
+                return Reading(
+                    machine.value(slot), None, self._remark(result), (result.token, port)
+                )
         for graph, node in shown.model.walk():
             tensor = graph.constants.get(name)
             binding = shown.analysis.binder.try_bind(node) if name in node.outputs else None
@@ -166,7 +301,7 @@ class Host:
                 return Reading(tensor.array, identity=(tensor.token, 0))
         raise NotFoundError(f"'{name}' has not been computed yet. Press F5 to run, or F10 to step.")
 
-    def _note(self, result: Result) -> str:
+    def _remark(self, result: Result) -> str:
         limit = self._request.batch_limit
         if limit and result.binding and result.binding.op.limits_batch:
             return f"Items from {limit} on are stale: the batch limit left them as they were."
@@ -174,24 +309,18 @@ class Host:
 
     def _machine(self) -> Machine:
         request = self._request
-        if self._feeds[0] != (key := _feeds_key(request)):
-            model, path = request.source.model, request.source.path
-            plan = FeedPlan.remembered(model, path, request.sources)
-            self._feeds = key, load_feeds(model, plan).feeds
         inputs = request.shown.model.graph.inputs
-        feeds = {name: value for name, value in self._feeds[1].items() if name in inputs}
+        feeds = {name: value for name, value in self.timeline.run.feeds.items() if name in inputs}
         machine = request.session.machine(feeds, True, request.batch_limit, request.shown)
-        self._running = request
+        self._running, self._fed_from = request, self._timeline
         return machine
 
     def _latest(self, machine: Machine) -> Machine:
         old, new = self._running, self._request
-        if old is new:
-            return machine
-        if (old.shown, old.batch_limit, self._feeds[0]) == (
+        if (old.shown, old.batch_limit, self._fed_from) == (
             new.shown,
             new.batch_limit,
-            _feeds_key(new),
+            self.timeline,
         ):
             self._running = new
             return machine
@@ -201,9 +330,9 @@ class Host:
 def _feeds_key(request: Request) -> Any:
     """Equal for as long as reading the sources again would give the same feeds."""
     graph = request.source.model.graph
-    files = [source.path for source in request.sources.values()]
+    files = [source.path for source in request.plan.sources.values()]
     stamps = [file.stat().st_mtime_ns for file in files if file.exists()]
-    return dict(graph.inputs), list(graph.required_inputs), dict(request.sources), stamps
+    return dict(graph.inputs), list(graph.required_inputs), request.plan, stamps
 
 
 def _step(result: Result, depth: int) -> Step:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from opscope.app.document import Document, Remembered
 from opscope.app.running.runner import Runner
 from opscope.engine.feeds.sources import Source
+from opscope.resources import SAMPLE_PLANS, sample_path
 
 _NAME_SETS = ("nodes", "types", "ignored")
 
@@ -35,8 +37,20 @@ def remember_run_settings(document: Document, runner: Runner) -> None:
         assert document.snapshot is not None
         for name, entry in data.items():
             source = Source.from_json(entry)
-            if name in document.snapshot.model.graph.inputs and source.path.is_file():
+            if name in document.snapshot.model.graph.inputs and source.path.exists():
                 runner.set_source(name, source)
 
+    def restore_runs(data: dict[str, Any]) -> None:
+        plan = runner.plan.with_json(data)
+        runner.set_plan(plan if plan.sources else replace(plan, chunk=0, hop=0))
+
+    def feed_a_sample() -> None:
+        path = document.snapshot and document.snapshot.path
+        if path and path.stem in SAMPLE_PLANS and path == sample_path(path.stem):
+            restore_inputs(SAMPLE_PLANS[path.stem].get("sources", {}))
+            restore_runs(SAMPLE_PLANS[path.stem])
+
+    document.opened.connect(feed_a_sample)
     document.remembered["breakpoints"] = Remembered(save_breakpoints, restore_breakpoints)
     document.remembered["inputs"] = Remembered(save_inputs, restore_inputs)
+    document.remembered["runs"] = Remembered(lambda: runner.plan.to_json(), restore_runs)

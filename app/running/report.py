@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from opscope.engine.feeds.sources import Source
+from opscope.engine.feeds.sources import FeedPlan, Source
 
 if TYPE_CHECKING:
     from PySide6.QtGui import QImage
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from opscope.engine.graph.node import Node
     from opscope.engine.runtime.breakpoints import Stop
     from opscope.engine.runtime.statistics import Statistics
+    from opscope.engine.runtime.timeline import Record
     from opscope.engine.session import Session, Snapshot
 
 
@@ -23,9 +25,41 @@ class Request(NamedTuple):
     session: Session
     source: Snapshot
     shown: Snapshot
-    sources: Mapping[str, Source]
+    plan: FeedPlan
     batch_limit: int
     budget: int | None
+    watched: tuple[str, ...] = ()  # the tensors, beyond the outputs, that the timeline plots
+
+
+class Fed(NamedTuple):
+    """What the current run was fed, for views that show a tensor in the user's terms.
+
+    `sources` has each input's own file, even one of a folder. `rate` is the audio's, or 0. `tokens`
+    is the whole text so far, of which this run was fed those from `past` on.
+    """
+
+    sources: Mapping[str, Source] = {}
+    rate: int = 0
+    tokens: tuple[str, ...] = ()
+    past: int = 0
+    tokenizer: Path | None = None
+
+
+class Progress(NamedTuple):
+    """Where many runs stand: at run `index`, of the `count` that are expected."""
+
+    index: int  # type: ignore[assignment]
+    count: int  # type: ignore[assignment]
+    label: str
+    records: tuple[Record, ...]
+    text: str | None
+    skipped: int
+    notes: tuple[str, ...]
+    is_outdated: bool
+
+    @property
+    def title(self) -> str:
+        return f"run {self.index + 1:,} of {self.count:,}" + f" ({self.label})" * bool(self.label)
 
 
 class Step(NamedTuple):
@@ -63,6 +97,7 @@ class Report:
     budget: int = 0
     peak_flops: float = 0.0
     surveyed: bool = True  # every step has its statistics
+    fed: Fed = field(default_factory=Fed)
 
     @property
     def finished(self) -> bool:
@@ -79,6 +114,7 @@ class Reading(NamedTuple):
     real: Any = None
     note: str = ""
     identity: Any = None
+    fed: Fed = Fed()
 
 
 def bytes_text(count: float) -> str:

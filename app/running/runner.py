@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +10,7 @@ from PySide6.QtCore import QObject, Signal
 
 from opscope.app.document import Document
 from opscope.app.jobs import Job
-from opscope.app.running.report import Reading, Report, Request
+from opscope.app.running.report import Progress, Reading, Report, Request
 from opscope.app.settings import settings
 from opscope.engine.feeds.sources import FeedPlan, Source
 from opscope.engine.runtime.breakpoints import Breakpoints
@@ -29,7 +29,9 @@ class Runner(QObject):
 
     changed = Signal()  # `report`, `busy` or a setting is new
     moved = Signal()  # tensors may have other values
-    halted = Signal(str)  # a command has ended: "run", "step", "patch" or "restart"
+    halted = Signal(str)  # a command has ended: "run", "step", "seek", "patch" or "restart"
+    starting = Signal()  # a command is about to take the settings
+    progressed = Signal()  # `progress` is new
 
     def __init__(self, document: Document) -> None:
         super().__init__(document)
@@ -39,31 +41,58 @@ class Runner(QObject):
         self._forget()
         document.opened.connect(self._forget)
         document.shown_changed.connect(self._refresh)
+        document.run_worker.progressed.connect(self._follow_progress)
         document.run_worker.finished.connect(self._job_finished)
 
     def _forget(self) -> None:
         for job in getattr(self, "_jobs", ()):
             job.cancel()
         self.report, self.breakpoints, self.batch_limit = Report(), Breakpoints(), 0
-        self.sources: dict[str, Source] = {}
+        self.plan, self._heading_for, self._checked_run = FeedPlan(), -1, 0
+        self.progress: Progress | None = None  # None unless many runs have been started
+        self.watched: tuple[str, ...] = ()
         self._hosts: list[Host] = []  # the worker makes the one host, as importing it is slow
         self._jobs: list[Job] = []
         self._commands: list[Job] = []
+        self.progressed.emit()
         self.changed.emit()
 
     @property
     def busy(self) -> bool:
         return bool(self._commands)
 
+    @property
+    def sources(self) -> Mapping[str, Source]:
+        return self.plan.sources
+
+    @property
+    def feeding(self) -> object:
+        """Equal for as long as `feeds` gives the same."""
+        return self.plan, self.run_index
+
+    @property
+    def run_index(self) -> int:
+        return self.progress.index if self.progress else 0
+
     def run(self) -> None:
-        """Go on or, after the end, start another run."""
+        """Go on, through all the runs if there are many. After the end, start again."""
+        self._command("run", lambda host: host.play())
 
-        def go(debugger: Debugger) -> None:
-            if debugger.current is None:
-                debugger.restart(keep_patches=True)
-            debugger.resume()
+    def go_to_run(self, index: int) -> None:
+        """Bring the debugger to the end of that run. No breakpoint stops it on the way."""
+        self.pause()
+        self._heading_for = index
+        self._command("seek", lambda host: host.go_to(index))
 
-        self.command("run", go)
+    def move_by(self, runs: int) -> None:
+        start = self._heading_for if self.busy and self._heading_for >= 0 else self.run_index
+        last = self.progress.count - 1 if self.progress else 0
+        self.go_to_run(min(max(start + runs, 0), last))
+
+    def watch(self, name: str) -> None:
+        """Have the timeline keep a tensor's figures too, which takes the runs so far again."""
+        self.watched = (*self.watched, name)
+        self._command("seek", lambda host: host.measure_again())
 
     def profile(self) -> None:
         """Run from the start with nothing kept, so that the times leave out one-off preparation."""
@@ -82,27 +111,39 @@ class Runner(QObject):
             host.pause()
 
     def restart(self, keep_patches: bool = False) -> None:
+        """Go back to the start of the current run."""
         self.pause()
         self.command("restart", lambda debugger: debugger.restart(keep_patches))
 
+    def restart_all(self) -> None:
+        """Go back to the start of the first run."""
+        self.pause()
+        self._command("restart", lambda host: host.start_over())
+
     def reset_state(self) -> None:
-        """Fill every mutable buffer again, and start the run anew."""
+        """Fill every mutable buffer again, and start anew."""
 
-        def reset(debugger: Debugger) -> None:
-            debugger.machine.mutable_buffers.reset(debugger.machine.model)
-            debugger.restart()
+        def reset(host: Host) -> None:
+            machine = host.debugger.machine
+            machine.mutable_buffers.reset(machine.model)
+            host.start_over()
 
-        self.command("restart", reset)
+        self._command("restart", reset)
 
     def patch(self, name: str, change: Callable[[Debugger], Any]) -> None:
         """`change` gives the new value, or None to take the patch away. It runs on the worker."""
         self.command("patch", lambda debugger: debugger.patch(name, change(debugger)))
 
     def command(self, kind: str, action: Action) -> None:
+        self._command(kind, lambda host: action(host.debugger))
+
+    def _command(self, kind: str, action: Callable[[Host], object]) -> None:
         if self._document.shown is None:
             return
+        self.starting.emit()
+        self._heading_for = self._heading_for if kind == "seek" else -1
         outcome: list[str] = []
-        title = "Running" if kind == "run" else ""
+        title = "Running" if kind in ("run", "seek") else ""
         self._document.message.emit(None)
         job = self._submit(
             lambda host, job: host.command(job, action), lambda _: outcome.append(kind), title=title
@@ -124,13 +165,14 @@ class Runner(QObject):
 
     def feeds(self) -> Callable[[Model], dict[str, Any]]:
         """A function for a worker to call, which gives a model the inputs that are set here."""
-        snapshot, sources = self._document.snapshot, self.sources
+        snapshot, plan, hosts = self._document.snapshot, self.plan, self._hosts
 
         def load(model: Model) -> dict[str, Any]:
-            from opscope.engine.feeds.loading import load_feeds
+            from opscope.engine.feeds.series import open_runs
 
-            path = snapshot.path if snapshot else None
-            return load_feeds(model, FeedPlan.remembered(model, path, sources)).feeds
+            current = hosts[0].current_feeds(model, plan) if hosts else None
+            suited = plan.suited_to(model, snapshot.path if snapshot else None)
+            return open_runs(model, suited).first().feeds if current is None else current
 
         return load
 
@@ -139,8 +181,20 @@ class Runner(QObject):
         return step.kernel if step else ""
 
     def set_source(self, name: str, source: Source | None) -> None:
-        others = {other: kept for other, kept in self.sources.items() if other != name}
-        self.sources = others | ({name: source} if source else {})
+        self.set_plan(self.plan.with_source(name, source))
+
+    def set_values(self, name: str, text: str) -> None:
+        """With no text, the input goes back to what it would get otherwise."""
+        others = {other: kept for other, kept in self.plan.values.items() if other != name}
+        self.change_plan(values=others | ({name: text} if text.strip() else {}))
+
+    def change_plan(self, **changes: Any) -> None:
+        self.set_plan(replace(self.plan, **changes))
+
+    def set_plan(self, plan: FeedPlan) -> None:
+        if self.progress and plan != self.plan:
+            self.pause()
+        self.plan = plan
         self._refresh()
 
     def set_breakpoints(self, **changes: Any) -> None:
@@ -148,7 +202,18 @@ class Runner(QObject):
         self.changed.emit()
 
     def set_check(self, check: Callable[[Node, dict[str, Any]], str] | None) -> None:
+        """It holds for the current run only."""
+        self._checked_run = self.run_index
         self.set_breakpoints(check=check)
+
+    def _breakpoints_in(self, run: int) -> Breakpoints:
+        points = self.breakpoints
+        return replace(points, check=None) if points.check and run != self._checked_run else points
+
+    def _follow_progress(self) -> None:
+        if (progress := self._hosts[0].progress if self._hosts else None) is not self.progress:
+            self.progress = progress
+            self.progressed.emit()
 
     def set_batch_limit(self, limit: int) -> None:
         self.batch_limit = limit
@@ -171,6 +236,7 @@ class Runner(QObject):
 
     def _adopt(self, report: Report, outcome: list[str] | None = None) -> None:
         self.report = replace(report, peak_flops=self.report.peak_flops)
+        self._follow_progress()
         self.changed.emit()
         for kind in outcome or ():
             self.halted.emit(kind)
@@ -202,9 +268,10 @@ class Runner(QObject):
             document.session,
             document.snapshot,
             document.shown,
-            self.sources,
+            self.plan,
             self.batch_limit,
             self.budget,
+            self.watched,
         )
 
         def on_worker(job: Job) -> Any:
@@ -212,7 +279,7 @@ class Runner(QObject):
             from opscope.app.running.host import Host
 
             if not hosts:
-                hosts.append(Host(request, lambda: self.breakpoints))
+                hosts.append(Host(request, self._breakpoints_in))
             hosts[0].follow(request)
             return work(hosts[0], job)
 

@@ -6,6 +6,7 @@ import re
 import struct
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -45,11 +46,14 @@ def kind_of(path: Path) -> str:
     return "tensor" if path.suffix.lower() == ".pb" else "image"
 
 
-def holds_pictures(path: Path) -> bool:
-    """Whether it is a picture, or a folder in which one goes by a picture's suffix."""
+def kind_within(path: Path) -> str:
+    """As `kind_of`. For a folder, the most common kind, going by the files' suffixes."""
     if not path.is_dir():
-        return kind_of(path) == "image"
-    return any(file.suffix.lower() in Image.registered_extensions() for file in folder_files(path))
+        return kind_of(path)
+    kinds = dict.fromkeys(Image.registered_extensions(), "image")
+    kinds |= {".wav": "sound", ".npy": "array", ".npz": "arrays", ".pb": "tensor"}
+    found = [kinds.get(file.suffix.lower()) for file in folder_files(path)]
+    return Counter(filter(None, found)).most_common(1)[0][0] if any(found) else "image"
 
 
 def array_names(path: Path) -> list[str]:

@@ -54,7 +54,7 @@ class Runs(ABC):
         self.carry: dict[str, str] = {}
         self.skipped: dict[Path, str] = {}
         self.evaluate: Callable[[dict[str, Any]], Outputs] | None = None
-        self._remarks: dict[str, None] = {}
+        self.remarks: dict[str, None] = {}  # the notes beyond what is skipped and carried
 
     @abstractmethod
     def first(self) -> Run: ...
@@ -85,7 +85,7 @@ class Runs(ABC):
         elif self.carry:
             pairs = (f"'{output}' to '{name}'" for output, name in self.carry.items())
             notes.append(f"carrying {', '.join(pairs)}")
-        return [*notes, *self._remarks]
+        return [*notes, *self.remarks]
 
     def __iter__(self) -> Iterator[Run]:
         run: Run | None = self.first()
@@ -97,7 +97,7 @@ class Runs(ABC):
             run = self.after(run, run.outputs or {})
 
     def _remark(self, *notes: str) -> None:
-        self._remarks.update(dict.fromkeys(notes))
+        self.remarks.update(dict.fromkeys(notes))
 
     def _carried(self, feeding: Feeding, outputs: Outputs) -> Feeding:
         feeds = carried_feeds(self.model, self.carry, outputs)

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 SAMPLE = "seeded sample data"
 _SMALLEST_FAMILY = 4
+_STORED: dict[str, Any] = {"values": dict, "text": str, "carry": dict}
+_STORED |= dict.fromkeys(("steps", "chunk", "hop", "rate"), int)
 
 
 class Source(NamedTuple):
@@ -76,9 +78,26 @@ class FeedPlan:
         has_folder = any(source.path.is_dir() for source in self.sources.values())
         return self.generates or self.steps > 1 or self.chunk > 0 or has_folder
 
-    @classmethod
-    def remembered(cls, model: Model, path: Path | None, sources: Mapping[str, Source]) -> FeedPlan:
-        return cls(sources).suited_to(model, path)
+    def with_source(self, name: str, source: Source | None) -> FeedPlan:
+        """The input takes this source, or none, in place of what it had."""
+        sources = {other: kept for other, kept in self.sources.items() if other != name}
+        values = {other: kept for other, kept in self.values.items() if other != name}
+        plan = replace(self, sources=sources | ({name: source} if source else {}), values=values)
+        return plan if plan.sources else replace(plan, chunk=0, hop=0, rate=0)
+
+    def to_json(self) -> dict[str, Any]:
+        """What `opscope-state` 1 stores beside the sources."""
+        stored = {name: getattr(self, name) for name in _STORED}
+        return stored | {"tokenizer": self.tokenizer and str(self.tokenizer)}
+
+    def with_json(self, stored: Mapping[str, Any]) -> FeedPlan:
+        changes = {
+            n: stored[n] if stored[n] is None and kind in (str, dict) else kind(stored[n])
+            for n, kind in _STORED.items()
+            if n in stored
+        }
+        tokenizer = stored.get("tokenizer")
+        return replace(self, **changes, tokenizer=Path(tokenizer) if tokenizer else None)
 
     def suited_to(self, model: Model, path: Path | None) -> FeedPlan:
         """What edits have left a use for, over the arrays beside the model's file."""

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import json
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from opscope.engine.errors import FeedError
+
+if TYPE_CHECKING:
+    from opscope.engine.graph.graph import Graph
 
 _SPELLINGS = {"true": True, "false": False}
 
@@ -33,6 +36,20 @@ def parse_numbers(text: str, subject: str) -> tuple[float, ...]:
         return tuple(map(float, values if isinstance(values, list) else [values]))
     except (TypeError, ValueError):
         raise FeedError(f"{subject} takes a flat list of numbers, not '{text}'") from None
+
+
+def parse_pairs(texts: list[str], graph: Graph) -> dict[str, str] | None:
+    """What to carry, from OUTPUT=INPUT. None if the one text is "none"."""
+    if [text.lower() for text in texts] == ["none"]:
+        return None
+    pairs = {}
+    for text in texts:
+        known = [name for name in graph.outputs if text.startswith(f"{name}=")]
+        output = max(known, key=len, default=text.partition("=")[0])
+        if output == text or output.strip() in pairs:
+            raise FeedError(f"write what to carry as OUTPUT=INPUT, each output once, not '{text}'")
+        pairs[output.strip()] = text[len(output) + 1 :].strip()
+    return pairs
 
 
 def _number(word: str, subject: str) -> bool | int | float:

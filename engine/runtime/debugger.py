@@ -57,6 +57,12 @@ class Debugger:
         check_weights(self._machine.model)  # results may be views of a mapped file
         return self._machine
 
+    def __repr__(self) -> str:
+        root, node = self._machine.root, self._machine.node
+        place = "finished" if node is None else f"before '{node.label}'"
+        why = f": {self.stop.message}" if self.stop else ""
+        return f"<Debugger {place}, {root.position} of {len(root.nodes)} nodes run{why}>"
+
     @property
     def current(self) -> str | None:
         """The name of the next node to run; None at the end."""
@@ -217,7 +223,7 @@ class Debugger:
                     return scope.slots[name]
             if _inner_tensor(machine.model, name):
                 raise NotFoundError(f"the tensor '{name}' has not been computed yet") from None
-            raise
+            raise machine.model.no_tensor(name) from None
 
     @property
     def _place(self) -> _Place:

@@ -25,5 +25,20 @@ class MutableBuffers:
     def write(self, model: Model, buffer: str, tensor: Tensor) -> None:
         self._written[buffer] = model.memories.get(buffer), tensor
 
+    @property
+    def nbytes(self) -> int:
+        return sum(tensor.array.nbytes for _, tensor in self._written.values() if tensor)
+
+    def copy(self) -> MutableBuffers:
+        copy = MutableBuffers()
+        copy.restore(self)
+        return copy
+
+    def differs(self, other: MutableBuffers) -> bool:
+        return self._written != other._written
+
+    def restore(self, other: MutableBuffers) -> None:
+        self._written = dict(other._written)
+
     def reset(self, model: Model) -> None:
         self._written = {buffer: (tensor, None) for buffer, tensor in model.memories.items()}

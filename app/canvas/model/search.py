@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from opscope.app.marks import Marks, Selection
-from opscope.engine.analysis.search import find
+from opscope.engine.analysis.search import States, find
 
 if TYPE_CHECKING:
     from opscope.engine.analysis.infer import Analysis
@@ -20,7 +20,7 @@ stale, current, breakpoint, nan or fallback"""
 
 def search(query: str, analysis: Analysis, marks: Marks, trace: Trace | None) -> list[Selection]:
     events = (*trace.origins, *trace.settled) if trace else ()
-    states = {
+    states: States = {
         "error": {marks.failed},
         "changed": {event.node_id for event in events if event.outcome == "changed"},
         "executed": marks.executed,

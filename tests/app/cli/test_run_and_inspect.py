@@ -26,7 +26,7 @@ def test_run_saves_what_onnxruntime_computes(flags, tmp_path):
 @pytest.mark.parametrize("stem", SAMPLES)
 def test_an_input_that_is_not_given_gets_sample_data(stem):
     outcome = opscope("run", sample_path(stem))
-    assert outcome.status == 0 and "sample data" in outcome.out
+    assert outcome.status == 0 and "seeded sample data for" in outcome.out
 
 
 def test_the_stop_on_nan_names_the_node_its_elements_and_their_sources():

@@ -36,7 +36,7 @@ def test_a_source_beats_the_arrays_which_beat_the_defaults(tmp_path):
 
 def test_what_no_longer_fits_is_passed_over_only_if_nobody_asked_for_it(tmp_path):
     np.savez(arrays := tmp_path / "model.inputs.npz", gone=full(1))
-    plan = FeedPlan.remembered(MODEL, tmp_path / "model.onnx", {"gone": Source(arrays)})
+    plan = FeedPlan({"gone": Source(arrays)}).suited_to(MODEL, tmp_path / "model.onnx")
     assert plan.defaults == arrays and load_feeds(MODEL, plan).sampled == list("abcd")
     with pytest.raises(FileError, match="gone"):
         load_feeds(MODEL, FeedPlan(arrays=arrays))
