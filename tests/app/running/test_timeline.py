@@ -67,7 +67,7 @@ def test_any_run_comes_back_with_its_state(ui, tmp_path):
 def test_stops_hold_across_runs(ui, tmp_path):
     timeline = drop_folder(ui, tmp_path, summing(), [1, 1, -5, 9])
     press(ui, "F8", "F5")
-    assert "run 3 of 4 (002.npy)" in user.banner_text(ui) and "'y'" in user.banner_text(ui)
+    assert "run 3 of 5 (002.npy)" in user.banner_text(ui) and "'y'" in user.banner_text(ui)
     ui.click_node("y")
     press(ui, "F9", "F5")
     assert (timeline.number.value(), ui.window.runner.report.current.label) == (4, "y")
