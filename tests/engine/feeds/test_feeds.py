@@ -103,3 +103,40 @@ def test_stereo_sound_is_mixed_down(tmp_path):
         file.setparams((2, 2, 16000, 0, "NONE", ""))
         file.writeframes(samples.tobytes())
     assert fed(tmp_path / "a.wav", [1, "n"]).tolist() == [[0, 0.25, -1]]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "white"),
+    [("f4", 1), ("f4", 255), ("f8", 1), ("u2", 65535), (">u2", 65535), ("i2", 32767)]
+    + [("i4", 255), ("i4", 65535), ("u4", 2**32 - 1)],
+)
+@pytest.mark.parametrize("pixels", [PIXELS, PIXELS[..., :1].repeat(3, -1)], ids=["rgb", "grey"])
+def test_deep_tiffs(tmp_path, dtype, white, pixels):
+    is_grey = (pixels == pixels[..., :1]).all()
+    values = ((pixels[..., 0] if is_grey else pixels) / 255 * white).astype(dtype)
+    pytest.importorskip("tifffile").imwrite(
+        tmp_path / "a.tif", values, photometric="minisblack" if is_grey else "rgb"
+    )
+    got = fed(tmp_path / "a.tif", [1, "h", "w", 3])
+    np.testing.assert_allclose(got[0], pixels / 255, atol=1 / white if white > 1 else 1e-6)
+
+
+@pytest.mark.parametrize("values", [[-3, 2], [0, 4], [0, 1e6]])
+def test_a_picture_of_unclear_scale_is_refused(tmp_path, values):
+    pytest.importorskip("tifffile").imwrite(tmp_path / "a.tif", np.float32([values]))
+    with pytest.raises(OpscopeError, match="black and white"):
+        fed(tmp_path / "a.tif", [1, 3, "h", "w"])
+
+
+@pytest.mark.parametrize(("riff", "size"), [(0, 0), (36, 0), (44, 0), (38, 2), (2**32 - 1,) * 2])
+def test_a_streamed_wav_is_read_to_its_end(tmp_path, riff, size):
+    with wave.open(str(path := tmp_path / "a.wav"), "wb") as file:
+        file.setparams((1, 2, 16000, 0, "NONE", ""))
+        file.writeframes(np.int16([0, 0, 8192, -16384]).tobytes())
+    data = bytearray(path.read_bytes())
+    data[4:8], data[40:44] = riff.to_bytes(4, "little"), size.to_bytes(4, "little")
+    path.write_bytes(data)
+    assert fed(path, [1, "n"]).tolist() == [[0, 0, 0.25, -0.5]]
+    path.write_bytes(data[:40] + bytes(4))
+    with pytest.raises(OpscopeError, match="no samples"):
+        fed(path, [1, "n"])
