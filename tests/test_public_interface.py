@@ -53,8 +53,10 @@ open(path, *, allow_outside_weights=False)
 outputs
 paste(clipping, graph='')
 problems
+profile(feeds=None, *, against=None, provider='', level='', repeats=11)
 readers(tensor, graph='')
 redo()
+reduce(path, feeds=None, *, against=None, stop_on=(), command=None, provider='', level='')
 reload(*, force=False)
 remove_input(name, graph='')
 remove_output(name, graph='')
