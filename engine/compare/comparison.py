@@ -181,7 +181,8 @@ class Comparison:
         self._rows[name] = found
 
     def _own_errors(self, found: Difference, span: Span) -> Errors | None:
-        if self._pairs.tainted.isdisjoint(span.sources):
+        is_drawn = found.tensor in self.run.graph_index.draws  # it would only be drawn anew
+        if is_drawn or self._pairs.tainted.isdisjoint(span.sources):
             return found.accumulated
         for source in filter(None, map(self._rows.get, span.sources)):
             if (source.twin.name, source.accumulated) == (found.twin.name, found.accumulated):

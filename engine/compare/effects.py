@@ -39,7 +39,7 @@ def effect_of(pairs: Pairs, found: Difference, goals: Sequence[Difference]) -> E
     name, run, other = found.tensor, pairs.run, pairs.reference.side
     ours, twin = map(logical, pairs.values(name))
     value = logical(redone(pairs, name, span_of(pairs, name)))
-    if subtracted(value, twin) is None:  # other sizes, say
+    if subtracted(value, twin) is None or subtracted(ours, twin) is None:  # other sizes, say
         return _UNBOUNDED if _reaches(run, name, goals) else Effect()
     try:
         if isinstance(other, Run) and other.graph_index.coarseness < run.graph_index.coarseness:

@@ -95,6 +95,8 @@ class OutputCheck:
                 f"{name} is off by up to {part.absolute:.3g} in {part}, "
                 f"where values reach only {part.scale:.3g}"
             )
+        if np.isinf(errors.relative):
+            return f"{name} reaches {errors.absolute:.3g}, where the reference is all zero"
         share = f"{errors.relative:.1%}" if errors.relative >= 1e-3 else f"{errors.relative:.1e}"
         return f"{name} is off by up to {errors.absolute:.3g} ({share} of its largest value)"
 
@@ -184,7 +186,7 @@ def _top(name: str, got: Array, want: Array) -> Top | None:
         return None
     if want.shape[1] < 2:
         return None
-    ours, theirs, rows_at = got.argmax(1), want.argmax(1), np.arange(len(want))
-    changed = np.flatnonzero(want[rows_at, ours] < want[rows_at, theirs])  # a tie is no change
+    ours, theirs = got.argmax(1), want.argmax(1)
+    changed = np.flatnonzero(ours != theirs)
     row = changed[0] if changed.size else 0
     return Top(what, int(ours[row]), int(theirs[row]), changed.size, len(want))

@@ -151,6 +151,21 @@ def test_both_sides_get_the_same_draw(build):
     assert compare(first, build(text, hide_names=True, k=np.float32(3)), x=X).cause == ["y"]
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_draw_is_shared_across_types(build, order):
+    body = "{ h = Cast<to=%d>(x) r = RandomNormalLike(h) a = Add(h, r) y = Cast<to=1>(a) }"
+    verdict = compare(*[build(ENDS + body % code) for code in (10, 1)][::order], x=X)
+    assert (verdict.differs(), verdict.cause) == (False, [])
+
+
+def test_sizes_that_depend_on_the_values(build):
+    text = """g (float[8,16] x) => (float[N] y) { a = Add(x, k) keep = Greater(a, zero)
+        flat = Reshape(keep, s) y = Compress(a, flat) }"""
+    files = (build(text, k=np.float32(k), zero=np.float32(0), s=np.int64([-1])) for k in (0.3, 0))
+    verdict = compare(*files, x=X)
+    assert (verdict.outputs_agree, verdict.cause) == (False, ["a"])
+
+
 INSIDE = {
     "if": """{ s = ReduceSum<keepdims=0>(x) c = Less(s, k) y = If(c) <
         then_branch = t () => (float[8,16] o) { p = Relu(x) guilty = MatMul(p, w) o = Neg(guilty) },
@@ -227,6 +242,7 @@ def test_the_top_class_and_the_next_token():
     other = logits.copy()
     other[0, -1, 7] = 9
     assert "next token has changed" in str(check_output("logits", other, logits).top)
+    assert "next token has changed" in str(check_output("logits", other, logits * 0).top)
     assert "top class is the same" in str(check_output("scores", other[:, 0], logits[:, 0]).top)
     assert check_output("embedding", other[:, 0], logits[:, 0]).top is None
 
