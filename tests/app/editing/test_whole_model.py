@@ -47,7 +47,7 @@ def test_the_other_commands_ask_and_apply(ui, tmp_path):
         do.click_banner(second, "Recover")
         assert second.document.snapshot.edits == ui.document.snapshot.edits
         assert labels(second) == labels(ui)
-    ui.press("Ctrl+S")
+        do.from_menu(second, "File", "Save")
     onnx.checker.check_model(model := onnx.load(path), full_check=True)
     assert (model.opset_import[0].version, model.metadata_props[0].value) == (13, "MIT")
     assert model.graph.input[0].type.tensor_type.elem_type == onnx.TensorProto.UINT8
