@@ -24,6 +24,7 @@ from opscope.engine.errors import (
 from opscope.engine.feeds.beside import find_beside
 from opscope.engine.feeds.series import open_runs
 from opscope.engine.feeds.sources import FeedPlan
+from opscope.engine.formats.files.weights_file import unmapped
 from opscope.engine.graph.model import Model
 from opscope.engine.graph.stored import Stored
 from opscope.engine.kernels.jit import reporting_compiles
@@ -268,7 +269,8 @@ class Host:
 
     def read(self, name: str) -> Reading:
         """Raises `NotFoundError` for a tensor that has not been computed."""
-        reading = self._read(name)._replace(fed=self._fed())
+        reading = self._read(name)
+        reading = reading._replace(value=unmapped(reading.value), fed=self._fed())
         shown = self._request.shown
         graphs = (graph for graph, node in shown.model.walk() if name in node.reads + node.outputs)
         graph = next(graphs, shown.model.graph)
