@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import operator
 import os
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -24,7 +25,7 @@ from opscope.engine.editing.opsets import SetOpset
 from opscope.engine.editing.parsing import element_type, plain_dims, tensor_of
 from opscope.engine.editing.pruning import Extract, RemoveUnused
 from opscope.engine.editing.scopes import find_tensor, readers_of
-from opscope.engine.errors import EditError, NotFoundError
+from opscope.engine.errors import EditError
 from opscope.engine.feeds.samples import complete_feeds
 from opscope.engine.formats.files.weights_file import allowing_outside_weights, unmapped
 from opscope.engine.formats.onnx.read import empty_model
@@ -33,6 +34,7 @@ from opscope.engine.graph.stored import Array
 from opscope.engine.profiling.profile import REPEATS, Profile
 from opscope.engine.program_node import ProgramNode
 from opscope.engine.reloading import reloaded
+from opscope.engine.repairing import ApplyRepair, RepairAll, repair_titled
 from opscope.engine.session import Session
 from opscope.engine.simplify.edits import Simplify
 from opscope.engine.simplify.folding import FoldNodes
@@ -191,13 +193,21 @@ class Workspace:
         """Apply the fix that a problem offers. A string is the fix's title."""
         if isinstance(problem, str):
             self._session.settle()
-            offers = [p for p in self.problems if p.repair and p.repair.title == problem]
-            if not offers:
-                raise NotFoundError(f"no problem offers the repair '{problem}'")
-            problem = offers[0]
+            analysis = self._session.snapshot.analysis
+            return self._repair(ApplyRepair(repair_titled(analysis, self.problems, problem)))
         if problem.repair is None:
             raise EditError(f"there is no evident repair for this: {problem.message}")
-        return self._apply(values.ApplyRepair(problem.repair))
+        return self._repair(ApplyRepair(problem.repair))
+
+    def repair_all(self) -> Trace:
+        """Apply every fix on offer, and those that each uncovers, as one step of the history."""
+        return self._repair(RepairAll(self._session.snapshot.analysis.opened))
+
+    def _repair(self, edit: ApplyRepair | RepairAll) -> Trace:
+        trace = self._apply(edit)
+        for line in (*edit.report.unchecked, *edit.report.refused):
+            warnings.warn(line, stacklevel=3)
+        return trace
 
     # Nodes
 

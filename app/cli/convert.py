@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import shlex
 import sys
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from opscope.app.cli import changing
 from opscope.app.cli.options import FINDING, ModelArgument, ShapeOption, open_session, printable
-from opscope.engine.errors import OpscopeError
+from opscope.engine.errors import EditError, OpscopeError
+
+if TYPE_CHECKING:
+    from opscope.engine.session import Session
 
 _Out = Annotated[Path, typer.Argument(help="The file to write. A name in .onnx makes it ONNX.")]
 _Standard = Annotated[
@@ -21,6 +25,9 @@ _Outputs = Annotated[
     list[str] | None,
     typer.Option("--output", metavar="TENSOR", help="End the model at this tensor. Repeatable."),
 ]
+_Repair = Annotated[
+    bool, typer.Option("--repair", help="Apply every repair, and write only if that is enough.")
+]
 
 
 def command(
@@ -29,6 +36,7 @@ def command(
     standard: _Standard = False,
     shape: ShapeOption = None,
     output: _Outputs = None,
+    repair: _Repair = False,
     simplify: changing.Simplify = False,
     opset: changing.Opset = None,
     metadata: changing.Metadata = None,
@@ -44,6 +52,7 @@ def command(
     inputs: changing.Inputs = None,
 ) -> None:
     """Save a model in its own format, or as standard ONNX."""
+    from opscope.engine.analysis.diagnostics import primitives_in
     from opscope.engine.editing.lifting import LiftGraph
     from opscope.engine.editing.pruning import Extract
     from opscope.engine.formats.to_onnx.refusal import NotStandardError
@@ -51,6 +60,8 @@ def command(
     session = open_session(model, shape)
     if output:
         session.apply(Extract(outputs=tuple(output)))
+    if repair:
+        _repair(session)
     adapts = nhwc or uint8 or mean or std or scale is not None
     edits = changing.later_edits(simplify, opset, metadata or ())
     if edits or adapts or lift is not None:
@@ -74,6 +85,26 @@ def command(
     errors = [problem for problem in session.snapshot.problems if problem.severity == "error"]
     for problem in errors:
         print(printable(f"error: {problem.message}"), file=sys.stderr)
+    if not standard and (labels := primitives_in(session.model)):
+        note = f"note: '{labels[0]}' is an engine primitive, so other runtimes need --standard"
+        print(printable(note), file=sys.stderr)
     print(printable(out))
     if errors or changer.differs:
+        raise typer.Exit(FINDING)
+
+
+def _repair(session: Session) -> None:
+    """Exits if an error or a pinned size remains."""
+    from opscope.engine.repairing import RepairAll
+
+    edit = RepairAll(session.snapshot.analysis.opened)
+    if any(problem.repair for problem in session.snapshot.problems):
+        with suppress(EditError):  # the report says why
+            session.apply(edit)
+    lines = [*(f"repaired: {title}" for title in edit.report.titles), *edit.report.lines]
+    left = [p for p in session.snapshot.problems if p.severity == "error" or p.pins_a_size]
+    lines += [f"{problem.severity}: {problem.message}" for problem in left]
+    for line in (*lines, *["nothing was written"] * bool(left)):
+        print(printable(line), file=sys.stderr)
+    if left:
         raise typer.Exit(FINDING)

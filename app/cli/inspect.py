@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -20,9 +20,15 @@ if TYPE_CHECKING:
     from opscope.engine.session import Snapshot
 
 _WIDEST_NAME = 48
+_Strict = Annotated[bool, typer.Option("--strict", help="Exit with 1 on warnings too.")]
 
 
-def command(model: ModelArgument, shape: ShapeOption = None, as_json: JsonOption = False) -> None:
+def command(
+    model: ModelArgument,
+    shape: ShapeOption = None,
+    as_json: JsonOption = False,
+    strict: _Strict = False,
+) -> None:
     """List a model's nodes, layouts and problems."""
     snapshot = open_session(model, shape).snapshot
     if as_json:
@@ -31,7 +37,7 @@ def command(model: ModelArgument, shape: ShapeOption = None, as_json: JsonOption
         print("\n".join(map(printable, _lines(snapshot))))
     for failure in snapshot.analysis.failures.values():
         raise failure
-    if any(problem.severity == "error" for problem in snapshot.problems):
+    if any(strict or problem.severity == "error" for problem in snapshot.problems):
         raise typer.Exit(FINDING)
 
 
@@ -64,7 +70,7 @@ def _lines(snapshot: Snapshot) -> list[str]:
     for problem in snapshot.problems:
         lines.append(f"{problem.severity}: {problem.message}")
         if problem.causes:
-            lines.append(f"  caused by: {', '.join(problem.causes)}")
+            lines.append(f"  caused by: {', '.join(problem.marked_causes)}")
         if problem.repair:
             lines.append(f"  repair: {problem.repair.title}")
     return lines

@@ -82,6 +82,7 @@ def command(
     ] = None,
 ) -> None:
     """Run a model and summarise its outputs."""
+    from opscope.engine.analysis.diagnostics import errors_with
     from opscope.engine.runtime.deadline import time_limit
     from opscope.engine.runtime.stacking import Stack
 
@@ -121,15 +122,21 @@ def command(
         outcome.statistics = stack.statistics
     if outcome.stop and runs.plan.is_many:
         outcome.stop |= {"run": run.index, "message": f"in {run.title}, {outcome.stop['message']}"}
-    errors = [p.message for p in session.snapshot.problems if p.severity == "error"]
+    problems = [p for p in session.snapshot.problems if p.severity == "error"]
+    errors = [problem.message for problem in problems]
+    if outcome.error and not problems:
+        problems = errors_with(session.snapshot.analysis, run.feeds)
     if as_json:
-        print(
-            json.dumps(summary.to_json() | _report(session, outcome, errors, everything), indent=1)
-        )
+        report = summary.to_json() | _report(session, outcome, errors, everything)
+        causes = list(problems[0].causes) if problems else []
+        print(json.dumps(report | {"causes": causes}, indent=1))
         for note in summary.warnings:
             print(printable(note), file=sys.stderr)
     else:
-        lines = (*summary.lines(), *_lines(outcome, runs), *(f"error: {e}" for e in errors))
+        lines = [*summary.lines(), *_lines(outcome, runs)]
+        for problem in problems:
+            lines += [f"error: {problem.message}"] if errors else []
+            lines += [f"  caused by: {', '.join(problem.marked_causes)}"] if problem.causes else []
         print("\n".join(map(printable, lines)))
         if runs.text is not None:
             print("generated:", *map(printable, runs.text.split("\n")), sep="\n")

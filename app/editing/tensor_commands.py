@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -101,12 +102,29 @@ def remove_input(editor: Editor) -> None:
 
 
 def end_here(editor: Editor) -> None:
-    """The selected tensor, or the selected nodes' outputs, become the only outputs."""
+    """The selected tensor, or the selected nodes' outputs, replace the outputs they lead to."""
+
+    def end_at(scope: Scope, names: Sequence[str]) -> None:
+        kept = _outputs_apart_from(scope, names)
+        editor.apply(Extract((), tuple(dict.fromkeys([*kept, *names])), scope.name))
+
     if selected := editor.selected:
-        outputs = [name for _, node in selected for name in node.outputs if name]
-        editor.apply(Extract((), tuple(outputs), selected[0][0].name))
+        end_at(selected[0][0], [name for _, node in selected for name in node.outputs if name])
     else:
-        editor.with_tensor(lambda scope, name: editor.apply(Extract((), (name,), scope.name)))
+        editor.with_tensor(lambda scope, name: end_at(scope, [name]))
+
+
+def _outputs_apart_from(scope: Scope, names: Sequence[str]) -> list[str]:
+    """The model's outputs that do not depend on these tensors of a graph."""
+    graph = scope.model.graph
+    start = [node.id for name in names for node in graph.readers(name)]
+    while scope.parent and scope.holder:
+        scope, start = scope.parent, [scope.holder.id]
+    if scope.function:  # any call may lead to any output
+        return []
+    after = graph.topology.descendants(start)
+    producer = graph.topology.producer
+    return [x for x in graph.outputs if graph.defines(x) and producer.get(x) not in after]
 
 
 def start_here(editor: Editor) -> None:

@@ -9,6 +9,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QSplitter
 
 from opscope.app.document import Document
+from opscope.app.editing.repairs import apply_repair, repair_all
 from opscope.app.marks import Selection
 from opscope.app.shell.docks import Place
 from opscope.app.shell.panel import PanelRecord
@@ -64,17 +65,20 @@ class ProblemsPanel(Panel):
         form = Form()
         form.text(problem.message)
         if problem.repair:
-            repair = button(
-                problem.repair.title, lambda: apply_repair(self._document, problem), True
-            )
+            apply = partial(apply_repair, self._document, problem.repair)
+            repair = button(problem.repair.title, apply, True)
             repair.setObjectName("repair")
             form.wide(repair)
+        if any(other.repair for other in self.table.rows):
+            everything = button("Repair all", partial(repair_all, self._document))
+            everything.setObjectName("repair_all")
+            form.wide(everything)
         if failure := problem.failure:
             report = button("Show the report", lambda: self._document.report(failure), True)
             report.setObjectName("report")
             form.wide(report)
         for index, cause in enumerate(problem.causes[:_MOST_CAUSES]):
-            link = Link(cause, partial(self._document.select_name, cause))
+            link = Link(problem.marked_causes[index], partial(self._document.select_name, cause))
             link.setObjectName(f"cause:{cause}")
             form.row("" if index else "Caused by", link)
         self.detail.show_form(form)
@@ -102,14 +106,6 @@ class ProblemsPanel(Panel):
         if self._highlighted and self._document.marks.highlighted is self._highlighted:
             self._document.mark(highlighted=frozenset())
         self._highlighted = frozenset()
-
-
-def apply_repair(document: Document, problem: Problem) -> None:
-    # Imported late: it loads onnx, which would delay the start.
-    from opscope.engine.editing.values import ApplyRepair
-
-    assert problem.repair is not None
-    document.apply(ApplyRepair(problem.repair))
 
 
 PANEL = PanelRecord("Problems", Place.BOTTOM, 10, lambda window: ProblemsPanel(window.document))

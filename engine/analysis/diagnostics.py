@@ -3,31 +3,38 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
 
 from opscope.engine.analysis import repairs
-from opscope.engine.analysis.blame import trace_blame
+from opscope.engine.analysis.causes import find_causes
 from opscope.engine.analysis.infer import Analysis, InnerGraphError
-from opscope.engine.analysis.pinned_batch import unpin_batch
-from opscope.engine.analysis.problem import Problem
+from opscope.engine.analysis.invalidate import invalidate
+from opscope.engine.analysis.pinned.batch import with_shapes
+from opscope.engine.analysis.pinned.problems import BATCH_REPAIR, batch_repair, with_pinned_sizes
+from opscope.engine.analysis.pinned.released import released_repair
+from opscope.engine.analysis.problem import Problem, Repair
 from opscope.engine.analysis.violations import find_violations
 from opscope.engine.errors import GraphError
 from opscope.engine.graph.dims import differ
 from opscope.engine.graph.layout import Layout
+from opscope.engine.graph.model import Model
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.tensor import Tensor
 from opscope.engine.ops.primitives import MutableData, Power
 
 _MOST_TRACED = 50  # errors whose causes are traced; nobody reads further before fixing these
 _MOST_NAMED = 3
+_OWN_DOMAIN = "opscope"
+_REFUSED = "so runtimes will refuse the file"
 
 
 def find_problems(analysis: Analysis) -> list[Problem]:
     """Errors first, in execution order. What an invalid node last said is not reported."""
     checks = (
         _node_errors, _cycles, _missing_outputs, _buffer_clashes, _failures, _unsupported,
-        _missing_weights, _failing_branches, _stale_layouts, _unsorted, _repeated_names,
-        _unused_powers,
+        _missing_weights, _failing_branches, _unsorted, _repeated_names, _unused_powers,
     )  # fmt: skip
     problems = [problem for check in checks for problem in check(analysis)]
     failed = {problem.node for problem in problems if problem.severity == "error"}
@@ -36,8 +43,28 @@ def find_problems(analysis: Analysis) -> list[Problem]:
         for node, fault in find_violations(analysis).items()
         if node.label not in failed
     ]
+    problems = with_pinned_sizes(analysis, problems)
+    stale = list(_stale_layouts(analysis))
+    if any(problem.pins_a_size for problem in problems):  # the stored shapes are a clue to it
+        stale = [replace(problem, repair=None) for problem in stale]
+    problems += [*stale, *_primitives(analysis)]
     problems += [Problem("warning", None, note) for note in analysis.model.notes]
     return sorted(problems, key=lambda problem: problem.severity != "error")
+
+
+def errors_with(analysis: Analysis, feeds: Mapping[str, Any]) -> list[Problem]:
+    """The errors that show once the inputs have the sizes of these feeds."""
+    shapes = {name: x.shape for name, x in feeds.items() if hasattr(x, "shape")}
+    sized, _ = invalidate(analysis, with_shapes(analysis.model, shapes))
+    return [problem for problem in find_problems(sized) if problem.severity == "error"]
+
+
+def recorded_repair(analysis: Analysis, title: str) -> Repair | None:
+    """A repair that a script or a recovery record may name though no problem offers it now."""
+    if title == BATCH_REPAIR:
+        return batch_repair(analysis)
+    stale = (problem.repair for problem in _stale_layouts(analysis))
+    return next((x for x in stale if x and x.title == title), released_repair(analysis, title))
 
 
 def _node_errors(analysis: Analysis) -> Iterator[Problem]:
@@ -49,7 +76,7 @@ def _node_errors(analysis: Analysis) -> Iterator[Problem]:
 
 
 def _error(analysis: Analysis, node: Node, error: GraphError, traced: bool) -> Problem:
-    callers = []
+    callers, opened = [], analysis.opened
     while isinstance(error, InnerGraphError):
         callers.append(node.label)
         analysis, node = error.analysis, error.node
@@ -57,10 +84,9 @@ def _error(analysis: Analysis, node: Node, error: GraphError, traced: bool) -> P
     message = f"{_subject(node)}: {error}"
     if not traced:
         return Problem("error", node.label, message)
-    blame = trace_blame(analysis, node, error)
-    blame, repair = (blame, None) if callers else unpin_batch(analysis, node, blame)
-    path = (*reversed(blame.path), node.label, *callers)
-    return Problem("error", node.label, message, tuple(blame.causes), path, repair)
+    causes, edited, between = find_causes(analysis, node, error, opened)
+    path = (*between, node.label, *callers)
+    return Problem("error", node.label, message, causes, path, edited=edited)
 
 
 def _cycles(analysis: Analysis) -> Iterator[Problem]:
@@ -121,10 +147,13 @@ def _failing_branches(analysis: Analysis) -> Iterator[Problem]:
                 failed = ((i, s.error) for i, s in inner.states.items() if s.error)
                 if (first := next(failed, None)) is None:
                     scopes.append(inner)
-                elif condition and not condition.is_numeric:
-                    fault = _error(inner, inner.graph.nodes[first[0]], first[1], traced=False)
+                    continue
+                inner.opened = analysis.opened
+                fault = _error(inner, inner.graph.nodes[first[0]], first[1], traced=True)
+                if fault.edited or (condition and not condition.is_numeric):
                     message = f"a branch of '{holder.label}' fails if it is taken: {fault.message}"
-                    yield Problem("warning", fault.node, message)
+                    path = (*fault.path, holder.label)
+                    yield replace(fault, severity="warning", message=message, path=path)
 
 
 def _missing_weights(analysis: Analysis) -> Iterator[Problem]:
@@ -140,9 +169,13 @@ def _missing_weights(analysis: Analysis) -> Iterator[Problem]:
         yield Problem("warning", None, f"{reason}, so {_some(names)} cannot be read", tuple(names))
 
 
+def _types_clash(a: Layout, b: Layout) -> bool:
+    return a.dtype is not None and b.dtype is not None and a.dtype != b.dtype
+
+
 def contradict(a: Layout, b: Layout) -> bool:
     """Whether no tensor could have both layouts' type and size."""
-    if a.dtype is not None and b.dtype is not None and a.dtype != b.dtype:
+    if _types_clash(a, b):
         return True
     if a.shape is None or b.shape is None or a.shape == b.shape or a.container or b.container:
         return False
@@ -162,6 +195,11 @@ def _stale_layouts(analysis: Analysis) -> Iterator[Problem]:
     node, more = graph.producer(name), len(stale) - 1
     message = f"the stored shape of '{name}' is stale: it says {graph.declared[name]}"
     message += f", but the tensor is {stale[name]}"
+    if retyped := [n for n, x in stale.items() if _types_clash(graph.declared[n], x)]:
+        name = name if name in retyped else retyped[0]
+        node, types = graph.producer(name), (graph.declared[name].type_name, stale[name].type_name)
+        message = f"the stored type of '{name}' is {types[0]}, but the tensor is {types[1]}"
+        message += f", {_REFUSED}"
     message += f" ({more} more {'is' if more == 1 else 'are'} stale too)" if more else ""
     label = node.label if node else None
     yield Problem("warning", label, message, repair=repairs.update_stored_layouts(stale))
@@ -171,6 +209,7 @@ def _unsorted(analysis: Analysis) -> Iterator[Problem]:
     topology = analysis.graph.topology
     if not topology.is_sorted and not topology.unordered:
         message = "the nodes are not sorted: some come before the nodes that they read"
+        message += ", so ONNX's checker and some runtimes will refuse the file"
         yield Problem("warning", None, message, repair=repairs.SORT_NODES)
 
 
@@ -189,6 +228,7 @@ def _repeated_names(analysis: Analysis) -> Iterator[Problem]:
             if name and count > 1:
                 labels = [node.label for node in nodes if name in node.outputs]
                 message = f"the tensor name '{name}' is repeated: {_some(labels)} produce it"
+                message += f", {_REFUSED}"
                 yield Problem("warning", labels[-1], message, tuple(labels))
 
 
@@ -199,6 +239,22 @@ def _unused_powers(analysis: Analysis) -> Iterator[Problem]:
             binding = analysis.binder.try_bind(node)
             if binding and isinstance(binding.op, Power):
                 yield Problem("warning", node.label, f"{_subject(node)}: nothing reads its output")
+
+
+def _primitives(analysis: Analysis) -> Iterator[Problem]:
+    if labels := primitives_in(analysis.model):
+        message = (
+            f"only Opscope has the operator of {_some(labels)}, so other runtimes will refuse the "
+            "file. Export it as standard ONNX for them"
+        )
+        yield Problem("warning", labels[0], message, tuple(labels))
+
+
+def primitives_in(model: Model) -> list[str]:
+    """The nodes of an ONNX model that are engine primitives."""
+    if _OWN_DOMAIN not in model.opsets:
+        return []
+    return [node.label for _, node in model.walk() if node.op.domain == _OWN_DOMAIN]
 
 
 def _subject(node: Node) -> str:

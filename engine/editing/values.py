@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from opscope.engine.analysis.diagnostics import contradict
-from opscope.engine.analysis.problem import Repair
 from opscope.engine.dialects.base import AttributeSpec
 from opscope.engine.dialects.registry import Binder, dialect, spec_of
-from opscope.engine.editing.base import Call, Edit, Recorded
+from opscope.engine.editing.base import Edit, Recorded
 from opscope.engine.editing.parsing import attribute_value, element_type, input_shape
 from opscope.engine.editing.scopes import Scope, find_node, find_tensor
 from opscope.engine.errors import EditError, NotFoundError
@@ -173,18 +172,3 @@ def with_constant(scope: Scope, name: str, tensor: Tensor) -> Model:
         if name in layouts and contradict(layouts[name], tensor.layout):
             graph = graph.with_fields(**{field: {**layouts, name: tensor.layout}})
     return scope.with_graph(graph)
-
-
-@dataclass(frozen=True)
-class ApplyRepair(Edit):
-    repair: Repair
-
-    @property
-    def title(self) -> str:
-        return self.repair.title
-
-    def apply(self, model: Model) -> Model:
-        return self.repair.change(model)
-
-    def call(self) -> Call:
-        return Call("repair", (self.repair.title,))

@@ -7,8 +7,9 @@ where they are, or go to a new file under a free name. `files/companion.py` is t
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -71,6 +72,8 @@ def save_model(analysis: Analysis, path: Path, standard: bool = False) -> Saved:
         chunks, added, kept, companion = written.write(
             _standard(analysis) if standard else analysis, target
         )
+        if standard:
+            _check_export(analysis, chunks)
         if taken := [file for file in added if os.path.lexists(file)]:
             raise FileError(path, f"its weights would replace '{taken[0].name}'")
         if companion:
@@ -124,13 +127,23 @@ def _writable(path: Path, may_follow: bool = True) -> Path:
     return target
 
 
+def _check_export(analysis: Analysis, chunks: Iterable[bytes | memoryview]) -> None:
+    """A model with errors is written as it is, since those already say why it is invalid."""
+    from opscope.engine.formats.onnx.validity import check_standard
+
+    if not analysis.faults:
+        check_standard(chunks)
+
+
 def _standard(analysis: Analysis) -> Analysis:
     from opscope.engine.analysis.invalidate import invalidate
     from opscope.engine.formats.to_onnx.lowering import lower_primitives
 
     analysis, _ = analysis.settled()
     if format_of(analysis.model) is EXPORT_FORMAT:
-        return invalidate(analysis, lower_primitives(analysis))[0]
+        model = lower_primitives(analysis)
+        # A graph that counts as edited is written sorted, and with its stored shapes put right.
+        return invalidate(analysis, replace(model, graph=model.graph.with_fields()))[0]
     from opscope.engine.formats.to_onnx.conversion import convert
 
     return Analysis(convert(analysis))

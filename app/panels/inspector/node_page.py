@@ -11,6 +11,7 @@ from typing import Any
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog
 
+from opscope.app.editing.repairs import apply_repair
 from opscope.app.panels.inspector.fields import attribute_editor
 from opscope.app.panels.inspector.page import Page
 from opscope.app.panels.inspector.subject import Subject
@@ -20,7 +21,7 @@ from opscope.app.widgets.form import paragraph
 from opscope.engine.dialects.base import AttributeSpec, PortSpec
 from opscope.engine.editing.memory import AttachMemory
 from opscope.engine.editing.names import RenameNode
-from opscope.engine.editing.values import ApplyRepair, SetAttribute
+from opscope.engine.editing.values import SetAttribute
 from opscope.engine.feeds.files import read_array
 from opscope.engine.graph.tensor import Tensor
 from opscope.engine.ops.primitives import MutableData
@@ -74,8 +75,8 @@ class NodePage(Page):
         for problem in self.subject.problems:
             self.text(problem.message, problem.severity)
             if problem.repair and self.editable:
-                edit = ApplyRepair(problem.repair)
-                repair = button("Repair", partial(self.document.apply, edit), primary=True)
+                apply = partial(apply_repair, self.document, problem.repair)
+                repair = button("Repair", apply, primary=True)
                 repair.setToolTip(tooltip(problem.repair.title))
                 self.wide(repair)
 

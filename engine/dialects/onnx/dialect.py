@@ -47,7 +47,7 @@ class OnnxDialect(Dialect):
         load_every_family()
         known = {(s.domain, s.name) for s in onnx.defs.get_all_schemas()} | BINDINGS.keys()
         keys = (
-            OpKey("onnx", domain, name, model.opsets.get(domain, 1))
+            OpKey("onnx", domain, name, model.opsets.get(domain) or _suitable(domain, model))
             for domain, name in sorted(known | model.functions.keys())
         )
         return [key for key in keys if self.spec(key, model) and not _is_withdrawn(key)]
@@ -92,6 +92,14 @@ def _bind_native(node: Node) -> Binding:
     if onnx.defs.has(node.type, node.op.domain):
         raise UnsupportedError(f"the operator {name} does not exist in opset {node.op.version}")
     raise UnsupportedError(f"the operator {name} is unknown")
+
+
+def _suitable(domain: str, model: Model) -> int:
+    """For a domain that the model does not import yet: the version released with its opset."""
+    if domain != "ai.onnx.ml":
+        return 1
+    opset = model.opsets.get("", 1)
+    return max(row[3] for row in onnx.helper.VERSION_TABLE if row[2] <= opset)
 
 
 def _is_withdrawn(key: OpKey) -> bool:

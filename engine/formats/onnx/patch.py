@@ -10,6 +10,7 @@ import onnx
 from opscope.engine.dialects.registry import spec_of
 from opscope.engine.formats.onnx.header import set_versions, write_opset, write_properties
 from opscope.engine.formats.onnx.read import OnnxSource, opsets_of
+from opscope.engine.formats.onnx.validity import raise_ir_version
 from opscope.engine.formats.onnx.values import ValueWriter, rename, write_layout
 from opscope.engine.formats.onnx.wire import set_text, text_of
 from opscope.engine.graph.graph import Graph
@@ -56,6 +57,7 @@ class Patcher:
             proto.opset_import.add(domain=domain, version=model.opsets[domain])
         write_opset(proto, model, as_read)
         write_properties(proto, model, as_read)
+        raise_ir_version(proto, self._source.proto)
         return proto
 
     def _new_function(

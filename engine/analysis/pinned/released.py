@@ -1,4 +1,7 @@
-"""Finds Reshapes whose constant target fixes the batch size, and rewrites them to follow it."""
+"""The batch repair of the first release, which is no longer offered.
+
+Users' scripts and recovery records name it by its title, and must keep giving the same model.
+"""
 
 from __future__ import annotations
 
@@ -18,24 +21,22 @@ from opscope.engine.graph.node import Node
 from opscope.engine.graph.tensor import Tensor
 from opscope.engine.ops.shape.shaping import Reshape
 
+_OPENING = "Let the batch through: reshape to "
+
 
 class _Unpinned(NamedTuple):
     analysis: Analysis
-    reshape: Node
-    constant: str
     target: list[int]
 
 
-def unpin_batch(analysis: Analysis, failed: Node, blame: Blame) -> tuple[Blame, Repair | None]:
-    """If rewriting one of the blamed Reshapes is seen to clear the error, it alone is to blame."""
-    found = _try_candidates(analysis, failed, blame)
-    if found is None:
-        return blame, None
-    graph = analysis.graph
-    behind = {graph.nodes[i].label for i in graph.topology.descendants([found.reshape.id])}
-    causes = [found.constant] if found.reshape is failed else [found.reshape.label, found.constant]
-    proven = Blame(dict.fromkeys(causes), dict.fromkeys(n for n in blame.path if n in behind))
-    return proven, Repair(f"Let the batch through: reshape to {found.target}", _unpin_all)
+def released_repair(analysis: Analysis, title: str) -> Repair | None:
+    for node_id, state in analysis.states.items():
+        if state.error and title.startswith(_OPENING):
+            node = analysis.graph.nodes[node_id]
+            found = _try_candidates(analysis, node, trace_blame(analysis, node, state.error))
+            if found and title == f"{_OPENING}{found.target}":
+                return Repair(title, _unpin_all)
+    return None
 
 
 def _unpin_all(model: Model) -> Model:
@@ -78,7 +79,7 @@ def _try_candidates(analysis: Analysis, failed: Node, blame: Blame) -> _Unpinned
                 trial.settle_in_place([failed.id])
                 state = trial.states[failed.id]
                 if not state.error and state.blocked_by is None:
-                    return _Unpinned(trial, node, name, sizes)
+                    return _Unpinned(trial, sizes)
     return None
 
 
