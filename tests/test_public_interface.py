@@ -64,6 +64,7 @@ remove_unused()
 rename_node(node, name)
 rename_tensor(tensor, name, graph='')
 repair(problem)
+repair_all()
 replace_output(output, tensor, graph='')
 reset_state()
 reshape_tensor(name, dims, graph='')
@@ -87,14 +88,15 @@ _DEBUGGER = """
     step_out step_back pause restart tensor statistics outputs patch
 """
 _FLAGS = {
-    "inspect": "--shape --json",
+    "inspect": "--shape --json --strict",
     "run": "--shape --inputs --input --save --all --stop-on --ignore --optimize "
     "--no-fallback --resize --channels --normalise --json --time-limit --value --mean "
     "--std --text --tokenizer --steps --chunk --hop --rate --carry",
     "compare": "--shape --inputs --input --against --other-inputs --other-input --pair --rtol "
     "--atol --json --value --mean --std --text --tokenizer --steps --chunk --hop "
     "--rate --carry --provider --level --outputs-only --verbose --report",
-    "convert": "--shape --standard --output --simplify --opset --metadata --lift --fold --nhwc "
+    "convert": "--repair --shape --standard --output --simplify --opset --metadata --lift --fold "
+    "--nhwc "
     "--uint8 --mean --std --scale --picture --check --inputs",
     "render": "--shape --size --dark --horizontal --fold",
     "reduce": "--inputs --input --value --resize --channels --normalise --mean --std --text "

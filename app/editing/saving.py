@@ -55,6 +55,7 @@ class Saver(QObject):
         self._watcher = Watcher(window)
         self._under_way = 0  # saves
         self._leaving: _Then = None  # what waits for them, such as quitting
+        self._told_of_primitives: set[Path] = set()
         window.confirm_leaving = self.confirm_leaving
 
     def save(self, then: _Then = None) -> None:
@@ -140,11 +141,19 @@ class Saver(QObject):
         self._document.model_worker.submit(lambda _: None, ended)  # however the save ends
 
     def _written(self, path: Path) -> None:
+        from opscope.engine.analysis.diagnostics import primitives_in
+
         self._watcher.watch()
         self._window.statusBar().showMessage(f"Saved {path}", STATUS_MS)
         problems = self._document.snapshot.problems if self._document.snapshot else []
         errors = [problem for problem in problems if problem.severity == "error"]
-        notice = None
+        notice, snapshot = None, self._document.snapshot
+        labels = primitives_in(snapshot.model) if snapshot and snapshot.path == path else []
+        if labels and not errors and path not in self._told_of_primitives:
+            self._told_of_primitives.add(path)
+            text = f"{path.name} is saved. Other runtimes need the export, since '{labels[0]}' is"
+            export = ("Export as standard ONNX", self.export)
+            notice = Message("info", f"{text} an engine primitive.", (export,))
         if errors:
             text = f"{path.name} is saved, but a runtime will refuse it: {errors[0].message}"
             show = ("Show problems", lambda: self._window.show_panel("Problems"))

@@ -7,7 +7,7 @@ where they are, or go to a new file under a free name. `files/companion.py` is t
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +16,7 @@ from typing import NamedTuple
 from opscope.engine.analysis.infer import Analysis
 from opscope.engine.errors import FileError
 from opscope.engine.formats.files.atomic import Files, restore_linked_files, write_atomically
+from opscope.engine.formats.files.chunks import Chunks
 from opscope.engine.formats.files.companion import write_with_companion
 from opscope.engine.formats.record import Format
 from opscope.engine.formats.registry import EXPORT_FORMAT, format_of, has_model_suffix
@@ -127,7 +128,7 @@ def _writable(path: Path, may_follow: bool = True) -> Path:
     return target
 
 
-def _check_export(analysis: Analysis, chunks: Iterable[bytes | memoryview]) -> None:
+def _check_export(analysis: Analysis, chunks: Chunks) -> None:
     """A model with errors is written as it is, since those already say why it is invalid."""
     from opscope.engine.formats.onnx.validity import check_standard
 

@@ -48,7 +48,7 @@ class Draft:
 
     def sizes(self, sizes: Sequence[Dim]) -> str:
         """A tensor that lists them."""
-        parts = []
+        parts: list[str] = []
         for is_number, group in groupby(sizes, lambda size: isinstance(size, int)):
             run = list(group)
             parts += [self.constant(run)] if is_number else map(self._measured, run)
@@ -110,7 +110,7 @@ def _changed(graph: Graph, drafts: dict[int, Draft]) -> Graph:
         return graph
     graph = graph.with_fields(nodes=by_id(nodes), constants=constants)
     readers = {name: len(ids) for name, ids in graph.topology.readers.items()}
-    kept, gone = by_id(graph.sorted_nodes()), set()
+    kept, gone = by_id(graph.sorted_nodes()), set[str]()
     for name in released:
         producer = graph.producer(name)
         made = producer.outputs if producer else (name,)

@@ -135,7 +135,7 @@ class Flow:
             return None
         is_cut = kind == "slice" and bool(axes) and str(after[axes[0]]).startswith("min(1,")
         if (kind == "resize" and not axes) or is_cut:
-            is_data = (layout := scope.layout(name)) and layout.type_name.startswith("float")
+            is_data = (layout := scope.layout(name)) and "float" in str(layout.type_name)
             if is_data or self._strict:
                 return self._found(scope, node, "cuts the batch down to a fixed size")
         return self._found(scope, node, "mixes or drops items") if self._strict else None
@@ -160,7 +160,7 @@ class Flow:
         if size == batch:
             return None
         swallowed = place.swallowed if new.axis else None
-        if not swallowed and new.axis and after[new.axis - 1] == 1 and new.run * batch == size:
+        if not swallowed and new.axis and after[new.axis - 1] == 1 and new.run == size // batch:
             swallowed = self._found(scope, node, "merges the batch into another axis")
         self._merged[key] = new._replace(swallowed=swallowed)
         return None

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 
 import onnx
 
-from opscope.engine import limits
 from opscope.engine.errors import UnsupportedError
+from opscope.engine.formats.files.chunks import Chunks, Extent
 
 # The IR version that brought in each element type, by the type's number.
 _TYPE_VERSIONS = {16: 4, 17: 9, 18: 9, 19: 9, 20: 9, 21: 10, 22: 10, 23: 11, 24: 12, 25: 13, 26: 13}
@@ -53,11 +53,9 @@ def _types(nodes: Iterable[onnx.NodeProto], graphs: list[onnx.GraphProto]) -> It
                 yield attribute.i
 
 
-def check_standard(chunks: Iterable[bytes | memoryview]) -> None:
+def check_standard(chunks: Chunks) -> None:
     """ONNX's full check, on a file that is not yet written. It cannot read weights files."""
-    data = b"".join(chunks)
-    if len(data) > limits.FILE_BYTES.most:
-        return
+    data = b"".join(x.read(x.offset, x.length) if isinstance(x, Extent) else x for x in chunks)
     proto = onnx.ModelProto.FromString(data)
     del data
     graph = proto.graph
