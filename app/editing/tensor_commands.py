@@ -119,7 +119,8 @@ def _outputs_apart_from(scope: Scope, names: Sequence[str]) -> list[str]:
     graph = scope.model.graph
     start = [node.id for name in names for node in graph.readers(name)]
     while scope.parent and scope.holder:
-        scope, start = scope.parent, [scope.holder.id]
+        start = [scope.holder.id]
+        scope = scope.parent
     if scope.function:  # any call may lead to any output
         return []
     after = graph.topology.descendants(start)

@@ -47,7 +47,9 @@ def find_problems(analysis: Analysis) -> list[Problem]:
     stale = list(_stale_layouts(analysis))
     if any(problem.pins_a_size for problem in problems):  # the stored shapes are a clue to it
         stale = [replace(problem, repair=None) for problem in stale]
-    problems += [*stale, *_primitives(analysis)]
+    problems += stale
+    if not failed:  # otherwise no runtime takes the file anyway
+        problems += _primitives(analysis)
     problems += [Problem("warning", None, note) for note in analysis.model.notes]
     return sorted(problems, key=lambda problem: problem.severity != "error")
 
