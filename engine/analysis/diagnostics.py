@@ -235,9 +235,9 @@ def _repeated_names(analysis: Analysis) -> Iterator[Problem]:
 
 
 def _unused_powers(analysis: Analysis) -> Iterator[Problem]:
-    graph = analysis.graph
+    graph, outputs = analysis.graph, set(analysis.graph.outputs)
     for node_id, users in graph.topology.users.items():
-        if not users and set(graph.outputs).isdisjoint((node := graph.nodes[node_id]).outputs):
+        if not users and outputs.isdisjoint((node := graph.nodes[node_id]).outputs):
             binding = analysis.binder.try_bind(node)
             if binding and isinstance(binding.op, Power):
                 yield Problem("warning", node.label, f"{_subject(node)}: nothing reads its output")
