@@ -1,4 +1,4 @@
-"""Writes docs/operators.md from the tables that bind ONNX operators."""
+"""Writes docs/operators.md from the tables that bind ONNX and TensorFlow Lite operators."""
 
 from __future__ import annotations
 
@@ -11,13 +11,17 @@ import onnx
 from opscope.engine.dialects.onnx.bodies import has_body
 from opscope.engine.dialects.onnx.specs import schema_of, standard_spec
 from opscope.engine.dialects.onnx.table import BINDINGS, find, load_every_family
+from opscope.engine.dialects.tflite import DIALECT as TFLITE
+from opscope.engine.graph.graph import Graph
+from opscope.engine.graph.model import Model
 from opscope.engine.graph.node import OpKey
 
 _OLDEST_OPSET = 7
 _INTRODUCTION = """\
-# ONNX operators
+# Operators
 
-`scripts/list_operators.py` writes this page. Each operator has the meaning that it had in the
+`scripts/list_operators.py` writes this page, which lists ONNX's operators and then
+[TensorFlow Lite's](#tensorflow-lite). Each ONNX operator has the meaning that it had in the
 file's opset, from opset {oldest} to {newest}. Older files open, draw and save.
 
 ## How a node runs
@@ -98,7 +102,23 @@ def page() -> str:
         lines += [f"## {domain or 'ai.onnx'}\n", "| Operator | Opsets | Runs as |", "|---|---|---|"]
         lines += [row for name in sorted(names[domain]) for row in _rows(domain, name, versions)]
         lines.append("")
-    return "\n".join(lines)
+    return "\n".join([*lines, *_tflite()])
+
+
+def _tflite() -> list[str]:
+    model = Model(Graph(), "tflite")
+    specs = [TFLITE.spec(key) for key in TFLITE.operators(model)]
+    return [
+        "## TensorFlow Lite\n",
+        "All of these run natively. [Their own page](tflite.md) gives the types and the limits.\n",
+        "| Operator | Options |",
+        "|---|---|",
+        *(
+            f"| {spec.key.type} | {', '.join(option.name for option in spec.attributes)} |"
+            for spec in filter(None, specs)
+        ),
+        "",
+    ]
 
 
 if __name__ == "__main__":

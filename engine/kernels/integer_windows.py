@@ -244,6 +244,27 @@ def convolve(
                     _TRIPLE(arrays, row, column, quads, ends)
 
 
+@kernel(bare=True)
+def lay_out(part: int, parts: int, x: Any, flip: int, fill: int, where: Any, source: Any) -> None:
+    """Copies bytes of (batch, rows, row) to where `convolve` reads them, with `flip` xored in.
+
+    `where` is the first row's offset, the steps between items and between rows, and a pixel's size
+    and step. Unless `fill` is negative, it goes everywhere else.
+    """
+    first, item_step, row_step, size, step = where
+    if fill >= 0:
+        for i in range(len(source)):
+            source[i] = fill
+    length = x.shape[2] if size == step else size
+    for item in range(x.shape[0]):
+        for row in range(x.shape[1]):
+            for run in range(x.shape[2] // length):
+                given = x[item, row, run * length :]
+                target = source[first + item * item_step + row * row_step + run * step :]
+                for i in range(length):
+                    target[i] = given[i] ^ flip
+
+
 @kernel(parallel=True)
 def convolve_parallel(
     parts: int,

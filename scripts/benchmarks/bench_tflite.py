@@ -31,19 +31,22 @@ def contestants(name: str) -> dict[str, Callable[[int], object]]:
         raise Skipped(f"{path.name} is not in OPSCOPE_CORPUS")
     feeds = dict(np.load(path.with_suffix(".inputs.npz")))
     workspace, peer = Workspace.open(path), Interpreter(str(path), num_threads=1)
-    inputs = {entry["index"]: feeds[entry["name"]] for entry in peer.get_input_details()}
+    inputs = {entry["index"]: entry["name"] for entry in peer.get_input_details()}
     outputs = [entry["index"] for entry in peer.get_output_details()]
-    for index, value in inputs.items():
-        peer.resize_tensor_input(index, value.shape)
+    for index, key in inputs.items():
+        peer.resize_tensor_input(index, feeds[key].shape)
     peer.allocate_tensors()
 
-    def theirs(_: int) -> list[Any]:
-        for index, value in inputs.items():
-            peer.set_tensor(index, value)
+    # Two inputs take turns, so that no kept result can stand in for the work.
+    turns = feeds, {key: np.roll(value, 1) for key, value in feeds.items()}
+
+    def theirs(turn: int) -> list[Any]:
+        for index, key in inputs.items():
+            peer.set_tensor(index, turns[turn % 2][key])
         peer.invoke()
         return [peer.get_tensor(index) for index in outputs]
 
-    return {"ours": lambda _: workspace.run(feeds, optimize=True), "theirs": theirs}
+    return {"ours": lambda turn: workspace.run(turns[turn % 2], optimize=True), "theirs": theirs}
 
 
 def measure() -> Iterator[Figure]:

@@ -6,11 +6,14 @@ from opscope.engine.compiler.patterns import scalar
 from opscope.engine.compiler.rewriter import Rewriter
 from opscope.engine.compiler.stages import Pass
 from opscope.engine.graph.node import Node
+from opscope.engine.ops.convolution.channels_last import ImageConv
 from opscope.engine.ops.convolution.conv import Conv
+from opscope.engine.ops.integer.layers import IntegerLayer
 from opscope.engine.ops.shape.padding import Pad
 
 
 def absorb_pads(rewriter: Rewriter) -> None:
+    _absorb_zero_points(rewriter)
     for node, conv in rewriter.nodes(Conv):
         padded, *others = rewriter.operands(node)
         pad = rewriter.producer(padded)
@@ -27,6 +30,31 @@ def absorb_pads(rewriter: Rewriter) -> None:
         op = replace(conv, pads=tuple(map(sum, zip(own, added, strict=True))), auto_pad="")
         fused = rewriter.successor(node, op, [rewriter.operands(pad)[0], *others])
         rewriter.replace("pad", "the convolution can add those zeros itself", [pad, node], [fused])
+
+
+def _absorb_zero_points(rewriter: Rewriter) -> None:
+    """The same for codes, whose channels are last."""
+    for node, layer in rewriter.nodes(IntegerLayer):
+        padded, *others = rewriter.operands(node)
+        pad = rewriter.producer(padded)
+        if not (pad and isinstance(rewriter.op(pad), Pad) and isinstance(layer.core, ImageConv)):
+            continue
+        x, pads, value, axes = rewriter.operands(pad, 4)
+        amounts, refusal = rewriter.array(pads), rewriter.why_shared([pad, node], node.outputs[0])
+        sides = None if amounts is None or axes else amounts.reshape(2, -1)
+        fill = scalar(rewriter, value) if value else 0
+        is_zero = rewriter.op(pad).mode == "constant" and fill == layer.inputs[0].zero_point
+        if sides is None or not is_zero or sides[:, ::3].any() or sides.min() < 0:
+            refusal = "it does more than put a fixed border of zeros around each image"
+        elif layer.core.op.auto_pad != "valid" or padded in others:
+            refusal = "the convolution has padding of its own"
+        elif not refusal:
+            op = layer.with_border(sides[:, 1:3].ravel().tolist())
+            fused = rewriter.successor(node, op, [x, *others], attributes=node.attributes)
+            reason = "the convolution can add those zeros itself"
+            rewriter.replace("pad", reason, [pad, node], [fused])
+        if refusal:
+            rewriter.decline("pad", refusal, pad, node)
 
 
 def spatial_zeros(rewriter: Rewriter, pad: Node) -> list[int]:

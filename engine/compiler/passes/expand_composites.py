@@ -3,11 +3,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from opscope.engine.compiler.inlining import inlined
 from opscope.engine.compiler.rewriter import Rewriter
 from opscope.engine.compiler.stages import Pass
+from opscope.engine.errors import GraphError, UnsupportedError
 from opscope.engine.graph.fact import Fact, Undecidable
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.tensor import Tensor
+from opscope.engine.ops.control.explicit import While
+from opscope.engine.ops.control.subgraphs import FunctionCall
 from opscope.engine.ops.core.base import Composite, Op
 from opscope.engine.ops.core.evaluate import infer_op
 from opscope.engine.ops.core.values import NARROW_FLOATS
@@ -93,12 +97,27 @@ def _rounds_once(op: Op, edges: list[Any]) -> bool:
 
 def expand_composites(rewriter: Rewriter) -> None:
     _expand(rewriter)
+    _inline(rewriter)
     # A tensor's scales go by its name, which later passes change, so these are bound for good.
     for node, op in rewriter.nodes() if (scaled := rewriter.graph.quantisation) else ():
         is_own = op is not None and node.op.dialect != "compiled" and not node.subgraphs
         if is_own and not scaled.keys().isdisjoint((*node.inputs, *node.outputs)):
             bound = rewriter.successor(node, op, attributes=node.attributes)
             rewriter.replace("scales", "it takes in the scales of its tensors", [node], [bound])
+
+
+def _inline(rewriter: Rewriter) -> None:
+    for node, op in rewriter.nodes(FunctionCall, While):
+        if not node.subgraphs:  # a function of the model, which other nodes may call too
+            continue
+        expansion = _Expansion(rewriter, node)
+        edges = [expansion.edge(operand) for operand in rewriter.operands(node)]
+        try:
+            results = inlined(op, expansion, rewriter.binder, edges)
+        except (Undecidable, GraphError, UnsupportedError) as reason:
+            rewriter.decline("inline", str(reason), node)
+            continue
+        rewriter.replace("inline", "all its steps are known", [node], expansion.nodes(results))
 
 
 def _expand(rewriter: Rewriter) -> None:

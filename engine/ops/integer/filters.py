@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from opscope.engine.kernels.integer_windows import (
     Rounding,
     convolve,
     convolve_parallel,
+    lay_out,
     pack_panels,
 )
 from opscope.engine.kernels.simd import W
@@ -95,12 +96,16 @@ class Filters:
         shape = (len(x), *sweep.extents, x.shape[3])
         check_fits(shape, np.uint8, "its padded input")
         source = ctx.empty((math.prod(shape) + SLACK,), np.uint8)
-        down, across = sweep.spread
-        inside = source[:-SLACK].reshape(shape)[:, sweep.rows.lower :: down][:, : x.shape[1]]
-        inside = inside[:, :, sweep.columns.lower :: across][:, :, : x.shape[2]]
-        if x.shape != shape:
-            ctx.launch(partial(source.fill, unsigned(zero_point, x.dtype)))
-        ctx.launch(partial(np.bitwise_xor, x.view(np.uint8), unsigned(0, x.dtype), inside))
+        channels, line = shape[3], shape[2] * shape[3]
+        first, (down, across) = (
+            sweep.rows.lower * line + sweep.columns.lower * channels,
+            sweep.spread,
+        )
+        where = first, shape[1] * line, down * line, channels, across * channels
+        fill = -1 if x.shape == shape else unsigned(zero_point, x.dtype)
+        count = 1 if fill < 0 and across == 1 else x.shape[1]  # one long row is copied faster
+        given = readable(x).view(np.uint8).reshape(len(x), count, -1)
+        ctx.launch(Launch(lay_out, lay_out, 0, (given, unsigned(0, x.dtype), fill, where, source)))
         pixels, taps = _offsets(shape, sweep, self._by_rows, self._parts)
         rows = out.reshape(len(pixels), self.outputs).view(np.uint8)
         arrays = readable(source[:]), pixels, taps, self._packed
@@ -120,7 +125,7 @@ class Filters:
 
 def unsigned(code: int, dtype: Any) -> int:
     """The byte that the kernel sees for a code."""
-    return code + 128 * (dtype == np.int8) & 255
+    return int(code + 128 * (dtype == np.int8) & 255)
 
 
 @lru_cache(maxsize=256)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -108,6 +109,11 @@ class IntegerLayer(_Weighted):
     def __post_init__(self) -> None:
         super().__post_init__()
         expect_codes(self.given[0], 0)
+
+    def with_border(self, pads: Sequence[int]) -> IntegerLayer:
+        """This unpadded convolution, with so many zero points around its input."""
+        real: Any = replace(self.core, op=replace(self.core.op, pads=tuple(pads), auto_pad=""))
+        return replace(self, real=real if self.real is self.core else replace(self.real, op=real))  # type: ignore[call-arg]
 
     def _factors(self) -> Array:
         """From a sum to steps of the output, for each output channel or for all."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,6 +15,9 @@ from opscope.engine.graph.dims import Dim, product
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.scaling import Scaling
 from opscope.engine.graph.stored import Array
+from opscope.engine.kernels import clipped_lstm
+from opscope.engine.kernels.arrays import readable
+from opscope.engine.kernels.simd import W
 from opscope.engine.ops.core.base import Family, Op
 from opscope.engine.ops.core.checks import (
     checked_shape,
@@ -74,7 +77,9 @@ class _Stateful(Op):
 
     def run(self, ctx: Context, *values: Any) -> tuple[Array, Array]:
         """The result, and then the states side by side."""
-        checked_shape(self, *values)
+        if (sizes := [x if x is None else (x.shape, x.dtype) for x in values]) != self._checked:
+            checked_shape(self, *values)
+            self._checked[:] = sizes
         states = [values[slot].reshape(len(values[slot]), -1) for slot in self.states]
         held, joined = ctx.previous, np.hstack(states)
         if isinstance(held, np.ndarray) and (held.shape, held.dtype) == (
@@ -86,6 +91,11 @@ class _Stateful(Op):
             )
         y, *states = self.advance(ctx, values, *states)
         return np.ascontiguousarray(y), np.hstack(states).astype(joined.dtype)
+
+    @cached_property
+    def _checked(self) -> list[Any]:
+        """The operands' layouts that last passed the shape rule, which is slow beside a step."""
+        return []
 
     def advance(self, *args: Any) -> tuple[Array, ...]:
         raise NotImplementedError
@@ -242,10 +252,34 @@ class SequenceLstm(_Stateful):
         values = filled(given, 24)
         x = values[0] if self.time_major else values[0].swapaxes(0, 1)
         steps = self._in_codes if self.output else self._in_floats
+        extras = (values[slot] for slot in (9, 10, 11, _PROJECTION, *_NORMS))
+        is_usual = (
+            values[1] is not None and values[12] is not None and all(v is None for v in extras)
+        )
+        if is_usual and self.activation == Activation("tanh") and not any(self.inputs):
+            steps = self._on_kernel
         y = np.empty((*x.shape[:2], hidden.shape[1]), x.dtype)
         if y.size:
             hidden, cell = steps(ctx, values, x.reshape(-1, x.shape[2]), y, hidden, cell)
         return y if self.time_major else y.swapaxes(0, 1), hidden, cell
+
+    def _on_kernel(self, ctx: Context, values: Any, x: Array, y: Array, h: Array, c: Array) -> Any:
+        parts = [values[slot] for slot in (*_WEIGHTS, *_RECURRENT, *_BIASES)]
+
+        def pack() -> tuple[Any, ...]:
+            packed = _interleaved(parts[:4]), _interleaved(parts[4:8]), _interleaved(parts[8:])
+            if is_constant:
+                ctx.mark_constant(packed[0])
+            return *packed, parts[1:]  # they must outlive the key, which holds their ids
+
+        is_constant = ctx.all_constant(*parts)
+        key = ("gates", *map(id, parts))
+        weights, recurrent, bias, _ = ctx.derived(parts[0], key, pack) if is_constant else pack()
+        given, c = matmul(ctx, np.ascontiguousarray(x), weights, bias[0]), c.copy()
+        limit = self.cell_clip if self.cell_clip > 0 else math.inf
+        clipped_lstm.advance(readable(given), readable(recurrent), limit, h.copy(), c, y)
+        ctx.kernel = "recurrent"
+        return y[-1], c
 
     def _in_floats(self, ctx: Context, values: Any, x: Array, y: Array, h: Array, c: Array) -> Any:
         fed = {
@@ -329,6 +363,14 @@ class SequenceLstm(_Stateful):
             else:
                 y[step] = h = saturated(latest + hidden_zero, 8)
         return h, c
+
+
+def _interleaved(gates: Sequence[Array]) -> Array:
+    """Four of (cells, inputs) or (cells), as the kernel's columns."""
+    stacked = np.stack([gate.reshape(len(gate), -1) for gate in gates])
+    padded = np.pad(stacked, ((0, 0), (0, -stacked.shape[1] % W), (0, 0)))
+    blocks = padded.reshape(4, -1, W, stacked.shape[2]).transpose(3, 1, 0, 2)
+    return blocks.reshape(len(blocks), -1).copy()
 
 
 def _within(x: Array, limit: float) -> Array:
