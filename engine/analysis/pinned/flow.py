@@ -138,7 +138,9 @@ class Flow:
             is_data = (layout := scope.layout(name)) and "float" in str(layout.type_name)
             if is_data or self._strict:
                 return self._found(scope, node, "cuts the batch down to a fixed size")
-        return self._found(scope, node, "mixes or drops items") if self._strict else None
+        if not self._strict or _only_remembered(scope, node):
+            return None
+        return self._found(scope, node, "mixes or drops items")
 
     def _reshape(
         self, scope: Analysis, node: Node, place: Place, before: Shape, after: Shape
@@ -169,6 +171,12 @@ class Flow:
 def _shape(scope: Analysis, name: str) -> Shape | None:
     fact = scope.fact(name)
     return None if fact is None else fact.layout.shape
+
+
+def _only_remembered(scope: Analysis, node: Node) -> bool:
+    """A statistic of the whole batch that goes into a buffer is meant to be one."""
+    readers = [scope.binder.try_bind(x) for x in scope.graph.readers(node.outputs[0])]
+    return bool(readers) and all(binding and binding.op.writes_state for binding in readers)
 
 
 def _works_along(op: Op, axis: int, rank: int) -> bool:

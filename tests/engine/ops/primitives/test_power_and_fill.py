@@ -57,7 +57,9 @@ def test_a_limit_past_the_batch_takes_every_item_and_a_negative_one_is_refused()
 def test_a_power_that_nobody_reads_is_only_a_warning():
     model = power_model("nchw")
     model.graph.output[0].name = "laid"
-    assert [(p.severity, p.node) for p in workspace_of(model).problems] == [("warning", "power")]
+    unread, refused = workspace_of(model).problems
+    assert (unread.severity, unread.node) == ("warning", "power")
+    assert refused.severity == "warning" and "other runtimes will refuse" in refused.message
 
 
 def fill(dims, value, inputs=("dims", "value")):
@@ -119,4 +121,4 @@ def test_fill_errors(model, words):
 def test_a_stored_shape_that_disagrees_with_a_fill_is_only_stale():
     model = fill(SIZES, ONE)
     model.graph.output[0].CopyFrom(helper.make_tensor_value_info("y", 1, [5, 5]))
-    assert [problem.severity for problem in workspace_of(model).problems] == ["warning"]
+    assert [problem.severity for problem in workspace_of(model).problems] == ["warning"] * 2
