@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import weakref
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -16,19 +18,24 @@ from opscope.engine.failures import own_failure, own_failures
 from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.node import Node
-from opscope.engine.graph.stored import Array, Stored
+from opscope.engine.graph.stored import Array, Stored, memory_of
 from opscope.engine.graph.tensor import Tensor
 from opscope.engine.kernels.arrays import lasting_empty
-from opscope.engine.ops.core.base import ControlOp
+from opscope.engine.kernels.call_table import CallTable
+from opscope.engine.ops.core.base import Call, ControlOp
 from opscope.engine.ops.core.checks import check_fits
+from opscope.engine.ops.core.context import Context
 from opscope.engine.ops.core.image_grids import value_in
 from opscope.engine.ops.core.values import plain
 from opscope.engine.runtime.deadline import check_deadline
 from opscope.engine.runtime.execute import explain
 from opscope.engine.runtime.machine import Machine, RunOptions
 from opscope.engine.runtime.mutable_buffers import MutableBuffers
-from opscope.engine.runtime.replay import Calls, Recorder, memory_of
+from opscope.engine.runtime.replay import Calls, Recorder
 from opscope.engine.runtime.store import Store
+
+# Given a call, and the constants and other tensors that it reads from around it: its outputs.
+RunBody = Callable[[Call, Mapping[str, Tensor], Mapping[str, Any], RunOptions], list[Any]]
 
 
 class _Step:
@@ -38,6 +45,10 @@ class _Step:
         self.node, self.binding = node, binding
         self.calls: Calls | None = None
         self.constant = False
+        self.wanted: list[str] = []  # its outputs, but for those that nothing reads
+        self.targets: list[Any] = []  # their planned memory
+        self.is_fixed = False  # its operands and results keep their addresses
+        self.has_plain_bodies = False
 
 
 class _HeldStates(MutableBuffers):
@@ -61,12 +72,15 @@ class _HeldStates(MutableBuffers):
 class Program:
     """Planned tensors have one address for all runs, so a kernel's checked call can be kept.
 
-    Nodes that need more than their operands (subgraphs, state, seeds, the fallback) go to a
-    `Machine` of their own, on `store`.
+    Subgraphs go to `run_body`, if there is one. Nodes that need more than their operands (state,
+    seeds, the fallback) go to a `Machine` of their own, on `store`.
     """
 
-    def __init__(self, compilation: Compilation, ctx: Recorder, store: Store) -> None:
+    def __init__(
+        self, compilation: Compilation, ctx: Recorder, store: Store, run_body: RunBody | None = None
+    ) -> None:
         self.compilation, self._ctx, self._store = compilation, ctx, store
+        self._run_body = run_body
         self._analysis, plan = compilation.last.analysis, compilation.plan
         self._graph = self._analysis.graph
         self._values: dict[str, Any] = {"": None}
@@ -83,10 +97,11 @@ class Program:
                 layout: Any = self._layout(name)
                 self.memory[name] = memory[start : start + bytes_of(layout)].view(layout.dtype)
                 self._values[name] = value_in(self.memory[name], layout)
-        stepped = set(plan.order)
+        stepped, self._outputs = set(plan.order), set(self._graph.outputs)
         self._constants = set(self._graph.constants)
         self._steps = [self._step(n, n.label not in stepped) for n in self._graph.sorted_nodes()]
-        self._settled = False
+        self._table: CallTable | None = None  # of all steps, once each has run
+        self._held, self._options = _HeldStates(MutableBuffers()), RunOptions()
         self._readers = [
             (step.binding.op.reads_state, step.node.outputs[0])
             for step in self._steps
@@ -115,24 +130,31 @@ class Program:
                 np.copyto(self._values[name], value)
             else:
                 self._values[name] = value
-        held = _HeldStates(mutable_buffers)
+        self._held, self._options = _HeldStates(mutable_buffers), options
         with np.errstate(all="ignore"), own_failures("running the optimised graph"):
-            for step in self._steps:
-                start = 0.0 if seconds is None else perf_counter()
-                if step.calls is None:
-                    try:
-                        self._execute(step, held, options)
-                    except RunError as error:
-                        raise self._in_source_terms(step.node, error) from error
-                else:
-                    for call in step.calls:
-                        call()
-                if seconds is not None:
-                    seconds[step.node.label] = perf_counter() - start
-        held.commit()
-        if not self._settled:  # views and constants never need another look
-            self._steps, self._settled = [s for s in self._steps if s.calls != []], True
-        return {name: _copy(plain(self._ctx, self._value(name))) for name in self._graph.outputs}
+            if self._table is None or seconds is not None:
+                self._run_steps({} if seconds is None else seconds)
+            else:
+                self._table()
+        self._held.commit()
+        return {name: self._output(name) for name in self._graph.outputs}
+
+    def _run_steps(self, seconds: dict[str, float]) -> None:
+        for step in self._steps:
+            start = perf_counter()
+            for call in self._calls_of(step):
+                call()
+            seconds[step.node.label] = perf_counter() - start
+        self._steps = [step for step in self._steps if step.calls != []]  # views and constants
+        self._table = CallTable(call for step in self._steps for call in self._calls_of(step))
+
+    def _calls_of(self, step: _Step) -> Calls:
+        # A weak reference, so that a program that is dropped frees its pool at once.
+        execute = partial(Program._execute, weakref.proxy(self), step)
+        return [execute] if step.calls is None else step.calls
+
+    def _output(self, name: str) -> Any:
+        return _copy(plain(self._ctx, self._value(name)))
 
     def _in_source_terms(self, node: Node, error: RunError) -> RunError:
         if error.node != node.label:  # it lies within a subgraph, which no pass has touched
@@ -153,7 +175,26 @@ class Program:
             self._constants.update(node.outputs)
         elif node.label in self.compilation.plan.views:
             step.calls = []
+        read = self._graph.topology.readers
+        step.wanted = [x if x in read or x in self._outputs else "" for x in node.outputs]
+        while step.wanted[1:] and not step.wanted[-1]:
+            step.wanted.pop()
+        step.targets = [self._values[x] if x in self.memory else None for x in step.wanted]
+        steady = (x in self.memory or x in self._constants for x in node.inputs if x)
+        step.is_fixed = all(steady) and all(x in self.memory for x in step.wanted if x)
+        if self._run_body and step.binding and isinstance(step.binding.op, ControlOp):
+            step.has_plain_bodies = self._has_plain_bodies(node)
         return step
+
+    def _has_plain_bodies(self, node: Node) -> bool:
+        """Whether nothing that it may run is random, keeps state or needs the fallback."""
+        functions = (function.body for function in self._analysis.model.functions.values())
+        for graph in (*node.subgraphs.values(), *functions):
+            for _, inner in graph.walk():
+                binding = self._analysis.binder.try_bind(inner)
+                if binding and (binding.fallback or not binding.op.pure or binding.op.limits_batch):
+                    return False
+        return True
 
     def _value(self, operand: str | Tensor) -> Any:
         if isinstance(operand, str) and operand in self._values:
@@ -162,22 +203,27 @@ class Program:
         self._ctx.mark_constant(array)
         return array
 
-    def _execute(self, step: _Step, mutable_buffers: MutableBuffers, options: RunOptions) -> None:
+    def _execute(self, step: _Step) -> None:
+        try:
+            self._compute(step)
+        except RunError as error:
+            raise self._in_source_terms(step.node, error) from error
+
+    def _compute(self, step: _Step) -> None:
         node, binding, operands = step.node, step.binding, []
         check_deadline(node)
         op = binding and binding.op
         ordinary = op and op.pure and not (binding.fallback or isinstance(op, ControlOp))
-        ordinary = ordinary and not (op.limits_batch and options.batch_limit)
-        results = () if ordinary else self._on_machine(node, mutable_buffers, options)
-        targets = [self._values[name] if name in self.memory else None for name in node.outputs]
+        ordinary = ordinary and not (op.limits_batch and self._options.batch_limit)
+        results = () if ordinary else self._by_programs(step) or self._on_machine(node)
+        targets = step.targets
         try:
             if ordinary:
                 operands = [self._value(operand) for operand in binding.operands]
-                fixed = all(x in self.memory or x in self._constants for x in node.inputs if x)
-                results, calls = self._ctx.run_into(op, operands, targets, fixed)
+                results, calls = self._ctx.run_into(op, operands, targets, step.is_fixed)
             if any(node.outputs[len(results) :]):
                 raise GraphError(f"{node.type} gives only {len(results)} outputs")
-            for name, value, target in zip(node.outputs, results, targets, strict=False):
+            for name, value, target in zip(step.wanted, results, targets, strict=False):
                 if name and target is None:
                     self._values[name] = self._detached(value)
                 elif target is not None and not ordinary:
@@ -186,21 +232,41 @@ class Program:
             raise
         except Exception as error:
             raise explain(node, binding, operands, error) from error
+        step.is_fixed = False  # what could not be recorded now never can
         if ordinary:
             step.calls = [] if step.constant else calls
         for value in results if step.constant else ():
             self._ctx.mark_constant(value)
 
-    def _on_machine(
-        self, node: Node, mutable_buffers: MutableBuffers, options: RunOptions
-    ) -> tuple[Any, ...]:
+    def _by_programs(self, step: _Step) -> tuple[Any, ...]:
+        """A control node's results. With none, the machine runs it, and explains any fault."""
+        if not step.has_plain_bodies or self._run_body is None:
+            return ()
+        node, constants, ctx = step.node, self._graph.constants, self._ctx
+        try:
+            operands = [plain(ctx, self._value(operand)) for operand in step.binding.operands]
+            fixed = {name: constants[name] for name in node.captures if name in constants}
+            around = {n: plain(ctx, self._value(n)) for n in node.captures if n not in fixed}
+            calls, outputs = step.binding.op.calls(Context(), *operands), None
+            while True:
+                check_deadline(node)
+                outputs = self._run_body(calls.send(outputs), fixed, around, self._options)
+        except StopIteration as stop:
+            return tuple(stop.value)
+        except (CancelledError, InternalError):
+            raise
+        except Exception:
+            step.has_plain_bodies = False
+            return ()
+
+    def _on_machine(self, node: Node) -> tuple[Any, ...]:
         reads = dict.fromkeys(filter(None, node.reads))
         constants = {n: self._graph.constants[n] for n in reads if n in self._graph.constants}
         known = [n for n in reads if n in self._values and n not in constants]
         feeds = {n: plain(self._ctx, self._values[n]) for n in known}
         model = replace(self._analysis.model, graph=Graph({node.id: node}, constants=constants))
         machine = Machine(
-            model, self._analysis.binder, self._store, mutable_buffers, feeds, options
+            model, self._analysis.binder, self._store, self._held, feeds, self._options
         )
         machine.finish()
         return tuple(machine.value(machine.slot(name)) if name else None for name in node.outputs)

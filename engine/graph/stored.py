@@ -64,6 +64,10 @@ class Stored:
 Value: TypeAlias = Array | Stored | list[Any] | None
 
 
+def memory_of(value: Any) -> Any:
+    return value.buffer if isinstance(value, Stored) else value
+
+
 def _geometry(layout: Layout) -> tuple[tuple[int, ...], tuple[int, ...], tuple[slice, ...]]:
     """The sizes of at least four axes, the same with padding, and where the elements lie."""
     sizes = cast(tuple[int, ...], layout.shape)

@@ -159,7 +159,7 @@ def _larger(a: Any, b: Any) -> Any:
 
 
 @vector_function
-def _softmax_row(x: Any, out: Any, start: int, n: int) -> None:
+def softmax_row(x: Any, out: Any, start: int, n: int) -> None:
     rest = (n - 1) % W + 1  # the last vector stays in a register
     end = start + n - rest
     peak = last = load_n(x, end, rest, -math.inf)
@@ -198,7 +198,7 @@ def softmax(part: int, parts: int, x: Any, out: Any, n: int, inner: int) -> None
     lines = out.size // (n * inner) * columns
     for line in range(lines * part // parts, lines * (part + 1) // parts):
         if inner == 1:
-            _softmax_row(x, out, line * n, n)
+            softmax_row(x, out, line * n, n)
         else:
             outer, column = divmod(line, columns)
             start, end = outer * n * inner + column * W, (outer + 1) * n * inner

@@ -146,6 +146,8 @@ def _gru_step(gates: Any, given: Any, h: Any, functions: Any, clip: float, linea
 
 @kernel
 def run_direction(
+    part: int,
+    parts: int,
     cell: int,
     inputs: Any,
     weights: Any,

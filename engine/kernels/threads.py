@@ -41,6 +41,11 @@ class Launch:
     parallel: Callable[..., None]
     work: int
     args: tuple[Any, ...]
+    owners: Any = None  # the arrays whose addresses are among the arguments
+
+    @property
+    def is_threaded(self) -> bool:
+        return _count > 1 and self.work >= _LEAST_WORK
 
     def __call__(self) -> None:
         if _count == 1 or self.work < _LEAST_WORK:

@@ -16,13 +16,16 @@ import numpy.typing as npt
 
 from opscope.engine.errors import GraphError
 from opscope.engine.graph.layout import Layout
-from opscope.engine.graph.stored import Array, Stored
+from opscope.engine.graph.stored import Array, Stored, memory_of
 from opscope.engine.kernels.arrays import CACHE_LINE, lasting_empty
+from opscope.engine.kernels.moving import copying
+from opscope.engine.kernels.threads import Launch
 from opscope.engine.ops.core.base import Op
 from opscope.engine.ops.core.context import Context
 from opscope.engine.ops.core.evaluate import run_op
 from opscope.engine.ops.core.image_grids import FLOAT32, grid_of
 from opscope.engine.ops.core.values import NARROW_FLOATS, in_layout
+from opscope.engine.runtime.rearranging import as_copies
 
 T = TypeVar("T")
 Calls: TypeAlias = list[Callable[[], Any]]
@@ -31,9 +34,9 @@ Calls: TypeAlias = list[Callable[[], Any]]
 class Recorder(Context):
     """It shares the constants of `context`, and so its packed weights."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, small: int = Context.small) -> None:
         super().__init__(context.empty)
-        self._context = context
+        self._context, self.small = context, small
         self._target: Array | None = None
         self._calls: Calls | None = None
         self._scratch, self._used = lasting_empty((0,), np.uint8), 0
@@ -43,14 +46,16 @@ class Recorder(Context):
     ) -> tuple[tuple[Any, ...], Calls | None]:
         """Its results, and the calls that give them again if there are such.
 
-        Each result that has a target ends up there. `fixed` promises that the operands stay put.
+        Each result that has a target ends up there. `fixed` promises that the operands stay put,
+        and that every result that is wanted has a target.
         """
-        records = fixed and len(targets) == 1 and targets[0] is not None
+        used = [port for port, target in enumerate(targets) if target is not None]
+        records = fixed and bool(used) and used[-1] < op.replayed_results
         records = records and all(self._is_readable(x, op) for x in operands)
         records = records and op.replays(self, *operands)
         calls: Calls | None = [] if records else None
         # With several results, there is no telling which of them asks for memory first.
-        offered = memory_of(targets[0]) if len(targets) == 1 else None
+        offered = memory_of(targets[0]) if len(targets) == op.replayed_results == 1 else None
         self._target, self._calls, self._used = offered, calls, 0
         try:
             results = run_op(op, self, operands)
@@ -60,10 +65,20 @@ class Recorder(Context):
                     self.deliver(value, target)
         finally:
             self._target = self._calls = None
+        is_native = calls is not None and all(type(call) is Launch for call in calls)
+        if fixed and op.moves_data and not is_native:
+            copies = as_copies(self, op, operands, targets)
+            calls = calls if copies is None else [copies]
         return results, calls
 
     def deliver(self, value: Any, target: Array | Stored) -> None:
         """Put a value in a target, unless it has been written there."""
+        if value is target:
+            return
+        is_plain = type(value) is type(target) is np.ndarray and self._calls is None
+        if is_plain and value.shape == target.shape and value.dtype == target.dtype:  # the usual
+            target[...] = value  # type: ignore[index]
+            return
         layout = target.layout if isinstance(target, Stored) else Layout(target.dtype, target.shape)
         if value.shape != target.shape or value.dtype != target.dtype:
             raise GraphError(f"expected {layout}, found {Layout(value.dtype, value.shape)}")
@@ -76,7 +91,7 @@ class Recorder(Context):
         target, count = self._target, math.prod(shape)
         if target is not None and target.size == count and target.dtype == dtype:
             self._target = None
-            return target.reshape(shape)
+            return target if target.shape == shape else target.reshape(shape)
         if self._calls is None:
             return self._context.empty(shape, dtype)
         size, start = count * np.dtype(dtype).itemsize, self._used
@@ -87,7 +102,7 @@ class Recorder(Context):
 
     def launch(self, call: Callable[[], Any]) -> None:
         if self._calls is not None:
-            self._calls.append(call)
+            self._calls.append(_natively(call))
         call()
 
     def mark_constant(self, value: object) -> None:
@@ -119,5 +134,20 @@ class Recorder(Context):
         return known and flags.c_contiguous and flags.aligned
 
 
-def memory_of(value: Any) -> Any:
-    return value.buffer if isinstance(value, Stored) else value
+def _natively(call: Any) -> Any:
+    """numpy's copies and fills become kernels, which a table of calls can hold."""
+    if type(call) is not partial or call.keywords:
+        return call
+    target, source = getattr(call.func, "__self__", None), None
+    if call.func is np.copyto:
+        target, source = call.args
+    elif isinstance(target, np.ndarray) and call.func.__name__ == "fill" and target.ndim:
+        source = np.broadcast_to(
+            np.full(target.shape[-1], call.args[0], target.dtype), target.shape
+        )
+    if not isinstance(source, np.ndarray) or source.dtype.hasobject:
+        return call
+    is_alike = (target.shape, target.dtype) == (source.shape, source.dtype)  # type: ignore[union-attr]
+    return (
+        is_alike and not np.may_share_memory(target, source) and copying(target, source)
+    ) or call

@@ -6,24 +6,40 @@ same ones again. Afterwards the store holds just what an ordinary run would have
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from time import perf_counter
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from opscope.engine.errors import UnsupportedError
 from opscope.engine.graph.model import Model
-from opscope.engine.graph.stored import Stored
+from opscope.engine.graph.stored import Stored, memory_of
+from opscope.engine.kernels.call_table import CallTable
+from opscope.engine.ops.control.subgraphs import FunctionCall, If
 from opscope.engine.ops.core.base import ControlOp
 from opscope.engine.runtime.machine import Machine
-from opscope.engine.runtime.replay import Calls, Recorder, memory_of
-from opscope.engine.runtime.result import Result
+from opscope.engine.runtime.replay import Calls, Recorder
+from opscope.engine.runtime.result import Result, Slot
 from opscope.engine.runtime.store import identical
+
+_KEPT_TABLES = 8
 
 
 class _Step:
     def __init__(self, result: Result, operands: list[Any], calls: Calls | None) -> None:
         self.result, self.operands, self.calls = result, operands, calls
+        self._has_run = False  # what the first run cannot record, no later one can
+
+    def calls_on(self, recorder: Recorder) -> Calls:
+        return [partial(self._compute, recorder)] if self.calls is None else self.calls
+
+    def _compute(self, recorder: Recorder) -> None:
+        result, is_first, self._has_run = self.result, not self._has_run, True
+        assert result.node and result.binding and result.values
+        named = zip(result.node.outputs, result.values, strict=False)
+        targets = [value if name else None for name, value in named]
+        _, self.calls = recorder.run_into(result.binding.op, self.operands, targets, is_first)
 
 
 class Rerun:
@@ -38,6 +54,7 @@ class Rerun:
         self.machine, self._fresh, self._uses = machine, machine.store.fresh, machine.store.uses
         self._recorder = Recorder(machine.store.context)
         self._steps: list[_Step] | None = None
+        self._tables: dict[int, tuple[CallTable, list[Result]]] = {}  # by the feeds that change
         self.failed = failed
 
     def suits(self, model: Model, fallback: bool, batch_limit: int) -> bool:
@@ -65,7 +82,7 @@ class Rerun:
         try:
             for result, old, new in changed:
                 np.copyto(old, new)
-                result.overwritten(0.0)
+                result.overwritten()
             self._run(roots)
         except BaseException as error:
             machine.store.forget_feeds()
@@ -76,27 +93,79 @@ class Rerun:
 
     def _run(self, roots: int) -> None:
         with np.errstate(all="ignore"):
-            for step in self._steps or ():
-                result, start = step.result, perf_counter()
-                if not result.roots & roots:
-                    continue
-                if step.calls is None:
-                    assert result.node and result.binding and result.values
-                    op, targets = result.binding.op, result.values[: len(result.node.outputs)]
-                    _, step.calls = self._recorder.run_into(op, step.operands, targets, True)
-                else:
-                    for call in step.calls:
+            if roots not in self._tables:
+                steps = [step for step in self._steps or () if step.result.roots & roots]
+                for step in steps:
+                    for call in step.calls_on(self._recorder):
                         call()
-                result.overwritten(perf_counter() - start)
+                calls = (call for step in steps for call in step.calls_on(self._recorder))
+                self._tables[roots] = CallTable(calls), [step.result for step in steps]
+                if len(self._tables) > _KEPT_TABLES:
+                    del self._tables[next(iter(self._tables))]
+            else:
+                self._tables[roots][0]()
+        for result in self._tables[roots][1]:
+            result.overwritten()
 
     def _prepare(self) -> bool:
         if self._steps is None and not self.failed:
             root = self.machine.root
-            results = [root.results[node.id] for node in root.nodes]
-            steps = [_step_of(result) for result in results if result.roots & self._fresh]
+            steps = list(self._steps_within(root.results.values()))
             self._steps = [step for step in steps if step is not None]
             self.failed = root.volatile or len(self._steps) < len(steps)
         return not self.failed
+
+    def _steps_within(self, results: Iterable[Result]) -> Iterator[_Step | None]:
+        """In the order in which they ran, with those of the branches taken and functions called."""
+        for result in results:
+            if not result.roots & self._fresh:
+                continue
+            op = result.binding and result.binding.op
+            if not isinstance(op, If | FunctionCall):
+                yield _step_of(result)
+                continue
+            if isinstance(op, If):
+                yield _same_branch(result)
+            yield from self._steps_within(result.inner.results.values() if result.inner else ())
+            yield _handing_out(result)
+
+
+def _values_of(slots: Iterable[Slot | None]) -> list[Any] | None:
+    """None if one has been evicted."""
+    slots = list(slots)
+    if any(slot and slot[0].values is None for slot in slots):
+        return None
+    return [slot and slot[0].values[slot[1]] for slot in slots]  # type: ignore[index]
+
+
+def _same_branch(result: Result) -> _Step | None:
+    """Stops a run that takes the other branch."""
+    if not (values := _values_of(result.sources[:1])) or not _is_tensor(values[0]):
+        return None
+    condition = memory_of(values[0])
+    taken = condition.tobytes()
+
+    def check() -> None:
+        if condition.tobytes() != taken:
+            raise UnsupportedError("the other branch is taken")
+
+    return _Step(result, [], [check] if result.sources[0][0].roots else [])  # type: ignore[index]
+
+
+def _handing_out(result: Result) -> _Step | None:
+    """A subgraph's outputs are its node's very values, unless they had to be made plain."""
+    inner = _values_of(result.forwards or ())
+    if result.values is None or not inner or not all(map(_is_tensor, inner)):
+        return None
+    pairs = zip(inner, result.values, result.forwards or (), strict=True)
+    copies = [(x, out) for x, out, slot in pairs if x is not out and slot[0].roots]
+    if not all(isinstance(x, Stored) and out.flags.writeable for x, out in copies):
+        return None
+    return _Step(result, [], [partial(_unblock, x, out) for x, out in copies])
+
+
+def _unblock(value: Stored, out: Any) -> None:
+    out[...] = value.logical()
 
 
 def _is_tensor(value: Any) -> bool:
@@ -110,9 +179,8 @@ def _step_of(result: Result) -> _Step | None:
     slots, values = result.ingredients, result.values
     if values is None or not all(map(_is_tensor, values)):
         return None
-    if any(slot and slot[0].values is None for slot in slots):
+    if (operands := _values_of(slots)) is None:
         return None
-    operands = [slot and slot[0].values[slot[1]] for slot in slots]  # type: ignore[index]
     memories = [memory_of(value) for value in values]
     viewed = {
         index

@@ -47,9 +47,9 @@ class Result:
             self._statistics = [statistics_of(value) for value in self.values or ()]
         return self._statistics
 
-    def overwritten(self, seconds: float) -> None:
-        """Its values have been computed again, in the same memory."""
-        self.seconds, self._statistics = seconds, None
+    def overwritten(self) -> None:
+        """Its values have been computed again, in the same memory and about the same time."""
+        self._statistics = None
 
     def shape(self, port: int) -> Any:
         """Of one output, even if it is evicted; None if that is not a tensor."""

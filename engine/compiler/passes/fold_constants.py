@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from opscope.engine.compiler.passes.fix_targets import fix_targets
 from opscope.engine.compiler.passes.trim import trim
 from opscope.engine.compiler.rewriter import Rewriter
 from opscope.engine.compiler.stages import Pass
@@ -46,6 +47,7 @@ def fold_constants(rewriter: Rewriter) -> None:
                 continue
             rewriter.options.folded[identity] = results
             _fold(rewriter, node, results, "fold", "all its inputs are constant")
+    fix_targets(rewriter)
     trim(rewriter)
 
 

@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+from typing import Any
+
 from opscope.engine.compiler.operations.attention import FusedAttention
 from opscope.engine.compiler.patterns import affine_of, function_of, is_float32
 from opscope.engine.compiler.rewriter import Rewriter
@@ -8,7 +10,8 @@ from opscope.engine.dialects.base import Operand
 from opscope.engine.graph.node import Node
 from opscope.engine.ops.linear.matmul import MatMul
 from opscope.engine.ops.norm.softmax import Softmax
-from opscope.engine.ops.shape.shaping import Transpose
+from opscope.engine.ops.shape.shaping import Reshape, Transpose, Unsqueeze
+from opscope.engine.ops.shape.slicing import Expand
 
 _LEAST_RANK = 2
 
@@ -55,6 +58,27 @@ class _Match:
             else:
                 break
         return operand, tuple(order)
+
+    def repeated(self, operand: Operand, order: tuple[int, ...]) -> tuple[Operand, list[Node], int]:
+        """Keys or values before each head is repeated, the nodes that do it, and how many times."""
+        rewriter, nodes, source, shapes = self.rewriter, [], operand, []
+        for kinds in (Reshape, Expand, (Unsqueeze, Reshape)):
+            node = rewriter.producer(source)
+            if node is None or not isinstance(rewriter.op(node), kinds):
+                return operand, [], 1
+            if not rewriter.only_reader(node.outputs[0]):
+                return operand, [], 1
+            nodes.append(node)
+            shapes.append(rewriter.layout(source).shape)
+            source = rewriter.operands(node)[0]
+        own: Any = rewriter.layout(source).shape
+        expanded: Any = shapes[1]
+        if own and len(own) == 4 and order[:2] == (0, 1) and len(expanded or ()) == 5:
+            (batch, heads, *rest), times = own, expanded[2]
+            wanted = [(batch, heads * times), (batch, heads, times), (batch, heads, 1)]
+            if isinstance(times, int) and shapes == [(*front, *rest) for front in wanted]:
+                return source, nodes, times
+        return operand, [], 1
 
     def _unscaled(self, operand: Operand) -> Operand | None:
         rewriter = self.rewriter
@@ -113,6 +137,14 @@ def _fuse(rewriter: Rewriter, match: _Match, product: Node, mask: Operand, mix: 
     values, value_order = match.heads(
         rewriter.operands(mix)[1], rewriter.op(mix).transpose_b, False
     )
+    (own_keys, for_keys, repeats), (own_values, for_values, others) = (
+        match.repeated(keys, key_order),
+        match.repeated(values, value_order),
+    )
+    if repeats == others:
+        keys, values, match.nodes = own_keys, own_values, match.nodes + for_keys + for_values
+    else:
+        repeats = 1
     nodes, order = [*match.nodes, mix], tuple(range(rewriter.fact(mix.outputs[0]).ndim))
     following = rewriter.only_reader(mix.outputs[0])
     if following and (perm := _permutation(rewriter, following))[-1:] == order[-1:]:
@@ -121,7 +153,7 @@ def _fuse(rewriter: Rewriter, match: _Match, product: Node, mask: Operand, mix: 
     if refusal := rewriter.why_shared(nodes, nodes[-1].outputs[0]):
         rewriter.decline("attention", refusal, *nodes)
     elif not any(rewriter.producer(operand) in nodes for operand in operands):
-        op = FusedAttention(match.scale, query_order, key_order, value_order, order)
+        op = FusedAttention(match.scale, query_order, key_order, value_order, order, repeats)
         fused = rewriter.successor(match.nodes[0], op, operands, nodes[-1].outputs, "Attention")
         reason = f"{len(nodes)} nodes spell out attention; its heads are read where they lie"
         rewriter.replace("attention", reason, nodes, [fused])

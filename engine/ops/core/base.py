@@ -44,6 +44,8 @@ class Op:
     reads_sizes_only: ClassVar[bool] = False
     # It honours `ctx.batch_limit`, keeping later items from `ctx.previous`.
     limits_batch: ClassVar[bool] = False
+    # How many of its leading results the calls that it `replays` give again.
+    replayed_results: ClassVar[int] = 1
     # What each operand is to it. The last role serves all later operands. Ask through `role`.
     roles: ClassVar[tuple[Role, ...]] = ()
 

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 import numpy.typing as npt
 
+from opscope.engine.graph.fact import SMALL
 from opscope.engine.graph.stored import Array, Value
 
 T = TypeVar("T")
@@ -19,6 +20,9 @@ class Context:
 
     A bare `Context()` serves tests and constant folding.
     """
+
+    # Tensors up to this size stay on numpy, so that the analysis never waits for a compile.
+    small = SMALL
 
     def __init__(self, allocate: Callable[[tuple[int, ...], Any], Array] = np.empty) -> None:
         self._allocate = allocate

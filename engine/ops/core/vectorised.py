@@ -20,9 +20,9 @@ FLOAT32 = np.dtype(np.float32)
 _LEAST_MATRIX = 256
 
 
-def suits_kernel(x: Array | Stored) -> bool:
-    """Tensors that the analysis folds stay on numpy, so that it never waits for a compile."""
-    return x.dtype == FLOAT32 and math.prod(x.shape) > SMALL
+def suits_kernel(x: Array | Stored, small: int = SMALL) -> bool:
+    """`small` is the context's, where the kernel takes tensors of any size."""
+    return x.dtype == FLOAT32 and math.prod(x.shape) > small
 
 
 def map_unary(ctx: Context, code: int, x: Array, alpha: float = 0, beta: float = 0) -> Array:
@@ -34,7 +34,7 @@ def map_unary(ctx: Context, code: int, x: Array, alpha: float = 0, beta: float =
 
 
 def map_binary(ctx: Context, code: int, a: Array, b: Array) -> Array:
-    """Both are float32, and broadcast to more than one element."""
+    """Both are float32."""
     shape, plan = _broadcast_plan(a.shape, b.shape)
     out = ctx.empty(shape)
     if out.size:

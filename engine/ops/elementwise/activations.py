@@ -17,7 +17,7 @@ from opscope.engine.graph.stored import Array, Stored
 from opscope.engine.kernels import elementwise
 from opscope.engine.ops.core import size_arithmetic
 from opscope.engine.ops.core.base import Family, Op
-from opscope.engine.ops.core.channel_blocks import elements, shaped_like
+from opscope.engine.ops.core.channel_blocks import elements, lanes_of, shaped_like
 from opscope.engine.ops.core.checks import common_type, one_of, same_size
 from opscope.engine.ops.core.context import Context
 from opscope.engine.ops.core.traits import Role
@@ -76,6 +76,11 @@ KERNEL_CODES = {
 }
 
 
+def _suits_kernel(ctx: Context, x: Any) -> bool:
+    """Of what `elements` will give."""
+    return suits_kernel(x.buffer if lanes_of(x) else x, ctx.small)
+
+
 @dataclass(frozen=True)
 class Activation(Op):
     """`_FORMULAS` says what `alpha` and `beta` mean to each function."""
@@ -94,7 +99,7 @@ class Activation(Op):
         return same_size(x)
 
     def replays(self, ctx: Context, x: Any) -> bool:
-        return self.function in KERNEL_CODES and suits_kernel(x)
+        return self.function in KERNEL_CODES and _suits_kernel(ctx, x)
 
     @property
     def kind(self) -> str:
@@ -108,7 +113,7 @@ class Activation(Op):
 
     def run(self, ctx: Context, x: Array | Stored) -> Array | Stored:
         values = elements(ctx, x)
-        if self.function in KERNEL_CODES and suits_kernel(values):
+        if self.function in KERNEL_CODES and suits_kernel(values, ctx.small):
             result = map_unary(ctx, KERNEL_CODES[self.function], values, self.alpha, self.beta)
         elif x.dtype.kind in "iu" and self.function == "clamp":
             result = np.asarray(np.clip(values, *self.whole_bounds(x.dtype)))
@@ -152,7 +157,7 @@ class Clip(Op):
         return clipped if clipped.layout == result.layout else result
 
     def replays(self, ctx: Context, x: Any, *bounds: Any) -> bool:
-        return suits_kernel(x) and ctx.all_constant(*bounds)
+        return _suits_kernel(ctx, x) and ctx.all_constant(*bounds)
 
     def run(self, ctx: Context, x: Array | Stored, low: Any = None, high: Any = None) -> Any:
         lowest, highest = (
@@ -163,7 +168,7 @@ class Clip(Op):
             clamp = Activation("clamp", lowest, highest)
             return convert_float(ctx, clamp.run(ctx, convert_float(ctx, x, FLOAT32)), x.dtype)
         values = elements(ctx, x)
-        if suits_kernel(values):
+        if suits_kernel(values, ctx.small):
             return shaped_like(ctx, map_unary(ctx, elementwise.CLAMP, values, lowest, highest), x)
         out = ctx.empty(values.shape, x.dtype)
         return shaped_like(ctx, np.clip(values, lowest, highest, out=out), x)

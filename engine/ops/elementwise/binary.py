@@ -27,8 +27,8 @@ BOOL = np.dtype(bool)
 
 
 def _divide(a: Array, b: Array) -> Array:
-    """Integers are rounded towards zero."""
-    return a / b if a.dtype.kind in "fc" else (a - np.fmod(a, b)) // b
+    """Of integers, rounding towards zero."""
+    return (a - np.fmod(a, b)) // b
 
 
 def _power(base: Array, exponent: Array) -> Array:
@@ -101,10 +101,11 @@ class Binary(Op):
 
     def replays(self, ctx: Context, a: Any, b: Any) -> bool:
         if self.function == "pow":
-            scalar = ctx.is_constant(b) and not b.ndim
-            return suits_kernel(a) and scalar and plain(ctx, b).item() in (2, 3)
-        is_large = suits_kernel(a) or suits_kernel(b)
-        return self.function in _KERNELS and a.dtype == b.dtype and is_large
+            scalar = ctx.is_constant(b) and math.prod(b.shape) == 1 and b.ndim <= a.ndim
+            return suits_kernel(a, ctx.small) and scalar and plain(ctx, b).item() in (2, 3)
+        is_one_call = self.function in _KERNELS or self.function in _TESTS
+        is_large = suits_kernel(a, ctx.small) or suits_kernel(b, ctx.small)
+        return is_one_call and a.dtype == b.dtype and (is_large or self.function != "prelu")
 
     def run(self, ctx: Context, a: Array | Stored, b: Array | Stored) -> Array | Stored:
         if not isinstance(a, Stored) and not isinstance(b, Stored):
@@ -118,9 +119,13 @@ class Binary(Op):
 
     def _compute(self, ctx: Context, a: Array, b: Array) -> Array:
         name = self.function
-        if name in _KERNELS and a.dtype == b.dtype and (suits_kernel(a) or suits_kernel(b)):
+        if (
+            name in _KERNELS
+            and a.dtype == b.dtype
+            and (suits_kernel(a, ctx.small) or suits_kernel(b, ctx.small))
+        ):
             return map_binary(ctx, _KERNELS[name], a, b)
-        if name == "pow" and suits_kernel(a) and b.size == 1 and b.ndim <= a.ndim:
+        if name == "pow" and suits_kernel(a, ctx.small) and b.size == 1 and b.ndim <= a.ndim:
             if b.item() == 2:
                 return map_binary(ctx, MUL, a, a)
             if b.item() == 3:
@@ -128,12 +133,13 @@ class Binary(Op):
         (dtype,) = self.result_types(a, b)
         if name in _DIVISIONS and dtype.kind in "iu" and a.size and not b.all():
             raise GraphError("an integer is divided by zero", [(1, None)])
-        function = _FUNCTIONS[name]
+        function = np.divide if name == "div" and dtype.kind in "fc" else _FUNCTIONS[name]
         shape = a.shape if a.shape == b.shape else np.broadcast(a, b).shape
         out = ctx.empty(shape, dtype)
         if isinstance(function, np.ufunc):
-            return function(a, b, out=out)
-        out[...] = function(a, b)
+            ctx.launch(functools.partial(function, a, b, out=out))
+        else:
+            out[...] = function(a, b)
         return out
 
 

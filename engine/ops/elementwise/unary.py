@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -92,19 +93,22 @@ class Unary(Op):
         return result
 
     def replays(self, ctx: Context, x: Any) -> bool:
-        return self.function in _KERNELS and suits_kernel(x)
+        if self.function in _KERNELS and suits_kernel(x, ctx.small):
+            return True
+        return self.function not in _TESTS and isinstance(_FUNCTIONS[self.function], np.ufunc)
 
     def run(self, ctx: Context, x: Array | Stored) -> Array | Stored:
         function = _FUNCTIONS[self.function]
         if self.function in _TESTS:
             return function(plain(ctx, x))
         values = elements(ctx, x)
-        if self.function in _KERNELS and suits_kernel(values):
+        if self.function in _KERNELS and suits_kernel(values, ctx.small):
             result = map_unary(ctx, _KERNELS[self.function], values)
         elif self.function in FRACTIONAL and x.dtype.kind in "iu":
             result = np.asarray(np.rint(function(values.astype(np.float64)))).astype(x.dtype)
         elif isinstance(function, np.ufunc):
-            result = function(values, out=ctx.empty(values.shape, x.dtype), casting="unsafe")
+            result = ctx.empty(values.shape, x.dtype)
+            ctx.launch(partial(function, values, result, casting="unsafe"))
         else:
             result = np.asarray(function(values), x.dtype)
         return shaped_like(ctx, result, x)

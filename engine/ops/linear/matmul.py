@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import as_strided
 from opscope.engine import limits
 from opscope.engine.errors import GraphError
 from opscope.engine.graph.dims import Dim, Shape, differ, format_shape, product
-from opscope.engine.graph.fact import SMALL, Fact
+from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.stored import Array
 from opscope.engine.kernels.arrays import lasting_empty, readable
 from opscope.engine.kernels.copying import Copy
@@ -56,7 +56,7 @@ def matmul(
     """
     shape = checked_shape(a.shape, b.shape, transpose_b)
     turned = b.swapaxes(-1, -2) if transpose_b and b.ndim > 1 else b
-    if not _suits_kernel(a, b) or (bias is not None and bias.dtype != FLOAT32):
+    if not _suits_kernel(ctx, a, b) or (bias is not None and bias.dtype != FLOAT32):
         result = np.asarray(a @ turned)
         return result if bias is None else result + bias
     out = ctx.empty(shape)
@@ -68,10 +68,9 @@ def matmul(
     return out
 
 
-def _suits_kernel(a: Any, b: Any) -> bool:
-    """The analysis folds tiny tensors, and should not wait for a compiler."""
+def _suits_kernel(ctx: Context, a: Any, b: Any) -> bool:
     sizes = math.prod(a.shape), math.prod(b.shape)
-    return a.dtype == b.dtype == FLOAT32 and min(sizes) > 0 and max(sizes) > SMALL
+    return a.dtype == b.dtype == FLOAT32 and min(sizes) > 0 and max(sizes) > ctx.small
 
 
 def packed_constant(ctx: Context, b: Array, transpose: bool) -> Array:
@@ -191,7 +190,7 @@ class MatMul(Op):
         return matmul(ctx, a, b, None, self.transpose_b)
 
     def replays(self, ctx: Context, a: Any, b: Any) -> bool:
-        return not self.transpose_a and _suits_kernel(a, b)
+        return not self.transpose_a and _suits_kernel(ctx, a, b)
 
 
 @dataclass(frozen=True)
@@ -228,12 +227,20 @@ class Gemm(Op):
         depth = a.shape[-2 if self.transpose_a and a.ndim > 1 else -1]
         return product(self.infer(a, b).shape) * depth
 
+    def _is_one_product(self, b: Any, c: Any) -> bool:
+        columns = b.shape[int(not self.transpose_b)]
+        is_bias = c is None or (self.beta == 1 and c.shape in ((columns,), (1, columns)))
+        return self.alpha == 1 and is_bias
+
+    def replays(self, ctx: Context, a: Any, b: Any, c: Any = None) -> bool:
+        is_plain = not self.transpose_a and b.ndim == 2 and self._is_one_product(b, c)
+        return is_plain and _suits_kernel(ctx, a, b)
+
     def run(self, ctx: Context, a: Array, b: Array, c: Array | None = None) -> Array:
-        columns = self.infer(a, b, c).shape[-1]
+        self.infer(a, b, c)
         a = a.swapaxes(-1, -2) if self.transpose_a and a.ndim > 1 else a
         c = c if self.beta else None
-        is_bias = c is None or (self.beta == 1 and c.shape in ((columns,), (1, columns)))
-        if self.alpha == 1 and is_bias:
+        if self._is_one_product(b, c):
             return matmul(ctx, a, b, c, self.transpose_b)
         result = matmul(ctx, a, b, None, self.transpose_b)
         result = result if self.alpha == 1 else result * self.alpha

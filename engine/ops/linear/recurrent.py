@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from opscope.engine.errors import GraphError
 from opscope.engine.graph.dims import Dim, best_known, product
-from opscope.engine.graph.fact import Fact
+from opscope.engine.graph.fact import SMALL, Fact
 from opscope.engine.graph.stored import Array
 from opscope.engine.kernels import recurrent as kernels
+from opscope.engine.kernels.threads import Launch
 from opscope.engine.ops.core.base import Family, Op
 from opscope.engine.ops.core.checks import common_type, expect_rank, expect_shape, filled
 from opscope.engine.ops.core.context import Context
 from opscope.engine.ops.core.traits import Role
 from opscope.engine.ops.linear.matmul import matmul
+from opscope.engine.ops.shape.shaping import compact
 
 _REVERSED = {"forward": (False,), "reverse": (True,), "bidirectional": (False, True)}
 
@@ -50,6 +53,7 @@ class Recurrent(Op):
     batch_first: bool = False
 
     family: ClassVar[Family] = "recurrent"
+    replayed_results: ClassVar[int] = 3
     cell: ClassVar[int]
     gates: ClassVar[int]
     usual_activations: ClassVar[tuple[Activation, ...]]
@@ -132,23 +136,34 @@ class Recurrent(Op):
     def multiply_adds(self, x: Fact, w: Fact, r: Fact, *others: Any) -> Dim:
         return product(x.shape[:2]) * (product(w.shape) + product(r.shape))
 
+    def replays(self, ctx: Context, x: Any, w: Any, r: Any, *others: Any) -> bool:
+        bias, lengths, _, _, peepholes = filled(others, 5)
+        return (
+            ctx.all_constant(w, r, bias, lengths, peepholes)
+            and x.size > 0
+            and w.size > SMALL * len(w)
+        )
+
     def run(self, ctx: Context, x: Array, w: Array, r: Array, *others: Any) -> tuple[Array, ...]:
         self._sizes(x, w, r, *others)
         if x.dtype not in (np.float32, np.float64):
             raise GraphError(f"expected a floating-point input, found {x.dtype}", [(0, None)])
         bias, lengths, first_h, first_c, peepholes = filled(others, 5)
-        x = np.ascontiguousarray(x.swapaxes(0, 1)) if self.batch_first else x
+        x = compact(ctx, x.swapaxes(0, 1)) if self.batch_first else x
         (steps, batch, _), (count, width, size) = x.shape, r.shape
         lengths = np.full(batch, steps) if lengths is None else lengths.astype(np.int64)
         if ((lengths < 0) | (lengths > steps)).any():
             raise GraphError(f"a sequence length is not between 0 and {steps}", [(4, None)])
-        h, c = (self._first_state(s, (count, batch, size), x.dtype) for s in (first_h, first_c))
+        h, c = (
+            self._first_state(ctx, s, (count, batch, size), x.dtype) for s in (first_h, first_c)
+        )
         bias = np.zeros((count, 2 * width), x.dtype) if bias is None else bias
         peepholes = np.zeros((count, 0), x.dtype) if peepholes is None else peepholes
         y = ctx.empty((count, steps, batch, size), x.dtype)
-        y.fill(0)
+        if (lengths < steps).any():
+            ctx.launch(partial(y.fill, 0))
         for d, reverse in enumerate(_REVERSED[self.direction] if y.size else ()):
-            kernels.run_direction(
+            arguments = (
                 self.cell,
                 matmul(ctx, x, _transposed(ctx, w, d), bias[d, :width]),
                 _transposed(ctx, r, d),
@@ -164,17 +179,24 @@ class Recurrent(Op):
                 c[d],
                 y[d],
             )
-        h[:, lengths == 0] = c[:, lengths == 0] = 0
+            ctx.launch(Launch(kernels.run_direction, kernels.run_direction, 0, arguments))
+        for item in np.flatnonzero(lengths == 0):
+            for state in (h, c):
+                ctx.launch(partial(state[:, item].fill, 0))
         ctx.kernel = "recurrent"
         if self.batch_first:
             outputs = y.transpose(2, 1, 0, 3), h.swapaxes(0, 1), c.swapaxes(0, 1)
-            return tuple(map(np.ascontiguousarray, outputs))
-        return np.ascontiguousarray(y.swapaxes(0, 1)), h, c
+            return tuple(compact(ctx, output) for output in outputs)
+        return compact(ctx, y.swapaxes(0, 1)), h, c
 
-    def _first_state(self, given: Array | None, shape: tuple[int, ...], dtype: Any) -> Array:
+    def _first_state(self, ctx: Context, given: Any, shape: tuple[int, ...], dtype: Any) -> Array:
+        state = ctx.empty(shape, dtype)
         if given is None:
-            return np.zeros(shape, dtype)
-        return (given.swapaxes(0, 1) if self.batch_first else given).copy()
+            given = np.zeros(shape, dtype)
+        elif self.batch_first:
+            given = given.swapaxes(0, 1)
+        ctx.launch(partial(np.copyto, state, given))
+        return state
 
     def _functions(self, direction: int) -> Array:
         each = len(self.usual_activations)

@@ -210,16 +210,18 @@ class LayerNorm(Op):
         return same_size(x, self.result_types(x, scale)[0]), statistics, statistics
 
     def replays(self, ctx: Context, x: Any, *parameters: Any) -> bool:
+        return self._suits_kernel(ctx, x, *parameters)
+
+    def _suits_kernel(self, ctx: Context, x: Any, *parameters: Any) -> bool:
         given = [each for each in parameters if each is not None]
         rows = all(p.dtype == FLOAT32 and p.shape == x.shape[self.axis :] for p in given)
-        return suits_kernel(x) and rows
+        return suits_kernel(x, ctx.small) and rows
 
     def run(self, ctx: Context, x: Any, scale: Any, bias: Any = None) -> tuple[Any, ...]:
         shape, dtype = self._statistics_shape(x, scale, bias), self.result_types(x, scale)[0]
         x, scale, bias = (_widened(ctx, operand) for operand in (x, scale, bias))
         axis = self.axis % x.ndim
-        given = [operand for operand in (scale, bias) if operand is not None]
-        if suits_kernel(x) and all(p.dtype == FLOAT32 and p.shape == x.shape[axis:] for p in given):
+        if self._suits_kernel(ctx, x, scale, bias):
             y, (mean, variance) = ctx.empty(x.shape), (moments := ctx.empty((2, *shape)))
             shift = readable(np.zeros_like(scale) if bias is None else bias)
             arrays = readable(x), readable(scale), shift, y.reshape(-1), moments.reshape(-1)

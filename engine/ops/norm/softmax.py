@@ -45,7 +45,7 @@ class Softmax(Op):
         return same_size(x)
 
     def replays(self, ctx: Context, x: Array) -> bool:
-        return self.function == "softmax" and suits_kernel(x)
+        return self.function == "softmax" and suits_kernel(x, ctx.small)
 
     def run(self, ctx: Context, x: Array) -> Array:
         axis = axis_index(self.axis, x.ndim)
@@ -55,7 +55,7 @@ class Softmax(Op):
         if self.flatten:
             n, inner = n * inner, 1
         out = ctx.empty(x.shape, x.dtype)
-        if self.function == "softmax" and suits_kernel(x):
+        if self.function == "softmax" and suits_kernel(x, ctx.small):
             launch_softmax(ctx, x, out, n, inner)
             ctx.kernel = "simd softmax"
             return out
