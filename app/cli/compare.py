@@ -6,7 +6,6 @@ import json
 import sys
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -40,6 +39,9 @@ _OtherInput = Annotated[
     list[str] | None,
     typer.Option(metavar="NAME=FILE", help="Compare with a run on this input. Repeatable."),
 ]
+_OtherPictures = Annotated[
+    str | None, typer.Option(metavar="AS ABOVE", help="How the reference reads pictures.")
+]
 _Pair = Annotated[
     list[str] | None,
     typer.Option(metavar="TENSOR=TWIN", help="Match two tensors by hand. Repeatable."),
@@ -59,7 +61,7 @@ _Report = Annotated[
 _Verbose = Annotated[bool, typer.Option("--verbose", help="List every tensor and change.")]
 
 
-@partial(with_feed_options, without=("resize", "channels", "normalise"))
+@with_feed_options
 def command(
     model: ModelArgument,
     feed: FeedOptions,
@@ -70,6 +72,10 @@ def command(
     shape: ShapeOption = None,
     other_inputs: _OtherInputs = None,
     other_input: _OtherInput = None,
+    other_channels: _OtherPictures = None,
+    other_normalise: _OtherPictures = None,
+    other_mean: _OtherPictures = None,
+    other_std: _OtherPictures = None,
     pair: _Pair = None,
     relative: _Relative = None,
     absolute: _Absolute = None,
@@ -80,6 +86,8 @@ def command(
 ) -> None:
     """Tell whether the outputs agree with another model, runtime, input or dump, and why not."""
     from opscope.engine.compare import targets
+    from opscope.engine.compare.agreement import RunsVerdict
+    from opscope.engine.compare.over_runs import own_pictures, survey
     from opscope.engine.compare.text import verdict_lines
     from opscope.engine.compare.tolerance import Tolerance
     from opscope.engine.feeds.loading import load_given
@@ -100,7 +108,21 @@ def command(
     else:
         plan = replace(feed, inputs=other_inputs, input=other_input).plan(session.model)
         target = targets.OtherInput("the other input", load_given(session.model, plan).feeds)
-    feeding = feed.load(session.model)
+    pictures = FeedOptions(
+        channels=other_channels, normalise=other_normalise, mean=other_mean, std=other_std
+    ).picture_choices()
+    if pictures and not isinstance(target, targets.OtherModel):
+        raise OpscopeError("only a second model can have options of its own for pictures")
+    runs, surveyed = feed.runs(session), None
+    if runs.plan.is_many:
+        analysis = session.snapshot.analysis
+        surveyed = survey(analysis, runs, session.store, target, tolerance, pictures)
+    feeding = (surveyed.worst if surveyed else runs.first()).feeding
+    if isinstance(target, targets.OtherModel):
+        own = own_pictures(session.model, target.model, runs.plan, feeding, pictures)
+        target.feeds = surveyed.feeds if surveyed else own
+    for note in () if surveyed else runs.notes:
+        print(printable(note), file=sys.stderr)
     feeding = feeding.overridden(target.inputs(session.model, feeding.sampled), other)
     if feeding.note:
         print(printable(feeding.note), file=sys.stderr)
@@ -110,6 +132,10 @@ def command(
     if not comparison.twins:
         raise OpscopeError(f"no tensor has a twin in {comparison.reference.title}; try --pair")
     verdict = comparison.verdict(tolerance)
+    if surveyed:
+        verdict = RunsVerdict.of(
+            verdict, surveyed.each_run, surveyed.worst.index + 1, surveyed.notes
+        )
     has_error = any(problem.severity == "error" for problem in session.snapshot.problems)
     failure = comparison.failure or next(iter(analysis.failures.values()), None)
     if comparison.stopped and not (verdict.first_difference or has_error or failure):

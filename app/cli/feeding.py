@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import wraps
 from pathlib import Path
@@ -18,7 +18,6 @@ from opscope.engine.feeds.sources import FeedPlan, Source, listed
 from opscope.engine.feeds.typed import parse_numbers, parse_pairs
 
 if TYPE_CHECKING:
-    from opscope.engine.feeds.loading import Feeding
     from opscope.engine.feeds.runs import Runs
     from opscope.engine.graph.model import Model
     from opscope.engine.session import Session
@@ -106,13 +105,17 @@ class FeedOptions:
         from opscope.engine.feeds.files import kind_within
 
         beside = options_beside(self.model_path if "image" in map(kind_within, paths) else None)
+        return replace(beside, **self.picture_choices())
+
+    def picture_choices(self) -> dict[str, Any]:
+        """The fields of `ImageOptions` that were given."""
         words = {"resize": self.resize, "channels": self.channels, "normalise": self.normalise}
         changes: dict[str, Any] = {"mean": (), "std": ()} if self.normalise else {}
         changes |= {name: word.lower() for name, word in words.items() if word is not None}
         for name, text in (("mean", self.mean), ("std", self.std)):
             if text is not None:
                 changes[name] = parse_numbers(text, f"--{name}")
-        return replace(beside, **changes)
+        return changes
 
     def runs(self, session: Session) -> Runs:
         """`for run in feed.runs(session)` gives each `run.feeds`, with what is carried into it."""
@@ -123,21 +126,11 @@ class FeedOptions:
             raise FeedError("--carry needs several runs: give a folder, --chunk or --steps")
         return open_runs(session.model, plan, lambda feeds: session.run(feeds, False, True, 0))
 
-    def load(self, model: Model) -> Feeding:
-        """The feeds of the first run."""
-        from opscope.engine.feeds.series import open_runs
 
-        return open_runs(model, self.plan(model)).first().feeding
-
-
-def with_feed_options(
-    command: Callable[..., None], without: Collection[str] = ()
-) -> Callable[..., None]:
+def with_feed_options(command: Callable[..., None]) -> Callable[..., None]:
     """Typer sees the fields of `FeedOptions` in place of the command's parameter `feed`."""
     declared = inspect.signature(FeedOptions).parameters
-    fields = {
-        name: field for name, field in declared.items() if name not in (*without, "model_path")
-    }
+    fields = {name: field for name, field in declared.items() if name != "model_path"}
     types = inspect.get_annotations(FeedOptions, eval_str=True)
     options = [field.replace(annotation=types[name]) for name, field in fields.items()]
     parameters = [

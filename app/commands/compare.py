@@ -12,6 +12,7 @@ from opscope.app.comparing import choices
 from opscope.app.comparing.comparer import Choice, Comparer
 from opscope.app.comparing.exporting import export_csv, export_report
 from opscope.app.comparing.marking import Marking
+from opscope.app.comparing.own_pictures import ask_for_pictures
 from opscope.app.editing.saving import choose_file, proposed_path
 from opscope.app.file_types import FEED_FILES, MODEL_FILES
 from opscope.app.shell.command import Command
@@ -103,6 +104,15 @@ def install(window: Window) -> None:
             "compare.both", "Show both sides in the Tensor panel",
             lambda: comparer.set_shows_both(not comparer.shows_both), "Compare", 12,
             enabled=is_comparing, checked=lambda: comparer.shows_both,
+        ),
+        Command(
+            "compare.worst", "Go to the worst run",
+            lambda: comparer.survey and comparer.look_at_run(comparer.survey.worst.index),
+            "Compare", 10, enabled=lambda: comparer.survey is not None,
+        ),
+        Command(
+            "compare.pictures", "The reference's pictures…", partial(ask_for_pictures, window),
+            "Compare", 13, enabled=lambda: is_comparing() and bool(runner.sources),
         ),
         Command(
             "compare.again", "Compare again", comparer.again, "Compare", 20, "Ctrl+F7",

@@ -15,9 +15,11 @@ from opscope.app.shell.window import Window
 if TYPE_CHECKING:
     from opscope.engine.compare.comparison import Comparison
     from opscope.engine.compare.difference import Difference
+    from opscope.engine.compare.over_runs import Survey
     from opscope.engine.compare.targets import Target
     from opscope.engine.compare.tolerance import Tolerance
     from opscope.engine.compare.verdict import Verdict
+    from opscope.engine.feeds.runs import Run
     from opscope.engine.graph.model import Model
 
 # Reads files, so it is called on the worker.
@@ -50,11 +52,14 @@ class Comparer(QObject):
         self._target: Target | None = None
         self._by_hand: Mapping[str, str] = {}
         self._compared: Any = None
+        self.survey: Survey | None = None  # of many runs
+        self.pictures: Mapping[str, Any] = {}  # the reference's own options for them
+        self._run_index = 0
 
     @property
     def is_outdated(self) -> bool:
         snapshot = self._document.snapshot
-        return self._compared != (snapshot and snapshot.model, self._runner.sources)
+        return self._compared != (snapshot and snapshot.model, self._runner.plan)
 
     def start(self, choice: Choice) -> None:
         """If that fails, the comparison on show stays."""
@@ -63,6 +68,16 @@ class Comparer(QObject):
     def again(self, by_hand: Mapping[str, str] | None = None) -> None:
         if (target := self._target) is not None:
             self._compare(lambda _: target, {**self._by_hand, **(by_hand or {})})
+
+    def look_at_run(self, index: int) -> None:
+        """Bring the debugger to one of many runs, and compare that in detail."""
+        self._runner.go_to_run(index)
+        if (target := self._target) is not None:
+            self._compare(lambda _: target, self._by_hand, keeps_survey=not self.is_outdated)
+
+    def set_pictures(self, options: Mapping[str, Any]) -> None:
+        self.pictures = options
+        self.again()
 
     def stop(self) -> None:
         if self._job:
@@ -100,36 +115,64 @@ class Comparer(QObject):
     def _changed(self) -> None:
         comparison, tolerance = self.comparison, self.tolerance
         self.verdict = comparison.verdict(tolerance) if comparison and tolerance else None
+        if self.verdict and (survey := self.survey):
+            from opscope.engine.compare.agreement import RunsVerdict
+
+            number = self._run_index + 1
+            self.verdict = RunsVerdict.of(self.verdict, survey.each_run, number, survey.notes)
         if comparison and tolerance and self.breaks_on_divergence:
-            self._runner.set_check(lambda _, outputs: comparison.divergence(outputs, tolerance))
+            self._runner.set_check(
+                lambda _, outputs: comparison.divergence(outputs, tolerance), self._run_index
+            )
         elif self._runner.breakpoints.check:
             self._runner.set_check(None)
         self.changed.emit()
 
-    def _compare(self, choice: Choice, by_hand: Mapping[str, str]) -> None:
+    def _compare(
+        self, choice: Choice, by_hand: Mapping[str, str], keeps_survey: bool = False
+    ) -> None:
         session, snapshot = self._document.session, self._document.snapshot
         assert session is not None and snapshot is not None
-        model, sources, feeds = snapshot.model, self._runner.sources, self._runner.feeds()
+        model, plan, current = snapshot.model, self._runner.plan, self._runner.current_run()
+        known, pictures, tolerance = (
+            self.survey if keeps_survey else None,
+            self.pictures,
+            self.tolerance,
+        )
 
-        def work(job: Job) -> tuple[Target, Comparison]:
+        def work(job: Job) -> tuple[Target, Comparison, Survey | None, Run]:
             # Imported late: it loads numba, which would delay the start.
-            from opscope.engine.compare.targets import compare
+            from opscope.engine.compare.over_runs import own_pictures, survey
+            from opscope.engine.compare.targets import OtherModel, OtherRuntime, compare
+            from opscope.engine.compare.tolerance import Tolerance
+            from opscope.engine.feeds.series import open_runs
 
             for slow in ("panels.compare.error_plot", "comparing.sides_view"):
                 importlib.import_module(f"opscope.app.{slow}")
-            target = choice(model)
-            given = feeds(model) | target.inputs(model, model.graph.inputs.keys() - sources.keys())
+            target, surveyed, analysis = choice(model), known, snapshot.analysis
+            if known is None and plan.is_many and isinstance(target, OtherModel | OtherRuntime):
+                runs = open_runs(model, plan.suited_to(model, snapshot.path))
+                limits = tolerance or Tolerance()
+                surveyed = survey(
+                    analysis, runs, session.store, target, limits, pictures, job.report
+                )
+            run = surveyed.worst if surveyed and known is None else current(model)
+            if isinstance(target, OtherModel):
+                is_worst = surveyed is not None and surveyed.worst.index == run.index
+                own = own_pictures(model, target.model, plan, run.feeding, pictures)
+                target.feeds = surveyed.feeds if surveyed and is_worst else own
+            chosen = {*plan.sources, *plan.values, *(run.feeds if plan.text else ())}
+            given = run.feeds | target.inputs(model, model.graph.inputs.keys() - chosen)
             pairs = {name: twin for name, twin in by_hand.items() if model.graph.defines(name)}
-            return target, compare(
-                snapshot.analysis, given, session.store, target, pairs, job.report
-            )
+            comparison = compare(analysis, given, session.store, target, pairs, job.report)
+            return target, comparison, surveyed, run
 
-        def adopt(outcome: tuple[Target, Comparison]) -> None:
+        def adopt(outcome: tuple[Target, Comparison, Survey | None, Run]) -> None:
             from opscope.engine.compare.tolerance import Tolerance
 
-            self._target, self.comparison = outcome
-            self._by_hand, self._compared = by_hand, (model, sources)
-            self.origins = {name: str(source.path) for name, source in sources.items()}
+            self._target, self.comparison, self.survey, run = outcome
+            self._by_hand, self._compared, self._run_index = by_hand, (model, plan), run.index
+            self.origins = {name: str(path) for name, path in run.feeding.files.items()}
             self.was_modified = snapshot.modified
             self.tolerance = self.tolerance or Tolerance()
             self._changed()

@@ -17,6 +17,7 @@ from opscope.engine.runtime.breakpoints import Breakpoints
 
 if TYPE_CHECKING:
     from opscope.app.running.host import Host
+    from opscope.engine.feeds.runs import Run
     from opscope.engine.graph.model import Model
     from opscope.engine.graph.node import Node
     from opscope.engine.runtime.debugger import Debugger
@@ -64,11 +65,6 @@ class Runner(QObject):
     @property
     def sources(self) -> Mapping[str, Source]:
         return self.plan.sources
-
-    @property
-    def feeding(self) -> object:
-        """Equal for as long as `feeds` gives the same."""
-        return self.plan, self.run_index
 
     @property
     def run_index(self) -> int:
@@ -165,14 +161,19 @@ class Runner(QObject):
 
     def feeds(self) -> Callable[[Model], dict[str, Any]]:
         """A function for a worker to call, which gives a model the inputs that are set here."""
+        load = self.current_run()
+        return lambda model: dict(load(model).feeds)
+
+    def current_run(self) -> Callable[[Model], Run]:
+        """As `feeds`, but with the whole run: the one that the user has gone to, or the first."""
         snapshot, plan, hosts = self._document.snapshot, self.plan, self._hosts
 
-        def load(model: Model) -> dict[str, Any]:
+        def load(model: Model) -> Run:
             from opscope.engine.feeds.series import open_runs
 
-            current = hosts[0].current_feeds(model, plan) if hosts else None
+            current = hosts[0].current_run(model, plan) if hosts else None
             suited = plan.suited_to(model, snapshot.path if snapshot else None)
-            return open_runs(model, suited).first().feeds if current is None else current
+            return current or open_runs(model, suited).first()
 
         return load
 
@@ -201,9 +202,9 @@ class Runner(QObject):
         self.breakpoints = replace(self.breakpoints, **changes)
         self.changed.emit()
 
-    def set_check(self, check: Callable[[Node, dict[str, Any]], str] | None) -> None:
-        """It holds for the current run only."""
-        self._checked_run = self.run_index
+    def set_check(self, check: Callable[[Node, dict[str, Any]], str] | None, run: int = 0) -> None:
+        """Of many runs, it holds only in this one."""
+        self._checked_run = run
         self.set_breakpoints(check=check)
 
     def _breakpoints_in(self, run: int) -> Breakpoints:

@@ -62,18 +62,35 @@ class Reference:
         return self.graph_index.precision.get(name, EXACT)
 
 
-def another_model(
-    run: Run, title: str, analysis: Analysis, store: Store, wait: Callable[[], None] = lambda: None
-) -> Reference:
-    """It gets the run's feeds, in the order of axes and the types that its own inputs have."""
-    model, given = analysis.model, {}
-    inputs = pair_names(list(run.feeds), list(model.graph.inputs))
-    inputs |= pair_names(
-        list(run.analysis.graph.required_inputs), list(model.graph.required_inputs)
-    )
+def feeds_for(
+    model: Model, title: str, first: Model, feeds: Mapping[str, Any], own: Mapping[str, Any]
+) -> tuple[Model, dict[str, Any], dict[str, str]]:
+    """The first model's feeds, in the order of axes and the types that this one's inputs have.
+
+    It gets its `own` in their place. Also returns the model, and the pairs of inputs.
+    """
+    given = dict(own)
+    inputs = pair_names(list(feeds), list(model.graph.inputs))
+    inputs |= pair_names(list(first.graph.required_inputs), list(model.graph.required_inputs))
     for ours, theirs in inputs.items():
-        model, given[theirs] = _fed(model, title, theirs, run.feeds[ours])
-    other = Run(Analysis(model, analysis.binder), complete_feeds(model, given)[0], store)
+        if theirs not in own:
+            model, given[theirs] = _fed(model, title, theirs, feeds[ours])
+    return model, complete_feeds(model, given)[0], inputs
+
+
+def another_model(
+    run: Run,
+    title: str,
+    analysis: Analysis,
+    store: Store,
+    wait: Callable[[], None] = lambda: None,
+    own: Mapping[str, Any] | None = None,
+) -> Reference:
+    """It gets the run's feeds, except where it has its `own`."""
+    model, feeds, inputs = feeds_for(
+        analysis.model, title, run.analysis.model, run.feeds, own or {}
+    )
+    other = Run(Analysis(model, analysis.binder), feeds, store)
     match = NodeMatch(run.outer_index, other.outer_index)
     changes, interface = structural_diff(match), interface_changes(run.analysis, analysis)
     for side in (run, other):

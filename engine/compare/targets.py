@@ -47,13 +47,16 @@ class OtherModel(Target):
     store: Store = field(default_factory=Store)
 
     before_resizing: Model | None = field(default=None, kw_only=True)
+    feeds: Mapping[str, Any] = field(default_factory=dict, kw_only=True)  # its own, by its names
 
     def __post_init__(self) -> None:
         self._analysis = Analysis(self.model)
         self._analysis.settle_in_place()
 
     def reference(self, run: Run, wait: Callable[[], None]) -> Reference:
-        reference = references.another_model(run, self.title, self._analysis, self.store, wait)
+        reference = references.another_model(
+            run, self.title, self._analysis, self.store, wait, self.feeds
+        )
         if self.before_resizing is None:
             return reference
         as_filed = interface_changes(Analysis(self.before_resizing).settled()[0], self._analysis)

@@ -102,11 +102,15 @@ class Generation(Runs):
 
     def scores(self, run: Run, outputs: Outputs) -> Array:
         """One for each token that could come next."""
+        scores = outputs[self.scores_output(outputs)]
+        rows = scores[(0,) * (scores.ndim - 2)].reshape(-1, scores.shape[-1])
+        return real_numbers(rows[min(len(rows), run.place.end - run.place.start) - 1])
+
+    def scores_output(self, outputs: Outputs) -> str:
         for name in sorted(outputs, key=lambda name: "logit" not in name.lower()):
             shape = getattr(outputs[name], "shape", ())
             if name not in self.carry and shape and 2 * shape[-1] > len(self.vocabulary):
-                rows = outputs[name][(0,) * (len(shape) - 2)].reshape(-1, shape[-1])
-                return real_numbers(rows[min(len(rows), run.place.end - run.place.start) - 1])
+                return name
         raise FeedError(
             f"no output has a score for each of the {len(self.vocabulary):,} tokens in "
             f"{self.vocabulary.path.name}, so the model cannot generate text with it"

@@ -13,6 +13,7 @@ from PySide6.QtWidgets import QCheckBox, QLineEdit, QSizePolicy, QSplitter, QSta
 from opscope.app.comparing.comparer import Comparer
 from opscope.app.document import Document, Message
 from opscope.app.marks import Selection
+from opscope.app.panels.compare.runs_table import RunsTable
 from opscope.app.shell.docks import Place
 from opscope.app.shell.panel import PanelRecord
 from opscope.app.theme import SPACING, theme
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from opscope.engine.compare.structure import Change
     from opscope.engine.compare.verdict import Verdict
 
-_STRUCTURE_TAB = 1
+_STRUCTURE_TAB, _RUNS_TAB = 1, 3
 _FINDING_COLOURS = {
     "cause": "error",
     "culprit": "error",
@@ -60,7 +61,8 @@ class ComparePanel(Panel):
             sortable=True,
         )
         self.changes.chosen.connect(self._show_change)
-        for page in (self._errors, self.changes, self._build_unmatched()):
+        self.runs = RunsTable(comparer)
+        for page in (self._errors, self.changes, self._build_unmatched(), self.runs):
             pages.addWidget(page)
             self.tabs.addTab("")
         self.tabs.currentChanged.connect(pages.setCurrentIndex)
@@ -194,6 +196,8 @@ class ComparePanel(Panel):
             "Structure": len(comparison.reference.changes),
             "Unmatched": len(comparison.unmatched) + len(comparison.unmatched_in_reference),
         }
+        counts["Runs"] = self.runs.list_runs()
+        self.tabs.setTabVisible(_RUNS_TAB, counts["Runs"] > 0)
         for index, (title, count) in enumerate(counts.items()):
             self.tabs.setTabText(index, f"{title} ({count:,})")
         self._draw()
