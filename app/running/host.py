@@ -22,6 +22,7 @@ from opscope.engine.errors import (
     RunError,
 )
 from opscope.engine.feeds.beside import find_beside
+from opscope.engine.feeds.runs import Run
 from opscope.engine.feeds.series import open_runs
 from opscope.engine.feeds.sources import FeedPlan
 from opscope.engine.formats.files.weights_file import unmapped
@@ -83,11 +84,11 @@ class Host:
                 self._debugger, self._started, self.progress = None, False, None
             self._timeline = None
 
-    def current_feeds(self, model: Model, plan: FeedPlan) -> dict[str, Any] | None:
-        """Those of the run that the user has gone to, if it is one of many. For any thread."""
+    def current_run(self, model: Model, plan: FeedPlan) -> Run | None:
+        """The run that the user has gone to, if it is one of many. For any thread."""
         timeline, request = self._timeline, self._request
         is_same = request.plan == plan and request.source.model.graph.inputs == model.graph.inputs
-        return dict(timeline.run.feeds) if timeline and timeline.is_many and is_same else None
+        return timeline.run if timeline and timeline.is_many and is_same else None
 
     def command(self, job: Job, action: Callable[[Host], object]) -> None:
         """A node's failure is not raised: the report has it as the stop."""

@@ -85,7 +85,7 @@ class RunsVerdict(Verdict):
             answer = f"The outputs agree with {self.reference} in all {self.runs:,} runs"
         same, count = self.same_top
         if top := next((run.top for run in self.each_run if run.top), None):
-            share = f"{100 * same // count}%"
+            share = f"{1000 * same // count / 10:g}%"  # never rounded up to 100
             answer += f": the {top.what} is the same in {same:,} of {count:,} ({share})"
         return f"{answer}."
 
