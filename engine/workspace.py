@@ -6,13 +6,16 @@ import copy
 import operator
 import os
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
+from onnx import ModelProto
 
+from opscope.engine import scripted_runs
+from opscope.engine.analysis import search
 from opscope.engine.analysis.problem import Problem
 from opscope.engine.analysis.trace import Trace
 from opscope.engine.compare.runtimes.registry import deployment_of
@@ -25,10 +28,12 @@ from opscope.engine.editing.opsets import SetOpset
 from opscope.engine.editing.parsing import element_type, plain_dims, tensor_of
 from opscope.engine.editing.pruning import Extract, RemoveUnused
 from opscope.engine.editing.scopes import find_tensor, readers_of
-from opscope.engine.errors import EditError
+from opscope.engine.errors import EditError, OpscopeError
 from opscope.engine.feeds.samples import complete_feeds
+from opscope.engine.feeds.series import run_each
+from opscope.engine.feeds.sources import listed
 from opscope.engine.formats.files.weights_file import allowing_outside_weights, unmapped
-from opscope.engine.formats.onnx.read import empty_model
+from opscope.engine.formats.onnx.read import empty_model, model_from_proto
 from opscope.engine.graph.layout import Layout, type_name
 from opscope.engine.graph.stored import Array
 from opscope.engine.profiling.profile import REPEATS, Profile
@@ -64,11 +69,23 @@ class Workspace:
         self._session, self._apply, self._lock = session, session.apply, session.lock
         session.settle()
 
+    def __repr__(self) -> str:
+        snapshot = self._session.snapshot
+        graph, name = snapshot.model.graph, snapshot.path.name if snapshot.path else "with no file"
+        flow = (
+            f"{listed(graph.required_inputs) or 'nothing'} -> {listed(graph.outputs) or 'nothing'}"
+        )
+        return f"<Workspace {name}: {len(graph.nodes):,} nodes, {flow}, {snapshot.position} edits>"
+
     # Files
 
     @classmethod
-    def open(cls, path: PathLike, *, allow_outside_weights: bool = False) -> Workspace:
-        """Open a model in any supported format."""
+    def open(cls, path: PathLike | ModelProto, *, allow_outside_weights: bool = False) -> Workspace:
+        """Open a model in any supported format, or a copy of an `onnx.ModelProto`."""
+        if isinstance(path, ModelProto):
+            return cls(Session(model_from_proto(copy.deepcopy(path)), is_saved=False))
+        if not isinstance(path, str | os.PathLike):
+            raise OpscopeError(f"give a path or an onnx.ModelProto, not {type(path).__name__}")
         with allowing_outside_weights(allow_outside_weights):
             return cls(Session.open(Path(path).absolute()))
 
@@ -148,6 +165,11 @@ class Workspace:
         """The nodes that read a tensor, those in subgraphs too."""
         scope = find_tensor(self._session.model, tensor, graph)
         return [node.label for node in readers_of(scope.graph, tensor)]
+
+    def find(self, query: str) -> list[str]:
+        """The nodes that match all of the window's search terms, such as "type:Softmax layer.3"."""
+        found = search.find(query, self._session.snapshot.analysis, {})
+        return [node.label for node in found if not isinstance(node, str)]
 
     def node(self, name: str) -> ProgramNode:
         """A live handle on a node, an input or a constant."""
@@ -414,9 +436,33 @@ class Workspace:
         optimize: bool = False,
         fallback: bool = True,
         batch_limit: int = 0,
+        *,
+        outputs: Names | None = None,
     ) -> dict[str, Any]:
-        """The outputs by name, in logical order."""
-        return self._session.run(feeds, optimize, fallback, batch_limit)
+        """The outputs by name, in logical order. `outputs` may name any tensors in their place."""
+        if outputs is None:
+            return self._session.run(feeds, optimize, fallback, batch_limit)
+        wanted = _names(outputs)
+        if optimize and set(wanted) <= set(self.outputs):
+            found = self._session.run(feeds, optimize, fallback, batch_limit)
+            return {name: found[name] for name in wanted}
+        return scripted_runs.run_for(self._session, feeds, wanted, fallback, batch_limit)
+
+    def run_each(
+        self,
+        many_feeds: Iterable[Mapping[str, Any]],
+        carry: Mapping[str, str] | None = None,
+        optimize: bool = False,
+    ) -> Iterator[dict[str, Any]]:
+        """Each run's outputs. `carry` maps outputs to inputs; by default, the evident pairs."""
+        return run_each(self._session.model, many_feeds, carry, lambda x: self.run(x, optimize))
+
+    def generate(
+        self, text: str, steps: int = 20, tokenizer: PathLike | None = None, optimize: bool = False
+    ) -> str:
+        """What follows the text, taking the likeliest token up to `steps` times."""
+        path = None if tokenizer is None else Path(tokenizer)
+        return scripted_runs.generate(self._session, text, steps, path, optimize)
 
     def compare(
         self,

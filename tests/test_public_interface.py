@@ -38,7 +38,9 @@ duplicate_nodes(names)
 export_script(path)
 extract(inputs=(), outputs=(), graph='')
 fill_tensor(name, filler, graph='')
+find(query)
 fold_nodes(names, feeds=None)
+generate(text, steps=20, tokenizer=None, optimize=False)
 history
 inputs
 insert_node(type, tensor, reader=None, slot=None, attributes=None, name=None, graph='')
@@ -68,7 +70,8 @@ repair_all()
 replace_output(output, tensor, graph='')
 reset_state()
 reshape_tensor(name, dims, graph='')
-run(feeds, optimize=False, fallback=True, batch_limit=0)
+run(feeds, optimize=False, fallback=True, batch_limit=0, *, outputs=None)
+run_each(many_feeds, carry=None, optimize=False)
 save(path=None, *, standard=False, overwrite=False)
 set_attribute(node, name, value)
 set_element(name, index, value, graph='')
@@ -94,7 +97,8 @@ _FLAGS = {
     "--std --text --tokenizer --steps --chunk --hop --rate --carry",
     "compare": "--shape --inputs --input --against --other-inputs --other-input --pair --rtol "
     "--atol --json --value --mean --std --text --tokenizer --steps --chunk --hop "
-    "--rate --carry --provider --level --outputs-only --verbose --report",
+    "--rate --carry --provider --level --outputs-only --verbose --report --resize "
+    "--channels --normalise --other-channels --other-normalise --other-mean --other-std",
     "convert": "--repair --shape --standard --output --simplify --opset --metadata --lift --fold "
     "--nhwc "
     "--uint8 --mean --std --scale --picture --check --inputs",

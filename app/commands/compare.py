@@ -43,6 +43,10 @@ def install(window: Window) -> None:
     def other_input(path: Path) -> Choice:
         return choices.other_input(path, document.selection.tensor, runner.sources)
 
+    def go_to_worst() -> None:
+        if comparer.survey:
+            comparer.look_at_run(comparer.survey.worst.index)
+
     def with_saved() -> None:
         if path := own_path():
             comparer.start(choices.saved_version(path))
@@ -106,9 +110,8 @@ def install(window: Window) -> None:
             enabled=is_comparing, checked=lambda: comparer.shows_both,
         ),
         Command(
-            "compare.worst", "Go to the worst run",
-            lambda: comparer.survey and comparer.look_at_run(comparer.survey.worst.index),
-            "Compare", 10, enabled=lambda: comparer.survey is not None,
+            "compare.worst", "Go to the worst run", go_to_worst, "Compare", 10,
+            enabled=lambda: comparer.survey is not None,
         ),
         Command(
             "compare.pictures", "The reference's pictures…", partial(ask_for_pictures, window),

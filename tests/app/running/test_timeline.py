@@ -6,6 +6,8 @@ import pytest
 from PySide6.QtCore import QPoint
 from PySide6.QtWidgets import QLabel, QLineEdit
 
+from opscope.app.comparing import choices
+from opscope.app.comparing.comparer import Comparer
 from opscope.engine import Workspace
 from opscope.engine.editing.nodes import ChangeType
 from opscope.resources import sample_path
@@ -132,3 +134,20 @@ def test_values_are_typed_in_place(ui, tmp_path):
     user.type_text(ui, "0.5, 1, 2")
     ui.press("F5")
     assert shown(ui, "y").tolist() == pytest.approx([-0.5, -1, -2])
+
+
+def test_the_worst_run_of_a_comparison_is_a_click_away(ui, tmp_path):
+    reference = make_model([named("Relu", "y", "x")], {"x": [1]}, ["y"])
+    onnx.save(reference, tmp_path / "reference.onnx")
+    drop_folder(
+        ui, tmp_path, make_model([named("Abs", "y", "x")], {"x": [1]}, ["y"]), [1, 2, -3, 4]
+    )
+    ui.window.shared(Comparer).start(choices.file(tmp_path / "reference.onnx"))
+    ui.wait()
+    panel = ui.window.panels["Compare"]
+    assert "in 1 of 4 runs" in panel.verdict.text() and "002.npy" in panel.verdict.text()
+    ui.click(panel.tabs, panel.tabs.tabRect(3).center())
+    ui.click_row(panel.runs, 0)
+    assert ui.window.runner.progress.label == "002.npy" and ui.window.is_in_sight("Compare")
+    ui.click_row(panel.runs, 1)
+    assert "No difference in" not in panel.details.text() and "run 1 " in panel.verdict.text()
