@@ -41,7 +41,8 @@ def test_a_bad_file_gets_one_line_and_leaves_the_open_model(ui, tmp_path, name):
 @pytest.mark.parametrize("stem", SAMPLES)
 def test_each_sample_opens_cleanly_and_becomes_a_recent_file(ui, stem):
     ui.click(ui.window.welcome.samples[stem])
-    assert ui.document.snapshot.problems == []
+    refused = ["other runtimes will refuse" in p.message for p in ui.document.snapshot.problems]
+    assert refused == ([True] if name == "primitives" else [])
     ui.press("Ctrl+W")
     assert not any(dock.isVisible() for dock in ui.window.docks.values())
     ui.click(ui.window.welcome.recent[0])

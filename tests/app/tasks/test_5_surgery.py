@@ -27,7 +27,8 @@ def test_surgery(ui, tmp_path):
     do.type_text(ui, "power")
     ui.type_into(ui.find("attribute:scale"), str(1 / 128))
     ui.type_into(ui.find("attribute:shift"), str(-127 / 128))
-    assert not ui.document.snapshot.problems
+    (problem,) = ui.document.snapshot.problems
+    assert "other runtimes will refuse" in problem.message
     ui.press("Ctrl+S")
     ui.press("Ctrl+Alt+S")
     do.choose_file(ui, exported := tmp_path / "standard.onnx")
