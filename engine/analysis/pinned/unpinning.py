@@ -41,8 +41,14 @@ def survey(
             places = [flow.place(scope, name) for name in finding.node.inputs] if flow else []
             here.append(next((p.swallowed for p in places if p and p.swallowed), finding))
         here.sort(key=lambda x: (scope.graph.topology.rank[x.node.id], x.condition is None))
+        # Behind a node that misplaces the batch, a fault may be only its consequence.
+        topology = scope.graph.topology
+        pinned = {x.node.id for x in here if x.condition}
+        misplacing = {x.node.id for x in here} - pinned
+        behind = topology.descendants(user for i in misplacing for user in topology.users[i])
         for finding in here:
-            found.setdefault(finding.node.id, finding)
+            if finding.node.id not in behind:
+                found.setdefault(finding.node.id, finding)
     return list(found.values()), flow
 
 

@@ -42,7 +42,7 @@ def test_a_bad_file_gets_one_line_and_leaves_the_open_model(ui, tmp_path, name):
 def test_each_sample_opens_cleanly_and_becomes_a_recent_file(ui, stem):
     ui.click(ui.window.welcome.samples[stem])
     refused = ["other runtimes will refuse" in p.message for p in ui.document.snapshot.problems]
-    assert refused == ([True] if name == "primitives" else [])
+    assert refused == ([True] if stem == "primitives" else [])
     ui.press("Ctrl+W")
     assert not any(dock.isVisible() for dock in ui.window.docks.values())
     ui.click(ui.window.welcome.recent[0])

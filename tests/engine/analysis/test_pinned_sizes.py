@@ -10,6 +10,11 @@ PINNED = {
     "flatten": (2, "t = Constant<value_ints=[1,32]>() y = Reshape(x, t)"),
     "swallow": (3, "t = Constant<value_ints=[1,-1,4]>() y = Reshape(x, t)"),
     "resize": (4, "t = Constant<value_ints=[1,2,4,4]>() r = Resize(x, , , t) y = Add(x, r)"),
+    "anchors": (
+        3,
+        "t = Constant<value_ints=[1,-1,4]>() r = Reshape(x, t) k = Reshape(token, t)"
+        " a = Concat<axis=1>(k, k, k, k) c = Concat<axis=1>(r, r) y = Mul(c, a)",
+    ),
     "token": (4, "y = Concat<axis=1>(token, x)"),
     "squeeze": (4, "a = Constant<value_ints=[0]>() s = Squeeze(x, a) y = Unsqueeze(s, a)"),
 }
