@@ -10,6 +10,7 @@ from opscope.engine.analysis.infer import Analysis
 from opscope.engine.compiler.memory import plan_memory
 from opscope.engine.compiler.passes import (
     absorb_pads,
+    cancel_transposes,
     choose_formats,
     choose_winograd,
     concat_in_place,
@@ -45,6 +46,7 @@ OPTIMIZED_PASSES = (
     fuse_layer_norm.PASS,
     fuse_log_softmax.PASS,
     fuse_attention.PASS,
+    cancel_transposes.PASS,
     absorb_pads.PASS,
     fuse_layers.PASS,
     choose_formats.PASS,
