@@ -77,7 +77,8 @@ class Generation(Runs):
             tokens = leader.place.tokens
         elif end == len(tokens):
             if (token := self.choice(run, outputs)) is None:
-                self.failure = f"the scores of {run.title} hold NaN, so no token could be chosen"
+                flaw = "hold NaN" if np.isnan(self.scores(run, outputs)).any() else "are all equal"
+                self.failure = f"the scores of {run.title} {flaw}, so no token could be chosen"
                 self._remark(self.failure)
                 return None
             tokens = self.tokens = (*tokens, token)
@@ -96,9 +97,9 @@ class Generation(Runs):
         return self._run(run.index + 1, _Place(tokens, end * self._caches, end + 1), feeding)
 
     def choice(self, run: Run, outputs: Outputs) -> int | None:
-        """The likeliest next token; None if a score is NaN."""
+        """The likeliest next token; None if a score is NaN, or if they are all equal."""
         scores = self.scores(run, outputs)
-        return None if np.isnan(scores).any() else int(scores.argmax())
+        return int(scores.argmax()) if scores.max() > scores.min() else None
 
     def scores(self, run: Run, outputs: Outputs) -> Array:
         """One for each token that could come next."""

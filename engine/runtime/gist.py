@@ -21,7 +21,7 @@ def gist_of_run(runs: Runs, run: Run, read: Callable[[str], Any]) -> str:
     if isinstance(runs, Generation):
         token = runs.choice(run, {name: read(name) for name in names})
         before = run.place.tokens[run.place.end - 1]
-        return "NaN" if token is None else runs.vocabulary.pieces([before, token])[1]
+        return "(none)" if token is None else runs.vocabulary.pieces([before, token])[1]
     names = (names or list(runs.carry))[:_MOST_OUTPUTS]
     return "; ".join(f"{name} " * (len(names) > 1) + gist(read(name)) for name in names)
 

@@ -60,3 +60,11 @@ def test_decoders_of_each_kind_give_the_same_text(kind):
         workspace.set_input_shape("input_ids", [1, 1])
     assert workspace.generate("the old cat", steps=3) == " sat on the"
     assert workspace.generate("the old", steps=40).endswith("watched the moon.")
+
+
+@pytest.mark.parametrize(("weight", "flaw"), [(0, "all equal"), (np.nan, "NaN")])
+def test_broken_scores_are_not_taken_for_the_end_of_the_text(weight, flaw):
+    workspace = Workspace.open(sample_path("storyteller"))
+    workspace.set_tensor("head.weight", np.full_like(workspace.constant("head.weight"), weight))
+    with pytest.warns(RuntimeWarning, match=flaw):
+        assert workspace.generate("the old") == ""
