@@ -151,3 +151,13 @@ def test_the_worst_run_of_a_comparison_is_a_click_away(ui, tmp_path):
     assert ui.window.runner.progress.label == "002.npy" and ui.window.is_in_sight("Compare")
     ui.click_row(panel.runs, 1)
     assert "No difference in" not in panel.details.text() and "run 1 " in panel.verdict.text()
+
+
+def test_many_runs_show_their_progress_and_can_be_paused(ui):
+    ui.open(sample_path("digits"))
+    runner = ui.window.runner
+    runner.change_plan(steps=10**7)
+    runner.run()
+    ui.qtbot.waitUntil(lambda: runner.run_index > 1, timeout=60_000)
+    ui.press("Shift+F5")
+    assert not runner.busy and len(runner.progress.records) >= runner.run_index > 1
