@@ -7,7 +7,14 @@ from pathlib import Path
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QIcon, QShowEvent
-from PySide6.QtWidgets import QGridLayout, QHBoxLayout, QPushButton, QVBoxLayout, QWidget
+from PySide6.QtWidgets import (
+    QGridLayout,
+    QHBoxLayout,
+    QPushButton,
+    QSizePolicy,
+    QVBoxLayout,
+    QWidget,
+)
 
 from opscope.app.settings import recent_files
 from opscope.app.theme import SPACING
@@ -25,6 +32,8 @@ class WelcomePage(QWidget):
     ) -> None:
         super().__init__()
         self._open_file = open_file
+        # Or else, hidden behind the canvas, it would still keep the docks from growing.
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)
         self.samples = {stem: self._tile(stem, *about) for stem, about in SAMPLES.items()}
         self.recent: list[Link] = []
         content = QWidget()
