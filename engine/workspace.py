@@ -28,6 +28,7 @@ from opscope.engine.editing.opsets import SetOpset
 from opscope.engine.editing.parsing import element_type, plain_dims, tensor_of
 from opscope.engine.editing.pruning import Extract, RemoveUnused
 from opscope.engine.editing.scopes import find_tensor, readers_of
+from opscope.engine.editing.signatures import UseSignature
 from opscope.engine.errors import EditError, OpscopeError
 from opscope.engine.feeds.samples import complete_feeds
 from opscope.engine.feeds.series import run_each
@@ -35,6 +36,7 @@ from opscope.engine.feeds.sources import listed
 from opscope.engine.formats.files.weights_file import allowing_outside_weights, unmapped
 from opscope.engine.formats.onnx.read import empty_model, model_from_proto
 from opscope.engine.graph.layout import Layout, type_name
+from opscope.engine.graph.signatures import signatures_of
 from opscope.engine.graph.stored import Array
 from opscope.engine.profiling.profile import REPEATS, Profile
 from opscope.engine.program_node import ProgramNode
@@ -419,6 +421,15 @@ class Workspace:
     def set_metadata(self, key: str, value: str | None) -> Trace:
         """None removes the key."""
         return self._apply(SetMetadata(key, value))
+
+    @property
+    def signatures(self) -> list[str]:
+        """The names of the graphs that the file offers to start at. The one in use comes first."""
+        return signatures_of(self._session.model)
+
+    def use_signature(self, name: str) -> Trace:
+        """Draw, edit and run that signature's graph."""
+        return self._apply(UseSignature(name))
 
     # Running
 

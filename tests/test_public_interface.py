@@ -82,26 +82,28 @@ set_opset(version)
 set_output_count(node, count)
 set_tensor(name, array, graph='')
 settle(node=None)
+signatures
 simplify()
 undo()
 unshare_tensor(name, node, copy=None)
+use_signature(name)
 """
 _DEBUGGER = """
     current stack stop add_breakpoint remove_breakpoint stop_on ignore resume run_to step step_into
     step_out step_back pause restart tensor statistics outputs patch
 """
 _FLAGS = {
-    "inspect": "--shape --json --strict",
+    "inspect": "--shape --json --strict --signature",
     "run": "--shape --inputs --input --save --all --stop-on --ignore --optimize "
     "--no-fallback --resize --channels --normalise --json --time-limit --value --mean "
-    "--std --text --tokenizer --steps --chunk --hop --rate --carry",
+    "--std --text --tokenizer --steps --chunk --hop --rate --carry --signature",
     "compare": "--shape --inputs --input --against --other-inputs --other-input --pair --rtol "
     "--atol --json --value --mean --std --text --tokenizer --steps --chunk --hop "
     "--rate --carry --provider --level --outputs-only --verbose --report --resize "
     "--channels --normalise --other-channels --other-normalise --other-mean --other-std",
     "convert": "--repair --shape --standard --output --simplify --opset --metadata --lift --fold "
     "--nhwc "
-    "--uint8 --mean --std --scale --picture --check --inputs",
+    "--uint8 --mean --std --scale --picture --check --inputs --signature",
     "render": "--shape --size --dark --horizontal --fold",
     "reduce": "--inputs --input --value --resize --channels --normalise --mean --std --text "
     "--tokenizer --steps --chunk --hop --rate --carry --against --provider --level "

@@ -11,7 +11,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from opscope.app.cli import changing
-from opscope.app.cli.options import FINDING, ModelArgument, ShapeOption, open_session, printable
+from opscope.app.cli.options import (
+    FINDING,
+    ModelArgument,
+    ShapeOption,
+    SignatureOption,
+    open_session,
+    printable,
+)
 from opscope.engine.errors import EditError, OpscopeError
 
 if TYPE_CHECKING:
@@ -50,6 +57,7 @@ def command(
     picture: changing.Picture = None,
     check: changing.Check = False,
     inputs: changing.Inputs = None,
+    signature: SignatureOption = None,
 ) -> None:
     """Save a model in its own format, or as standard ONNX."""
     from opscope.engine.analysis.diagnostics import primitives_in
@@ -57,7 +65,7 @@ def command(
     from opscope.engine.editing.pruning import Extract
     from opscope.engine.formats.to_onnx.refusal import NotStandardError
 
-    session = open_session(model, shape)
+    session = open_session(model, shape, signature)
     if output:
         session.apply(Extract(outputs=tuple(output)))
     if repair:

@@ -12,6 +12,7 @@ from opscope.app.cli.options import (
     JsonOption,
     ModelArgument,
     ShapeOption,
+    SignatureOption,
     open_session,
     printable,
 )
@@ -28,9 +29,10 @@ def command(
     shape: ShapeOption = None,
     as_json: JsonOption = False,
     strict: _Strict = False,
+    signature: SignatureOption = None,
 ) -> None:
     """List a model's nodes, layouts and problems."""
-    snapshot = open_session(model, shape).snapshot
+    snapshot = open_session(model, shape, signature).snapshot
     if as_json:
         print(json.dumps(_report(snapshot), indent=1))
     else:

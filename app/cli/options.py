@@ -22,16 +22,23 @@ ShapeOption = Annotated[
     list[str] | None,
     typer.Option("--shape", metavar="NAME=4,3,224,224", help="Set an input's shape. Repeatable."),
 ]
+SignatureOption = Annotated[
+    str | None,
+    typer.Option("--signature", metavar="NAME", help="Start at this signature of a .tflite file."),
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
-def open_session(model: Path, shapes: list[str] | None) -> Session:
+def open_session(model: Path, shapes: list[str] | None, signature: str | None = None) -> Session:
     """The model, settled, with its input shapes set."""
+    from opscope.engine.editing.signatures import UseSignature
     from opscope.engine.editing.values import SetInputShape
     from opscope.engine.graph.shape_text import parse_shape
     from opscope.engine.session import Session
 
     session = Session.open(model)
+    if signature is not None:
+        session.apply(UseSignature(signature))
     for text in shapes or ():
         name, equals, dims = text.rpartition("=")
         if not equals:

@@ -20,6 +20,7 @@ from opscope.app.cli.options import (
     JsonOption,
     ModelArgument,
     ShapeOption,
+    SignatureOption,
     open_session,
     printable,
 )
@@ -80,6 +81,7 @@ def command(
     seconds: Annotated[
         float | None, _option("--time-limit", "Give up on a longer run.", "SECONDS")
     ] = None,
+    signature: SignatureOption = None,
 ) -> None:
     """Run a model and summarise its outputs."""
     from opscope.engine.analysis.diagnostics import errors_with
@@ -87,7 +89,7 @@ def command(
     from opscope.engine.runtime.stacking import Stack
 
     conditions = parse_conditions(stop_on or ())
-    session = open_session(model, shape)
+    session = open_session(model, shape, signature)
     if save and save.exists() and save.samefile(model):
         raise FileError(save, "--save would overwrite the model")
     runs = feed.runs(session)

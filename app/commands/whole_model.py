@@ -15,6 +15,7 @@ _COMMANDS = (
     ("change_opset", "Change the opset…", 62),
     ("adapt_input", "Make an input NHWC or uint8…", 63),
     ("lift", "Lift a subgraph out…", 64),
+    ("use_signature", "Use another signature…", 65),
     ("set_metadata", "Set metadata…", 70),
     ("remove_metadata", "Remove metadata…", 71),
 )

@@ -14,7 +14,9 @@ from opscope.engine.editing.base import WholeModelEdit
 from opscope.engine.editing.lifting import LiftGraph, liftable
 from opscope.engine.editing.metadata import SetMetadata
 from opscope.engine.editing.opsets import SetOpset, opset_choices, require_onnx
+from opscope.engine.editing.signatures import UseSignature
 from opscope.engine.errors import EditError
+from opscope.engine.graph.signatures import signatures_of
 from opscope.engine.session import Session
 from opscope.engine.simplify.edits import Simplify
 from opscope.engine.simplify.folding import FoldNodes, inputs_behind
@@ -69,6 +71,13 @@ def lift(editor: Editor) -> None:
     editor.ask(
         "Lift out", [field], lambda name: _apply(editor, "Lifting", lambda _: LiftGraph(name))
     )
+
+
+def use_signature(editor: Editor) -> None:
+    if len(names := signatures_of(editor.model)) < 2:
+        raise EditError("the model has no other signature")
+    field = Field("Signature", names[1], names)
+    editor.ask("Use", [field], lambda name: editor.apply(UseSignature(name)))
 
 
 def adapt_input(editor: Editor) -> None:

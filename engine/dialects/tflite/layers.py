@@ -111,7 +111,9 @@ def batch_matmul(layer: Operator) -> Op | Binding:
         return DynamicMatMul(
             real, (None, layer.scaling(1)), None, layer["asymmetric_quantize_inputs"]
         )
-    return layer.coded(IntegerMatMul, real)
+    # The reference kernel reads a scale for each channel as 0, so those get their real meaning.
+    is_uniform = all(scaling is None or scaling.is_per_tensor for scaling in layer.scalings)
+    return layer.coded(IntegerMatMul if is_uniform else Coded, real)
 
 
 @operator("AVERAGE_POOL_2D MAX_POOL_2D", "x")

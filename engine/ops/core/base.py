@@ -127,7 +127,10 @@ class Op:
 
     @property
     def writes_state(self) -> str | None:
-        """The mutable buffer that takes its first output when the run ends."""
+        """The mutable buffer that takes its first output when the run ends.
+
+        If it also reads a buffer, what is stored is one more result, after the node's outputs.
+        """
         return None
 
 

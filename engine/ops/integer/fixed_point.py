@@ -56,12 +56,16 @@ class Multiplier(NamedTuple):
         carried = fraction == 1 << 31
         exponent = exponent.astype(np.int64) + carried
         kept = exponent >= -31
-        return cls((fraction >> carried) * kept, np.minimum(exponent, 31) * kept)
+        return cls((fraction >> carried) * kept, exponent * kept)
 
     def __call__(self, x: Any) -> Any:
         """Scales a 32-bit number, rounding after the product and again after the shift."""
-        raised = wrapped(x << np.maximum(self.exponent, 0))
+        raised = wrapped(x << self.left_shift())
         return halved(times(raised, self.fraction), np.maximum(-self.exponent, 0))
+
+    def left_shift(self) -> Any:
+        """Modulo 32, as on x86. Only a scale that was never calibrated asks for more."""
+        return np.maximum(self.exponent, 0) & 31
 
     def short(self) -> Any:
         """The fraction in 16 bits."""

@@ -160,8 +160,8 @@ class IntegerLayer(_Weighted):
         if isinstance(self.core, Dense):
             rounding, settings = Rounding.ONCE, tuple(factors.view(np.int32).reshape(-1, 2).T)
         else:
-            fraction, exponent = Multiplier.of(factors)
-            rounding, settings = Rounding.TWICE, (fraction, exponent.clip(0), (-exponent).clip(0))
+            unit, rounding = Multiplier.of(factors), Rounding.TWICE
+            settings = unit.fraction, unit.left_shift(), (-unit.exponent).clip(0)
         added = 0 if bias is None else bias.reshape(-1).astype(np.int64)
         table = filters.ending(unsigned(x.zero_point, x.dtype), added, *settings)
         return Ending(table, (self.wanted.zero_point, *self.bounds), rounding)

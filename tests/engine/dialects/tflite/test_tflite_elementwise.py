@@ -193,6 +193,11 @@ def test_quantising(check, rng, dtype):
             check("QUANTIZE", [every_code(rng, dtype, 4)], y)
 
 
+def test_a_scale_that_was_never_calibrated(check, rng):
+    a, b = draw(rng, "u1", (40,)), draw(rng, "u1", (40,))
+    check("MUL", [a, b], T("u1", scale=2.97e-35))
+
+
 def test_only_the_sign_bit_differs_between_bytes(check, rng):
     x = every_code(rng, "u1", 1)
     check("QUANTIZE", [x], T("i1", scale=x.scale, zero=x.zero - 128))

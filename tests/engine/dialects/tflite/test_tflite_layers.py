@@ -3,7 +3,14 @@ import pytest
 from ai_edge_litert.interpreter import OpResolverType
 from flatbuffers import flexbuffers
 
-from tests.support.tflite_files import INT4, T, constant, draw, fed, grid, result, single
+from opscope.engine import Workspace
+from opscope.engine.graph.fact import Fact
+from opscope.engine.ops.core.context import Context
+from opscope.engine.ops.core.cost import multiply_adds
+from opscope.engine.ops.core.evaluate import run_plain
+from opscope.engine.ops.core.formula import Formula
+from opscope.engine.session import Session
+from tests.support.tflite_files import INT4, File, T, constant, draw, fed, grid, result, single
 
 CODES = ("i1", "u1", "i2")
 ACTIVATIONS = ("NONE", "RELU", "RELU6", "RELU_N1_TO_1")
@@ -246,6 +253,53 @@ def test_detection(check, rng, dtype):
             [T(), T(), T(), T()],
             custom=flexbuffers.Dumps(options),
         )
+
+
+def structure(*numbers):
+    return np.array(numbers, np.int32).tobytes()
+
+
+def test_mediapipes_operators(tmp_path, rng):
+    """Only XNNPACK has them. Whole numbers make ties, where the place that is noted matters."""
+    x, best, places = (
+        fed(rng.integers(0, 3, (1, 6, 8, 5))),
+        T(shape=(1, 3, 4, 5)),
+        T(shape=(1, 3, 4, 5)),
+    )
+    spread, y, file = T(shape=(1, 6, 8, 5)), T(shape=(1, 12, 16, 4)), File()
+    layer = [spread, draw(rng, "f4", (4, 3, 3, 5), False), draw(rng, "f4", (4,), False)]
+    window = {"custom": structure(2, 2, 2, 2, 2, 0, 0, 0, 0, 0)}
+    steps = [
+        ("MaxPoolingWithArgmax2D", [x], [best, places], window),
+        ("MaxUnpooling2D", [best, places], [spread], window),
+        ("Convolution2DTransposeBias", layer, [y], {"custom": structure(1, 2, 2)}),
+    ]
+    file.subgraph(steps, [y])
+    file.check(tmp_path, resolver=OpResolverType.BUILTIN)
+
+
+def test_a_product_with_a_scale_for_each_column(tmp_path):
+    b = constant([[1, 2], [3, 4]], "i1", scale=[0.5, 2], axis=1)
+    file = single("BATCH_MATMUL", [fed([[2, 4]], "i1", scale=1.0), b], T("i1", scale=1.0))
+    assert Workspace.open(file.save(tmp_path)).run(file.feeds)["t0_2"].tolist() == [[7, 40]]
+
+
+@pytest.mark.parametrize("scheme", ["uint8", "int8 per channel", "16x8"])
+def test_an_integer_layer_knows_its_meaning_and_its_traits(tmp_path, rng, scheme):
+    *given, y = operands(rng, scheme, (1, 5, 5, 3), (4, 3, 3, 3))
+    file = single("CONV_2D", given, y, fused_activation_function="RELU")
+    session = Session.open(file.save(tmp_path))
+    op = session.snapshot.analysis.binder.bind(session.model.locate("CONV_2D#0")[1]).op
+    assert (op.kind, op.family, op.is_quantised) == ("conv", "convolution", True)
+    assert [op.role(slot) for slot in range(3)] == ["data", "weights", "bias"]
+    assert multiply_adds(op, [Fact.of_value(x.values) for x in given]) == 25 * 4 * 27
+
+    def apply(step, *values, outputs=1):
+        return run_plain(step, Context(), *(getattr(x, "array", x) for x in values))
+
+    meant = op.in_real_terms(Formula(apply), *(x.values for x in given))
+    (exact,) = next(file.reference()).values()
+    assert exact.std() > 5 and np.abs(meant.astype(int) - exact).max() <= 1
 
 
 def state(dtype, shape, **scaling):

@@ -7,9 +7,7 @@ from ai_edge_litert.interpreter import OpResolverType
 
 from opscope.engine import Workspace
 from opscope.engine.analysis.real_values import find_quantisation
-from opscope.engine.editing.signatures import UseSignature
-from opscope.engine.errors import FileError
-from opscope.engine.graph.signatures import signatures_of
+from opscope.engine.errors import FileError, NotFoundError
 from opscope.engine.session import Session
 from tests.support.tflite_files import INT4, File, T, constant, draw, fed, schema, single
 
@@ -172,11 +170,15 @@ def test_any_signature_can_be_the_entry(tmp_path):
     file.subgraph([("SQUARE", [x], [y], {})], [y], [x])
     for index, key in enumerate(("negate", "square")):
         file.root.signatureDefs.append(schema.SignatureDefT([], [], key, index))
-    workspace = Workspace(session := Session.open(file.save(tmp_path)))
-    assert signatures_of(session.model) == ["negate", "square"]
+    workspace = opened(file, tmp_path)
+    assert workspace.signatures == ["negate", "square"]
     workspace.remove_unused()
-    session.apply(UseSignature("square"))
-    assert signatures_of(session.model) == ["square", "negate"]
+    workspace.use_signature("square")
+    assert workspace.signatures == ["square", "negate"]
     assert workspace.run({"t1_0": [3, 4]})["t1_1"].tolist() == [9, 16]
     workspace.undo()
     assert workspace.run(file.feeds)["t0_1"].tolist() == [-1, -2]
+    with pytest.raises(NotFoundError, match="has 'negate', 'square'"):
+        workspace.use_signature("cube")
+    arguments = ["-m", "opscope.app", "inspect", tmp_path / "model.tflite", "--signature", "square"]
+    assert b"SQUARE" in subprocess.check_output([sys.executable, *arguments])
