@@ -26,6 +26,7 @@ from opscope.engine.compiler.passes import (
     pack_weights,
     remove_reorders,
     share_memory,
+    simulate_narrow,
     trim,
 )
 from opscope.engine.compiler.rewriter import Options, Rewriter
@@ -39,6 +40,7 @@ from opscope.engine.graph.layout import Layout
 DEBUG_PASSES = (choose_formats.PASS, remove_reorders.DUPLICATES, pack_weights.PASS)
 OPTIMIZED_PASSES = (
     trim.PASS,
+    simulate_narrow.PASS,
     expand_composites.PASS,
     fold_constants.PASS,
     drop_identities.PASS,

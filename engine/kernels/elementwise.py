@@ -19,6 +19,7 @@ from opscope.engine.kernels.simd import (
     if_less,
     load,
     load_n,
+    power_of_two_below,
     prefetch_near,
     splat,
     store,
@@ -30,9 +31,11 @@ from opscope.engine.kernels.vector_math import verf, vexp, vexp_negative, vgelu,
 
 RELU, CLAMP, LEAKY_RELU, HARD_SIGMOID, HARD_SWISH = range(5)
 SIGMOID, SWISH, TANH, GELU_TANH, ERF, GELU, ELU, SELU, EXP, CUBE = range(5, 15)
+ROUND_TO_HALF, ROUND_TO_BYTE = range(15, 17)
 ADD, SUB, MUL, DIV, MAX, MIN, PRELU = range(7)
 
 _ROOT_2_BY_PI = math.sqrt(2 / math.pi)
+_WHOLE = 1.5 * 2**23  # from here on, a float32 holds only whole numbers
 _AHEAD = 512  # floats; the processor's own prefetching stops at each page
 
 
@@ -51,7 +54,27 @@ def _sigmoid(x: Any) -> Any:
 
 
 @vector_function
+def _round_to_half(x: Any) -> Any:
+    """Adding a larger number drops just the bits that float16 lacks, with ties to even."""
+    size = copysign(x, 1.0)
+    larger = power_of_two_below(if_less(size, 2.0**-14, 2.0**-14, size)) * 2.0**13
+    return copysign(if_less(size, 65520.0, (size + larger) - larger, size * math.inf), x)
+
+
+@vector_function
+def _round_to_byte(x: Any, scale: Any, lowest: Any) -> Any:
+    """NaN takes the lowest level."""
+    steps, highest = x / scale, lowest + 255.0
+    steps = if_less(lowest, steps, if_less(steps, highest, steps, highest), lowest)
+    return ((steps + _WHOLE) - _WHOLE) * scale
+
+
+@vector_function
 def activate(code: int, x: Any, alpha: Any, beta: Any) -> Any:
+    if code == ROUND_TO_HALF:
+        return _round_to_half(x)
+    if code == ROUND_TO_BYTE:
+        return _round_to_byte(x, alpha, beta)
     if code == RELU:
         return if_less(x, 0.0, 0.0, x)
     if code == CLAMP:

@@ -14,7 +14,9 @@ from opscope.engine.kernels.jit import kernel
 
 
 @kernel
-def quantize_bytes(x: Any, scales: Any, zeros: Any, inner: int, lowest: int, codes: Any) -> None:
+def quantize_bytes(
+    part: int, parts: int, x: Any, scales: Any, zeros: Any, inner: int, lowest: int, codes: Any
+) -> None:
     """NaN takes the lowest code."""
     low, high = np.float32(lowest), np.float32(lowest + 255)
     for run in range(len(x) // inner):
@@ -27,7 +29,9 @@ def quantize_bytes(x: Any, scales: Any, zeros: Any, inner: int, lowest: int, cod
 
 
 @kernel
-def dequantize_bytes(codes: Any, scales: Any, zeros: Any, inner: int, lowest: int, y: Any) -> None:
+def dequantize_bytes(
+    part: int, parts: int, codes: Any, scales: Any, zeros: Any, inner: int, lowest: int, y: Any
+) -> None:
     sign_bit = np.uint8(-lowest)  # flipping it maps signed codes onto 0..255 in order
     for run in range(len(y) // inner):
         scale, zero = scales[run % len(scales)], zeros[run % len(zeros)] - np.float32(lowest)

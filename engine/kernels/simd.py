@@ -137,6 +137,13 @@ def low_bits_to_exponent(_: Any, x: Any) -> Any:
     return _lanewise(lambda b, v: b.bitcast(b.shl(b.bitcast(v, _VI), shift), FLOATS), vec, x)
 
 
+@intrinsic
+def power_of_two_below(_: Any, x: Any) -> Any:
+    """The largest power of two that is not above the magnitude of a normal number."""
+    mask = ir.Constant(_VI, [0xFF << 23] * W)
+    return _lanewise(lambda b, v: b.bitcast(b.and_(b.bitcast(v, _VI), mask), FLOATS), vec, x)
+
+
 def _fold(b: ir.IRBuilder, v: ir.Value, op: Callable[[ir.Value, ir.Value], ir.Value]) -> ir.Value:
     for step in (s for s in (8, 4, 2, 1) if s < W):
         v = op(v, b.shuffle_vector(v, v, ir.Constant(_VI, [i ^ step for i in range(W)])))

@@ -24,7 +24,7 @@ from opscope.engine.ops.core.base import Op
 from opscope.engine.ops.core.context import Context
 from opscope.engine.ops.core.evaluate import run_op
 from opscope.engine.ops.core.image_grids import FLOAT32, grid_of
-from opscope.engine.ops.core.values import NARROW_FLOATS, in_layout
+from opscope.engine.ops.core.values import NARROW_FLOATS, convert_float, in_layout
 from opscope.engine.runtime.rearranging import as_copies
 
 T = TypeVar("T")
@@ -51,8 +51,9 @@ class Recorder(Context):
         """
         used = [port for port, target in enumerate(targets) if target is not None]
         records = fixed and bool(used) and used[-1] < op.replayed_results
-        records = records and all(self._is_readable(x, op) for x in operands)
-        records = records and op.replays(self, *operands)
+        if records:
+            seen = [self._as_run(x, op) for x in operands]
+            records = all(self._is_readable(x, op) for x in seen) and op.replays(self, *seen)
         calls: Calls | None = [] if records else None
         # With several results, there is no telling which of them asks for memory first.
         offered = memory_of(targets[0]) if len(targets) == op.replayed_results == 1 else None
@@ -120,6 +121,15 @@ class Recorder(Context):
             return self._context.derived(source, key, build)
         finally:
             self._target, self._calls = held
+
+    def _as_run(self, value: Any, op: Op) -> Any:
+        """Widening float16 is recorded along with the operation's own calls."""
+        is_half = op.widens and getattr(value, "dtype", None) == np.float16
+        if not is_half or not memory_of(value).flags.c_contiguous:
+            return value
+        if isinstance(value, Stored) and self.is_constant(value):
+            return value
+        return convert_float(self, value, FLOAT32)
 
     def _is_readable(self, value: Any, op: Op) -> bool:
         """Whether kernels see the operand itself, and not a copy that a later run leaves stale."""

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 
-from opscope.engine.graph.fact import SMALL
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.stored import Array, Stored
 from opscope.engine.kernels import half
 from opscope.engine.kernels.arrays import readable
+from opscope.engine.kernels.threads import Launch
 from opscope.engine.ops.core.context import Context
 from opscope.engine.ops.core.image_grids import BLOCKED, grid_of, layout_grid, rearranged
 
@@ -79,11 +80,15 @@ def convert_float(ctx: Context, value: Array | Stored, dtype: np.dtype[Any]) -> 
 
 
 def _convert(ctx: Context, x: Array, dtype: np.dtype[Any]) -> Array:
-    if x.size <= SMALL or {x.dtype, np.dtype(dtype)} != _HALF_AND_SINGLE:
+    if {x.dtype, np.dtype(dtype)} != _HALF_AND_SINGLE:
         return x.astype(dtype)
     out = ctx.empty(x.shape, dtype)
-    source, target = (flat.view(f"u{flat.itemsize}") for flat in (readable(x), out.reshape(-1)))
-    (half.widen if x.itemsize == 2 else half.narrow)(source, target)
+    if x.size <= ctx.small:
+        ctx.launch(partial(np.copyto, out, x, casting="same_kind"))
+        return out
+    arrays = tuple(flat.view(f"u{flat.itemsize}") for flat in (readable(x), out.reshape(-1)))
+    convert = half.widen if x.itemsize == 2 else half.narrow
+    ctx.launch(Launch(convert, convert, 0, arrays))
     return out
 
 

@@ -59,6 +59,8 @@ _FORMULAS: dict[str, Callable[[Array, float, float], Any]] = {
     "softplus": lambda x, a, b: _softplus(x),
     "mish": lambda x, a, b: x * np.tanh(_softplus(x)),
     "softsign": lambda x, a, b: x / (1 + np.abs(x)),
+    "round_to_half": lambda x, a, b: x.astype(np.float16),
+    "round_to_byte": lambda x, a, b: (np.fmin(np.fmax(np.rint(x / a), b), b + 255) + 0) * a,
 }
 KERNEL_CODES = {
     "relu": elementwise.RELU,
@@ -73,6 +75,8 @@ KERNEL_CODES = {
     "selu": elementwise.SELU,
     "gelu": elementwise.GELU,
     "gelu_tanh": elementwise.GELU_TANH,
+    "round_to_half": elementwise.ROUND_TO_HALF,
+    "round_to_byte": elementwise.ROUND_TO_BYTE,
 }
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,7 +14,15 @@ from opscope.engine.graph.dims import Dim, differ, format_shape, product
 from opscope.engine.graph.fact import Fact, Undecidable
 from opscope.engine.graph.stored import Array
 from opscope.engine.kernels.arrays import readable
+from opscope.engine.kernels.block_product import (
+    even_then_odd,
+    multiply_blocks,
+    multiply_blocks_parallel,
+)
 from opscope.engine.kernels.block_weights import expand_blocks
+from opscope.engine.kernels.finish import NOTHING
+from opscope.engine.kernels.simd import W
+from opscope.engine.kernels.threads import Launch
 from opscope.engine.ops.core.base import Family, Op
 from opscope.engine.ops.core.checks import axis_index, expect_shape, filled
 from opscope.engine.ops.core.context import Context
@@ -22,6 +31,7 @@ from opscope.engine.ops.quantised.bit_packing import unpack_rows
 from opscope.engine.ops.quantised.quantize import FLOAT32, UINT8, Dequantize
 
 _SLICE_ELEMENTS = 1 << 17  # this many weights at a time, as float32, stay in the cache
+_FEW_ROWS = 16
 _FLOAT4 = np.array([0, 1 / 16, 8, 12, 4, 6, 2, 3], FLOAT32) / 12
 # What the sixteen codes of the two bitsandbytes formats stand for, as fractions of the largest.
 LEVELS: dict[str, Array] = {
@@ -116,13 +126,12 @@ class BlockMatMul(_PackedProduct):
     def run(self, ctx: Context, x: Array, packed: Array, scales: Array, *others: Any) -> Array:
         shape: Any = self.infer(x, packed, scales, *others).shape
         zeros, groups, bias = filled(others, 3)
+        if self._reads_codes(x, groups):
+            return self._multiply_codes(ctx, x, packed, scales, zeros, bias).reshape(shape)
         packed = packed.reshape(self.width, -1)
         scales = scales.reshape(self.width, -1).astype(FLOAT32, copy=False)
-        if zeros is None:
-            zeros = np.broadcast_to(1 << self.bits - 1, scales.shape)
-        elif zeros.dtype == UINT8:
-            zeros = unpack_rows(zeros.reshape(self.width, -1), self.bits)[:, : self._blocks]
-        zeros = zeros.reshape(scales.shape).astype(FLOAT32, order="C")
+        middle = np.float32(1 << self.bits - 1)
+        zeros = np.full(scales.shape, middle) if zeros is None else self._real_zeros(zeros)
         rows = x.reshape(-1, self.depth)
         y = ctx.empty((len(rows), self.width), x.dtype)
         step = max(_SLICE_ELEMENTS // self.depth, 64)
@@ -134,6 +143,46 @@ class BlockMatMul(_PackedProduct):
             y += bias
         ctx.kernel = f"{self.bits}-bit blocks"
         return y.reshape(shape)
+
+    def replays(self, ctx: Context, x: Any, packed: Any, scales: Any, *others: Any) -> bool:
+        return ctx.all_constant(packed, scales, *others) and self._reads_codes(
+            x, filled(others, 2)[1]
+        )
+
+    def _reads_codes(self, x: Any, groups: Any) -> bool:
+        """With more rows, expanding the weights once for all of them is faster."""
+        is_whole = self.depth % self.block_size == self.block_size * self.bits // 8 % W == 0
+        has_few_rows = 0 < product(x.shape) <= _FEW_ROWS * self.depth  # type: ignore[operator]
+        return is_whole and has_few_rows and self.bits > 2 and x.dtype == FLOAT32 and groups is None
+
+    def _real_zeros(self, zeros: Array) -> Array:
+        if zeros.dtype == UINT8:
+            zeros = unpack_rows(zeros.reshape(self.width, -1), self.bits)[:, : self._blocks]
+        return zeros.reshape(self.width, -1).astype(FLOAT32, order="C")
+
+    def _multiply_codes(
+        self, ctx: Context, x: Array, packed: Array, scales: Array, zeros: Any, bias: Any
+    ) -> Array:
+        rows, flat = x.size // self.depth, readable(x)
+        out = ctx.empty((rows * self.width,))
+        if self.bits == 4:
+            sorted_rows = ctx.empty((x.size,))
+            ctx.launch(Launch(even_then_odd, even_then_odd, 0, (flat, sorted_rows, self.depth)))
+            flat = readable(sorted_rows)
+        if zeros is not None:
+            zeros = ctx.derived(zeros, ("zeros", self), partial(self._real_zeros, zeros))
+        given = (
+            NOTHING if v is None else v.astype(FLOAT32, copy=False) for v in (scales, zeros, bias)
+        )
+        sizes = np.array(
+            [rows, self.width, self._blocks, self.block_size * self.bits // 8, self.bits], np.int64
+        )
+        arguments = flat, readable(packed), *map(readable, given), out, sizes
+        ctx.launch(
+            Launch(multiply_blocks, multiply_blocks_parallel, x.size * self.width, arguments)
+        )
+        ctx.kernel = f"{self.bits}-bit blocks"
+        return out
 
     def _weights(
         self, ctx: Context, packed: Array, scales: Array, zeros: Array, groups: Any

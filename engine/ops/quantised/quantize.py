@@ -17,6 +17,7 @@ from opscope.engine.graph.layout import type_name
 from opscope.engine.graph.stored import Array
 from opscope.engine.kernels.arrays import readable
 from opscope.engine.kernels.quantize import dequantize_bytes, quantize_bytes
+from opscope.engine.kernels.threads import Launch
 from opscope.engine.ops.core.base import Family, Op
 from opscope.engine.ops.core.checks import axis_index, expect_shape
 from opscope.engine.ops.core.context import Context
@@ -73,6 +74,14 @@ class _Linear(Op):
             return parameter.reshape(scale.shape).take(blocks, axis)
         return parameter.reshape(-1, *[1] * (len(shape) - axis - 1))
 
+    def replays(self, ctx: Context, x: Any, scale: Any, zero_point: Any = None) -> bool:
+        ends = {x.dtype, self.result_types(x, scale, zero_point)[0]}
+        is_byte = FLOAT32 in ends and not ends.isdisjoint(LOWEST_BYTE) and scale.dtype == FLOAT32
+        is_usual = (
+            0 not in x.shape and not self.block_size and getattr(self, "precision", None) is None
+        )
+        return is_byte and is_usual and ctx.all_constant(scale, zero_point)
+
     def _runs(self, x: Array, scale: Array, zero_point: Array | None) -> tuple[Array, Array, int]:
         """The scales, zero points and run length that the byte kernels take."""
         zeros = np.zeros(1, FLOAT32) if zero_point is None else zero_point.astype(FLOAT32)
@@ -113,7 +122,8 @@ class Quantize(_Linear):
         if dtype in LOWEST_BYTE and precision == FLOAT32 and x.size and not self.block_size:
             codes, ctx.kernel = ctx.empty(x.shape, dtype), "quantize"
             flat = codes.reshape(-1).view(UINT8)
-            quantize_bytes(readable(x), *self._runs(x, scale, zero_point), LOWEST_BYTE[dtype], flat)
+            arguments = readable(x), *self._runs(x, scale, zero_point), LOWEST_BYTE[dtype], flat
+            ctx.launch(Launch(quantize_bytes, quantize_bytes, 0, arguments))
             return codes
         steps = (x / self._spread(scale, scale, x.shape)).astype(np.float64)
         if not is_float(dtype):
@@ -148,7 +158,8 @@ class Dequantize(_Linear):
         if x.dtype in LOWEST_BYTE and work == FLOAT32 and x.size and not self.block_size:
             real, ctx.kernel = ctx.empty(x.shape), "dequantize"
             codes, lowest = readable(x).view(UINT8), LOWEST_BYTE[x.dtype]
-            dequantize_bytes(codes, *self._runs(x, scale, zero_point), lowest, real.reshape(-1))
+            arguments = codes, *self._runs(x, scale, zero_point), lowest, real.reshape(-1)
+            ctx.launch(Launch(dequantize_bytes, dequantize_bytes, 0, arguments))
         else:
             real = x.astype(work)
             if zero_point is not None:
