@@ -27,6 +27,7 @@ from opscope.engine.editing.metadata import SetMetadata
 from opscope.engine.editing.opsets import SetOpset
 from opscope.engine.editing.parsing import element_type, plain_dims, tensor_of
 from opscope.engine.editing.pruning import Extract, RemoveUnused
+from opscope.engine.editing.scales import SetQuantisation
 from opscope.engine.editing.scopes import find_tensor, readers_of
 from opscope.engine.editing.signatures import UseSignature
 from opscope.engine.errors import EditError, OpscopeError
@@ -36,6 +37,7 @@ from opscope.engine.feeds.sources import listed
 from opscope.engine.formats.files.weights_file import allowing_outside_weights, unmapped
 from opscope.engine.formats.onnx.read import empty_model, model_from_proto
 from opscope.engine.graph.layout import Layout, type_name
+from opscope.engine.graph.scaling import Scaling
 from opscope.engine.graph.signatures import signatures_of
 from opscope.engine.graph.stored import Array
 from opscope.engine.profiling.profile import REPEATS, Profile
@@ -162,6 +164,10 @@ class Workspace:
     def constant(self, name: str, graph: str = "") -> Array:
         """A constant's values, read-only."""
         return unmapped(values.find_constant(self._session.model, name, graph)[1].array)
+
+    def quantisation(self, tensor: str) -> Scaling | None:
+        """The scales and zero points that a TensorFlow Lite file states for a tensor."""
+        return find_tensor(self._session.model, tensor).graph.quantisation.get(tensor)
 
     def readers(self, tensor: str, graph: str = "") -> list[str]:
         """The nodes that read a tensor, those in subgraphs too."""
@@ -336,6 +342,19 @@ class Workspace:
     def reshape_tensor(self, name: str, dims: Dims, graph: str = "") -> Trace:
         """As many elements are rearranged. Otherwise each axis is cut, or extended with zeros."""
         return self._apply(constants.ReshapeTensor(name, plain_dims(dims), graph))
+
+    def set_quantisation(
+        self,
+        tensor: str,
+        scale: npt.ArrayLike,
+        zero_point: npt.ArrayLike = 0,
+        axis: int = 0,
+        dtype: npt.DTypeLike | None = None,
+    ) -> Trace:
+        """One scale, or one for each position along `axis`. `dtype` is for a computed tensor."""
+        scales, zeros = (tuple(np.ravel(x).tolist()) for x in (scale, zero_point))
+        kind = None if dtype is None else type_name(element_type(dtype))
+        return self._apply(SetQuantisation(tensor, scales, zeros, axis, kind))
 
     def unshare_tensor(self, name: str, node: str, copy: str | None = None) -> Trace:
         """Give one reader a copy of its own, by default named `NAME_copy`."""

@@ -56,6 +56,7 @@ outputs
 paste(clipping, graph='')
 problems
 profile(feeds=None, *, against=None, provider='', level='', repeats=11)
+quantisation(tensor)
 readers(tensor, graph='')
 redo()
 reduce(path, feeds=None, *, against=None, stop_on=(), command=None, provider='', level='')
@@ -80,6 +81,7 @@ set_input_type(name, dtype, graph='')
 set_metadata(key, value)
 set_opset(version)
 set_output_count(node, count)
+set_quantisation(tensor, scale, zero_point=0, axis=0, dtype=None)
 set_tensor(name, array, graph='')
 settle(node=None)
 signatures

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from opscope.engine.graph.fact import Fact
+from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.model import Model
 from opscope.engine.graph.node import Node, OpKey
 from opscope.engine.graph.tensor import Tensor, new_token
@@ -76,6 +77,8 @@ class Dialect(ABC):
     resizable_buffers = False
     # The types of the nodes whose subgraphs an edit can give one more output.
     extensible_holders: frozenset[str] = frozenset()
+    # Quantisation is stated on tensors, in `Graph.quantisation`.
+    scales_tensors = False
 
     @abstractmethod
     def bind(self, node: Node, model: Model) -> Binding:
@@ -88,6 +91,10 @@ class Dialect(ABC):
     def context(self, model: Model) -> object:
         """What else of a model its bindings read. All are made anew when it compares unequal."""
         return None
+
+    def completed(self, before: Graph, graph: Graph) -> Graph:
+        """An edited graph, with what the format must state about its new tensors."""
+        return graph
 
     @abstractmethod
     def spec(self, key: OpKey, model: Model) -> OpSpec | None:

@@ -205,7 +205,12 @@ class UnshareTensor(Edit):
         name = copy_name(self.name, scope.tensor_names()) if self.copy is None else self.copy
         check_new_name(name, scope.tensor_names(), "tensor")
         graph = scope.graph.with_nodes([rewiring.reading(node, {self.name: name})])
-        graph = replace(graph, constants={**graph.constants, name: tensor})
+        scales = {name: own} if (own := graph.quantisation.get(self.name)) else {}
+        graph = replace(
+            graph,
+            constants={**graph.constants, name: tensor},
+            quantisation={**graph.quantisation, **scales},
+        )
         return scope.with_graph(rewiring.without_unread_constants(graph, [self.name]))
 
 

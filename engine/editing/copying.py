@@ -26,6 +26,7 @@ from opscope.engine.graph.graph import Graph, by_id
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.model import Function, Model
 from opscope.engine.graph.node import AttributeReference, Node, OpKey
+from opscope.engine.graph.scaling import Scaling
 from opscope.engine.graph.tensor import Tensor, new_token
 
 Clipping: TypeAlias = dict[str, Any]
@@ -34,7 +35,7 @@ Clipping: TypeAlias = dict[str, Any]
 def copy_nodes(model: Model, labels: Iterable[str]) -> Clipping:
     """The nodes, with the constants that they read and the functions that they call."""
     scope, nodes = find_nodes(model, labels)[-1]
-    part = Graph(by_id(nodes))
+    part = Graph(by_id(nodes), quantisation=scope.graph.quantisation)
     homes = {name: home for name in part.free_names if (home := scope.defining(name))}
     constants = {n: t for n, home in homes.items() if (t := constant_in(home, n)) is not None}
     called: dict[tuple[str, str], Function] = {}
@@ -109,7 +110,8 @@ class DuplicateNodes(Edit):
 
     def apply(self, model: Model) -> Model:
         for scope, nodes in reversed(find_nodes(model, self.nodes)):
-            model = _add(scope_named(model, scope.name), Graph(by_id(nodes)))
+            part = Graph(by_id(nodes), quantisation=scope.graph.quantisation)
+            model = _add(scope_named(model, scope.name), part)
         return model
 
 
@@ -121,7 +123,13 @@ def _add(scope: Scope, part: Graph) -> Model:
     graph = scope.graph.with_nodes(part.nodes.values())
     if part.constants:
         graph = graph.with_fields(constants={**graph.constants, **part.constants})
+    if scales := _own_scales(part):
+        graph = graph.with_fields(quantisation={**graph.quantisation, **scales})
     return sorted_around(scope.with_graph(graph), next(iter(part.nodes.values())).label)
+
+
+def _own_scales(graph: Graph) -> dict[str, Scaling]:
+    return {name: x for name, x in graph.quantisation.items() if graph.defines(name)}
 
 
 def _fresh(graph: Graph, labels: set[str], tensors: set[str] | None) -> Graph:
@@ -199,7 +207,11 @@ def _describe(graph: Graph) -> dict[str, Any]:
         }
         for node in graph.sorted_nodes()
     ]
-    return {
+    scales = {
+        name: [x.dtype.name, x.scales.tolist(), x.zero_points.tolist(), x.axis, x.block_size]
+        for name, x in _own_scales(graph).items()
+    }
+    return ({"quantisation": scales} if scales else {}) | {
         "nodes": nodes,
         "inputs": _describe_values(graph.inputs),
         "outputs": list(graph.outputs),
@@ -235,7 +247,9 @@ def _build(described: Mapping[str, Any]) -> Graph:
     inputs, constants, declared = (
         _build_values(described[key]) for key in ("inputs", "constants", "declared")
     )
-    return Graph(by_id(nodes), inputs, tuple(described["outputs"]), constants, declared)
+    scales = {name: Scaling.of(*x) for name, x in described.get("quantisation", {}).items()}
+    outputs = tuple(described["outputs"])
+    return Graph(by_id(nodes), inputs, outputs, constants, declared, quantisation=scales)
 
 
 def _build_values(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from opscope.engine.errors import EditError
 from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.model import Model
 from opscope.engine.graph.signatures import other_signatures
+from opscope.engine.ops.control.explicit import Initialiser
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ def _pruned(model: Model) -> Model:
 
 def _live_part(graph: Graph, binder: Binder) -> Graph:
     """The same object if all of it is in use."""
-    for node in [node for node in graph.nodes.values() if node.subgraphs]:
+    for node in [node for node in graph.nodes.values() if node.subgraphs and node.outputs]:
         subgraphs = {key: _live_part(inner, binder) for key, inner in node.subgraphs.items()}
         if subgraphs != node.subgraphs:
             graph = graph.with_nodes([replace(node, subgraphs=subgraphs)])
@@ -106,6 +107,7 @@ def _live_nodes(graph: Graph, binder: Binder) -> set[int]:
         live = topology.ancestors(roots)
         read = {ops[i].reads_state for i in live & ops.keys()} - {None}
         writers = {i for i, op in ops.items() if op.writes_state in read}
+        writers |= {i for i, op in ops.items() if read and isinstance(op, Initialiser)}
         if writers <= live:
             return live
         roots |= writers

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
+from opscope.engine.dialects.registry import dialect
 from opscope.engine.errors import EditError, NotFoundError
 from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.model import Model
@@ -56,6 +57,7 @@ class Scope:
 
     def with_graph(self, graph: Graph) -> Model:
         model = self.model
+        graph = dialect(model.dialect).completed(self.graph, graph)
         if self.parent and self.holder:
             subgraphs = {**self.holder.subgraphs, self.attribute: graph}
             return self.parent.with_nodes(replace(self.holder, subgraphs=subgraphs))

@@ -10,6 +10,7 @@ import numpy as np
 from opscope.engine.dialects.base import AttributeSpec, Binding, OpSpec
 from opscope.engine.dialects.tflite.context import Surroundings, surroundings_of
 from opscope.engine.dialects.tflite.options import DTYPES, option_specs, options_table
+from opscope.engine.dialects.tflite.scales import with_scales
 from opscope.engine.dialects.vocabulary import Layer, Vocabulary
 from opscope.engine.errors import GraphError, UnsupportedError
 from opscope.engine.graph.graph import Graph
@@ -79,6 +80,11 @@ BindT = TypeVar("BindT", bound=Callable[[Operator], Op | Binding])
 
 
 class _Lite(Vocabulary):
+    scales_tensors = True
+
+    def completed(self, before: Graph, graph: Graph) -> Graph:
+        return with_scales(before, graph)
+
     def context(self, model: Model) -> Surroundings:
         return surroundings_of(model)
 

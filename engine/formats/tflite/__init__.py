@@ -5,9 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from opscope.engine.formats.record import Format, Normalisation
+from opscope.engine.formats.record import Format, Normalisation, Writing
 
 if TYPE_CHECKING:
+    from opscope.engine.analysis.infer import Analysis
     from opscope.engine.graph.model import Model
 
 
@@ -15,6 +16,12 @@ def _read(path: Path) -> Model:
     from opscope.engine.formats.tflite.read import read_tflite
 
     return read_tflite(path)
+
+
+def _write(analysis: Analysis, path: Path) -> Writing:
+    from opscope.engine.formats.tflite.write import write_tflite
+
+    return write_tflite(analysis, path)
 
 
 def _normalisation(path: Path) -> Normalisation | None:
@@ -28,6 +35,7 @@ FORMAT = Format(
     dialects={"tflite": "TensorFlow Lite"},
     suffixes=(".tflite",),
     read=_read,
+    write=_write,
     normalisation=_normalisation,
     signature=lambda head: head[4:8] == b"TFL3",
 )

@@ -165,7 +165,7 @@ class _Reader:
                 if constant := self._tensors.constant(place, name, scaling):
                     constants[name] = constant
         origin.graph = Graph(
-            by_id(_with_assignments(nodes)),
+            by_id(with_assignments(nodes)),
             {name: self._input(layouts[name]) for name in fed if name},
             given if callers else tuple(dict.fromkeys(given)),
             constants,
@@ -226,7 +226,7 @@ def _names(graph: GraphOrigin, indices: Any) -> tuple[str, ...]:
     return tuple("" if i == -1 else item(graph.names, i, "tensor") for i in listed(indices))
 
 
-def _with_assignments(nodes: list[Node]) -> Iterable[Node]:
+def with_assignments(nodes: list[Node]) -> Iterable[Node]:
     """A read that follows an assignment gets the value as a second input, which no file has.
 
     The file says so only by the order of its operators, and a graph needs an edge.

@@ -19,7 +19,7 @@ from opscope.engine.graph.scaling import Scaling
 from opscope.engine.graph.stored import Array
 from opscope.engine.graph.tensor import Tensor
 
-_PACKED_BITS = {"int4": 4, "uint4": 4, "int2": 2}
+PACKED_BITS = {"int4": 4, "uint4": 4, "int2": 2}
 FREE = Unknown("the file leaves it free")
 
 
@@ -97,7 +97,7 @@ class Tensors:
             # LiteRT starts only an int8 state at its zero point.
             start = scaling.zero_point if scaling and dtype == np.int8 else 0
             return Tensor(dtype, shape, lambda: np.full(shape, start).astype(dtype), origin)
-        needed = -(-count * _PACKED_BITS.get(dtype.name, 8 * dtype.itemsize) // 8)
+        needed = -(-count * PACKED_BITS.get(dtype.name, 8 * dtype.itemsize) // 8)
         if raw.size < needed and not is_sparse and not dtype.hasobject:
             raise MalformedError(
                 f"the constant '{name}' is {Layout(dtype, shape)}, which takes {needed:,} bytes, "
@@ -166,7 +166,7 @@ class Tensors:
 
 
 def _numbers(raw: Array, dtype: np.dtype[Any]) -> Array:
-    if bits := _PACKED_BITS.get(dtype.name):
+    if bits := PACKED_BITS.get(dtype.name):
         # The first element is in the lowest bits. Shifting up and back extends the sign.
         raised = raw[:, None] << np.arange(8 - bits, -1, -bits, dtype=np.uint8)
         signed = ml_dtypes.iinfo(dtype).min < 0
