@@ -19,6 +19,8 @@ from opscope.engine.errors import EditError, GraphError, NotFoundError, OpscopeE
 from opscope.engine.graph.layout import Layout, Padding
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.tensor import Tensor
+from opscope.engine.provenance.modules import modules_of
+from opscope.engine.provenance.source import Source, source_of
 from opscope.engine.session import Session
 from opscope.engine.turns import taking_turns
 
@@ -50,6 +52,18 @@ class ProgramNode:
         """A copy of those that it sets. Several values are a list, and a tensor an array."""
         node = self._locate()[1]
         return {n: _plain(x) for n, x in (node.attributes if node else {}).items()}
+
+    @property
+    def module(self) -> str | None:
+        """The name of the module that it came from, or else of the one that reads it."""
+        scope, node = self._locate()
+        return modules_of(scope.graph).name(node) if node else None
+
+    @property
+    def source(self) -> Source | None:
+        """The `file`, `line` and `text` that made it, in the user's own code if there is any."""
+        node = self._locate()[1]
+        return source_of(node) if node else None
 
     @property
     def dependencies(self) -> list[str]:

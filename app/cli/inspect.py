@@ -44,12 +44,17 @@ def command(
 
 
 def _report(snapshot: Snapshot) -> dict[str, Any]:
+    from opscope.engine.provenance.modules import modules_of
+    from opscope.engine.provenance.source import source_of
+
     graph, facts = snapshot.model.graph, snapshot.analysis.facts
+    modules = modules_of(graph)
     return {
         "inputs": list(graph.required_inputs),
         "outputs": list(graph.outputs),
         "nodes": [
             {"name": n.label, "type": n.type, "inputs": n.inputs, "outputs": n.outputs}
+            | {"module": modules.name(n), "source": dict(source_of(n) or {}) or None}
             for n in graph.nodes.values()
         ],
         "tensors": {name: fact.layout.to_json() for name, fact in facts.items()},

@@ -16,6 +16,7 @@ from opscope.app.shell.docks import Place
 from opscope.app.shell.panel import PanelRecord
 from opscope.app.theme import theme
 from opscope.app.widgets.basic import tooltip
+from opscope.engine.provenance.modules import caption, modules_of
 
 if TYPE_CHECKING:
     from opscope.engine.graph.node import Node
@@ -146,13 +147,26 @@ class Outline(QTreeWidget):
             return
         for entry in entries:
             if isinstance(entry, Group):
-                item = _Item(entry, entry.title, f"{len(entry.node_ids):,}")
+                title = f"{entry.title} · {entry.class_name}".removesuffix(" · ")
+                item = _Item(entry, title, f"{len(entry.node_ids):,}")
+                item.setToolTip(_TITLE, tooltip(entry.caption))
             else:
-                item = _Item(entry, entry.label.rpartition("/")[2] or entry.label)
-                item.setToolTip(_TITLE, tooltip(f"{entry.label}\n{entry.type}"))
+                item = self._node_item(entry)
             parent.addChild(item)
             item.setFirstColumnSpanned(not isinstance(entry, Group))
             self._show_switch(item)
+
+    def _node_item(self, node: Node) -> _Item:
+        holder = self._tree.holder_of(node.id) if self._tree else None
+        title = node.label.rpartition("/")[2] or node.label
+        lineage = modules_of(holder.graph).own.get(node.id, ()) if holder else ()
+        module = lineage[-1] if lineage else None
+        if holder and module and module.name and module != holder.scope and module.is_pytorch:
+            title = f"{module.title} · {title}"  # a module of one node is no group
+        item = _Item(node, title)
+        tip = f"{node.label}\n{node.type}\n{caption(module) if module else ''}"
+        item.setToolTip(_TITLE, tooltip(tip.strip()))
+        return item
 
     def _choose(self, item: _Item | None) -> None:
         entry = item.entry if item else []

@@ -16,6 +16,8 @@ from opscope.app.shell.panel import PanelRecord
 from opscope.app.widgets.basic import Link, Panel, button
 from opscope.app.widgets.form import Form, FormView
 from opscope.app.widgets.table import Column, Table
+from opscope.engine.provenance.modules import modules_of
+from opscope.engine.provenance.source import source_of
 
 if TYPE_CHECKING:
     from opscope.engine.analysis.problem import Problem
@@ -64,6 +66,7 @@ class ProblemsPanel(Panel):
     def _describe(self, problem: Problem) -> None:
         form = Form()
         form.text(problem.message)
+        self._add_provenance(form, problem)
         if problem.repair:
             apply = partial(apply_repair, self._document, problem.repair)
             repair = button(problem.repair.title, apply, True)
@@ -82,6 +85,17 @@ class ProblemsPanel(Panel):
             link.setObjectName(f"cause:{cause}")
             form.row("" if index else "Caused by", link)
         self.detail.show_form(form)
+
+    def _add_provenance(self, form: Form, problem: Problem) -> None:
+        snapshot = self._document.snapshot
+        nodes = snapshot.model.walk() if snapshot and problem.node else ()
+        for graph, node in nodes:
+            if node.label == problem.node:
+                if module := modules_of(graph).caption(node):
+                    form.row("Module", module)
+                if source := source_of(node):
+                    form.row("Source", str(source))
+                break
 
     def _show_path(self, problem: Problem) -> None:
         document = self._document

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Set
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from opscope.engine.errors import OpscopeError
+from opscope.engine.provenance.modules import lineages_in
 
 if TYPE_CHECKING:
     from opscope.engine.analysis.infer import Analysis
@@ -17,7 +18,8 @@ States: TypeAlias = Mapping[str, Set[int | None]]
 # A node, or None for an input or a constant; then its tensors, and their layouts on demand.
 _Test: TypeAlias = Callable[["Node | None", tuple[str, ...], Callable[[str], Any]], bool]
 _TERM = re.compile(
-    r'(?:(name|type|attr|size|state):\s*)?(?:["“]([^"”]*)["”]|(\[[^\]]*\]\S*|\S+))', re.I
+    r'(?:(name|type|attr|size|state|module|class):\s*)?(?:["“]([^"”]*)["”]|(\[[^\]]*\]\S*|\S+))',
+    re.I,
 )
 _COMPARISON = re.compile(r"([<>]=?)(\d+\.?\d*)([kmg]?)", re.I)
 _FACTORS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9}
@@ -58,6 +60,9 @@ def _test(field: str, text: str, analysis: Analysis, states: States) -> _Test:
     if field == "state":
         ids = _in_state(text.lower(), analysis, states)
         return lambda node, *_: node is not None and node.id in ids
+    if field in ("module", "class"):
+        ids = _in_module(field, text, analysis)
+        return lambda node, *_: node is not None and node.id in ids
     if field == "size":
         fits = _size_test(text)
         return lambda _, tensors, layout: any(fits(x) for x in map(layout, tensors) if x)
@@ -70,6 +75,23 @@ def _test(field: str, text: str, analysis: Analysis, states: States) -> _Test:
     if field == "name":
         return lambda node, tensors, _: matches((node.label, *tensors) if node else tensors)
     return lambda node, tensors, _: matches((node.label, node.type, *tensors) if node else tensors)
+
+
+def _in_module(field: str, text: str, analysis: Analysis) -> Set[int | None]:
+    """The nodes of the modules that match, and of those within them."""
+    lineages = lineages_in(analysis.model)
+    scopes = {scope for lineage in set(lineages.values()) for scope in lineage}
+    if field == "class":
+        matches = _matcher(text)
+        # A package's name would match all its classes, so it counts only in a dotted query.
+        found = {s for s in scopes if matches((s.class_name, s.full_class)[: 1 + ("." in text)])}
+    elif re.fullmatch(r"[\w./]*\d", text):  # layer.1 is no match for layer.12
+        pattern = re.compile(rf"{re.escape(text)}(?!\d)", re.I)
+        found = {scope for scope in scopes if pattern.search(scope.name)}
+    else:
+        matches = _matcher(text)
+        found = {scope for scope in scopes if scope.name and matches((scope.name,))}
+    return {node_id for node_id, lineage in lineages.items() if not found.isdisjoint(lineage)}
 
 
 def _matcher(text: str) -> Callable[[Iterable[str]], bool]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from opscope.engine.graph.layout import NO_PADDING, Padding
@@ -11,6 +12,9 @@ from opscope.engine.graph.tensor import new_token
 
 if TYPE_CHECKING:
     from opscope.engine.graph.graph import Graph
+
+DOC_STRING = "doc_string"
+NO_METADATA: Mapping[str, str] = MappingProxyType({})
 
 
 class OpKey(NamedTuple):
@@ -36,7 +40,8 @@ class Node:
     `name` is what the file says, and `label` what the node goes by: the name if it is unique,
     otherwise `TYPE#INDEX`. Inputs and outputs are tensor names, "" for one that is left out.
     Attribute values are int, float, str, bytes, `Tensor`, `AttributeReference` or tuples of them.
-    `origin` is the reader's own record of the node, which its writer patches.
+    `origin` is the reader's own record of the node, which its writer patches. `metadata` is what
+    else the file says of it, with its doc string under `DOC_STRING`.
     """
 
     op: OpKey
@@ -49,6 +54,7 @@ class Node:
     origin: Any = None
     output_padding: Padding = NO_PADDING
     memory_dependencies: Set[str] = frozenset()  # nodes it must not share a buffer with
+    metadata: Mapping[str, str] = field(default_factory=lambda: NO_METADATA)
     id: int = field(default_factory=new_token)
     token: int = field(default_factory=new_token, init=False)
 

@@ -18,6 +18,7 @@ from opscope.engine.errors import OpscopeError
 from opscope.engine.feeds.conform import conform_feeds
 from opscope.engine.profiling.attribution import Attribution, marked
 from opscope.engine.profiling.profile import REPEATS, NodeTime, Profile
+from opscope.engine.provenance.modules import lineages_in
 from opscope.engine.runtime.machine import Machine, RunOptions
 from opscope.engine.runtime.mutable_buffers import MutableBuffers
 from opscope.engine.runtime.store import Store
@@ -75,7 +76,7 @@ def _in_opscope(
         node.label: NodeTime(node, median(x[node.id] for x in timed), kernels.get(node.id, ""))
         for _, node in model.walk()
     }
-    return Profile("Opscope", len(whole), nodes, median(whole))
+    return Profile("Opscope", len(whole), nodes, median(whole), lineages=lineages_in(model))
 
 
 def _in_runtime(
@@ -106,4 +107,4 @@ def _in_runtime(
     note = f"Version {answer.version} ran {what} on {answer.provider}{narrow}."
     nodes = {each.node.label: each for each in found.times.values()}
     profile = Profile(title, len(whole), nodes, median(whole), found.unassigned_seconds)
-    return replace(profile, notes=[note, *answer.notes])
+    return replace(profile, notes=[note, *answer.notes], lineages=lineages_in(model))

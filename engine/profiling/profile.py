@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from opscope.engine.graph.node import Node
+from opscope.engine.provenance.scopes import Lineage
 
 REPEATS = 11  # timed runs for each set of feeds, unless the user says otherwise
 _MOST_LISTED = 10
@@ -49,6 +51,7 @@ class Profile:
     run_seconds: float
     unassigned_seconds: float = 0.0  # of kernels that could be traced to no node
     notes: Sequence[str] = field(default_factory=list)
+    lineages: Mapping[int, Lineage] = field(default_factory=dict)  # by the nodes' ids
 
     @property
     def total_seconds(self) -> float:
@@ -64,11 +67,12 @@ class Profile:
 
     @property
     def groups(self) -> list[Total]:
-        """By the scopes in nodes' names. A group includes those within it."""
-        totals = self._totals(_scopes)
+        """By module. A group includes those within it."""
+        totals = self._totals(lambda node: [s.name for s in self.lineages.get(node.id, ())])
+        outer = {b.name: a.name for x in set(self.lineages.values()) for a, b in pairwise(x)}
         # A scope of one node, of all of them, or of just what a scope within it has, tells nothing.
-        inner = {(t.name.rpartition("/")[0], len(t.nodes)) for t in totals}
-        telling = (t for t in totals if (t.name, len(t.nodes)) not in inner)
+        inner = {(outer.get(t.name), len(t.nodes)) for t in totals}
+        telling = (t for t in totals if t.name and (t.name, len(t.nodes)) not in inner)
         return [t for t in telling if 1 < len(t.nodes) < len(self.nodes)]
 
     def share(self, seconds: float) -> float:
@@ -143,11 +147,6 @@ class Profile:
             for name, each in times.items()
         ]
         return sorted(totals, key=lambda total: -total.seconds)
-
-
-def _scopes(node: Node) -> list[str]:
-    steps = list(filter(None, node.name.split("/")[:-1]))
-    return ["/".join(steps[:depth]) for depth in range(1, len(steps) + 1)]
 
 
 def time_text(seconds: float) -> str:

@@ -30,6 +30,15 @@ def bytes_of(tensor: Tensor) -> int:
     return tensor.size * tensor.dtype.itemsize
 
 
+def _with_metadata(node: Node, removed: Sequence[Node]) -> Node:
+    """A new node gets that of the one whose result it gives, or else of the last that has any."""
+    givers = [old for old in removed if old.metadata]
+    if not givers or node.metadata:
+        return node
+    giver = next((old for old in givers if old.outputs == node.outputs), givers[-1])
+    return dataclasses.replace(node, metadata=giver.metadata)
+
+
 class Budget:
     """What the graphs of one model share: the names in use, and how far its constants may grow."""
 
@@ -104,7 +113,8 @@ class SourceRewriter(Rewriter):
         except UnsupportedError:
             return
         if len(standard) <= len(added) or len(standard) < len(removed):
-            super().replace(rule, reason, removed, standard, beside)
+            heirs = [_with_metadata(node, removed) for node in standard]
+            super().replace(rule, reason, removed, heirs, beside)
             self.changed = True
 
     def become(

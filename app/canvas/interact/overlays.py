@@ -15,7 +15,7 @@ from opscope.app.canvas.model.groups import GroupKind
 from opscope.app.canvas.paint.cards import colour, pen
 from opscope.app.canvas.paint.drawing import paint_scene
 from opscope.app.theme import HEAT_RAMP, SPACING, theme
-from opscope.app.widgets.basic import label
+from opscope.app.widgets.basic import label, tooltip
 
 _LONG_SIDE, _SHORT_SIDE, _INSET = 190, 76, 6
 _REDRAW_MS = 120
@@ -152,7 +152,7 @@ class Breadcrumb(QFrame):
         groups = [group for group in deepest.lineage if group.kind is not GroupKind.CALL]
         for group in groups[:1] + groups[1:][1 - _MOST_CRUMBS :]:
             title = elided(group.title if group.parent else "Model", Style.ROW, 110)
-            button = self._add(title, "Show only this group")
+            button = self._add(title, tooltip(f"{group.caption}\nShow only this group"))
             button.setCheckable(True)
             button.setChecked(group is entered)
             button.clicked.connect(partial(self._choose, group.path))

@@ -126,7 +126,8 @@ class CardGraph:
 
     def _add_group(self, group: Group) -> int:
         ids = group.node_ids
-        rows = (Row("", f"{len(ids):,} nodes"),)
+        count = "1 node" if len(ids) == 1 else f"{len(ids):,} nodes"
+        rows = tuple(Row("", text) for text in (group.class_name, count) if text)
         key = "/".join((*group.path, "group:"))
         index = self._add(Card(key, Kind.GROUP, group.title, "group", rows, group=group.path), 3.0)
         self.own += [(node_id, index) for node_id in ids]

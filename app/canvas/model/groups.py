@@ -1,4 +1,4 @@
-"""The tree of a model's groups: name scopes, and the subgraphs and functions of its nodes."""
+"""The tree of a model's groups: modules, and the subgraphs and functions of its nodes."""
 
 from __future__ import annotations
 
@@ -7,14 +7,17 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeAlias
 
+from opscope.app.canvas.model.scopes import nodes_by_scopes
+from opscope.engine.provenance.modules import caption
+
 if TYPE_CHECKING:
     from opscope.engine.analysis.infer import Analysis
     from opscope.engine.graph.graph import Graph
     from opscope.engine.graph.model import Model
     from opscope.engine.graph.node import Node
+    from opscope.engine.provenance.scopes import Scope
 
 GroupPath: TypeAlias = tuple[str, ...]
-_DEEPEST_SCOPE = 16
 
 
 class GroupKind(Enum):
@@ -41,6 +44,7 @@ class Group:
         # No scope's name holds a slash, so a node's cannot be taken for one.
         step = f"/{owner.label}" if owner else title
         self.path: GroupPath = (*parent.path, step) if parent else ()
+        self.scope: Scope | None = None
         self._nodes: list[Node] = []
         self._children: dict[str, Group] = {}
 
@@ -60,6 +64,15 @@ class Group:
     def lineage(self) -> list[Group]:
         """From the model down to this group."""
         return [*self.parent.lineage, self] if self.parent else [self]
+
+    @property
+    def class_name(self) -> str:
+        return self.scope.class_name if self.scope else ""
+
+    @property
+    def caption(self) -> str:
+        """Its module's whole name and class, if it has them."""
+        return (self.scope and caption(self.scope)) or self.title
 
     def find(self, path: GroupPath) -> Group:
         """The group at this path, or the last one on the way that exists."""
@@ -131,25 +144,23 @@ class Group:
                 self._children[title] = Group(self.model, body, title=title, parent=self)
         return self._nodes, self._children
 
+    def _child_for(self, scope: Scope) -> Group:
+        title = scope.title
+        # Two modules of one title meet when the module around one of them is left out.
+        if (taken := self._children.get(title)) and taken.scope and taken.scope.name != scope.name:
+            title = f"{title} ({scope.name.replace('/', '.')})"
+        if title not in self._children:
+            self._children[title] = Group(self.model, self.graph, GroupKind.SCOPE, title, self)
+            self._children[title].scope = scope
+        return self._children[title]
+
     def _sort_into_scopes(self) -> None:
         model, graph = self.model, self.graph
-        by_prefix: dict[str, list[Node]] = {}
-        for node in graph.sorted_nodes():
-            by_prefix.setdefault(node.name.rpartition("/")[0], []).append(node)
-        paths = {p: tuple(filter(None, p.split("/")))[:_DEEPEST_SCOPE] for p in by_prefix}
-        sizes: dict[GroupPath, int] = {}
-        for prefix, path in paths.items():
-            for depth in range(1, len(path) + 1):
-                sizes[path[:depth]] = sizes.get(path[:depth], 0) + len(by_prefix[prefix])
-        for prefix, path in paths.items():
+        for scopes, nodes in nodes_by_scopes(graph).items():
             group = self
-            for depth, step in enumerate(path, 1):
-                # A scope of one node, or of all of them, tells nothing.
-                if 1 < sizes[path[:depth]] < len(graph.nodes):
-                    if step not in group._children:
-                        group._children[step] = Group(model, graph, GroupKind.SCOPE, step, group)
-                    group = group._children[step]
-            for node in by_prefix[prefix]:
+            for scope in scopes:
+                group = group._child_for(scope)
+            for node in nodes:
                 is_call = bool(model.functions) and (node.op.domain, node.type) in model.functions
                 if is_call or node.subgraphs:
                     kind = GroupKind.CALL if is_call else GroupKind.CONTROL

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 HELP = """Words or regular expressions, all of which must match
 name:layer\\.3    type:^Conv$    attr:strides=2,2
+module:layer.2    class:BertOutput
 size:64x56    size:int64    size:>1M (elements)
 state:error, blocked, invalid, changed, unknown, executed,
 stale, current, breakpoint, nan or fallback"""

@@ -14,6 +14,7 @@ from PySide6.QtWidgets import QFileDialog
 from opscope.app.editing.repairs import apply_repair
 from opscope.app.panels.inspector.fields import attribute_editor
 from opscope.app.panels.inspector.page import Page
+from opscope.app.panels.inspector.provenance import add_metadata, add_provenance
 from opscope.app.panels.inspector.subject import Subject
 from opscope.app.shell.window import Window
 from opscope.app.widgets.basic import button, icon_button, label, spin_box, tooltip
@@ -48,9 +49,13 @@ class NodePage(Page):
         self._add_state()
         self._add_attributes()
         self._add_primitive_controls()
+        if subject.provenance:
+            add_provenance(self, subject.provenance)
         self.list_tensors("Inputs", _ports(spec.inputs if spec else (), node.inputs))
         self.list_tensors("Outputs", _ports(spec.outputs if spec else (), node.outputs))
         self.list_nodes("Users", [self.graph.nodes[i] for i in topology.users.get(node.id, ())])
+        if subject.provenance:
+            add_metadata(self, subject.provenance)
         self.section("Program node")
         if layout := next(iter(self.scope.layouts_of(node)), None):
             self.layout_rows(layout)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from opscope.app.marks import Selection
+from opscope.app.panels.inspector.provenance import Provenance
 from opscope.engine.analysis.infer import Analysis
 from opscope.engine.analysis.problem import Problem
 from opscope.engine.analysis.program_node import describe, locate
@@ -23,6 +24,7 @@ class Subject(NamedTuple):
     spec: OpSpec | None = None
     description: dict[str, Any] | None = None
     problems: tuple[Problem, ...] = ()
+    provenance: Provenance | None = None
 
 
 def look_up(snapshot: Snapshot, selection: Selection, kernel: str) -> Subject:
@@ -40,4 +42,6 @@ def look_up(snapshot: Snapshot, selection: Selection, kernel: str) -> Subject:
     scope, _ = locate(analysis, node.label)
     problems = tuple(problem for problem in snapshot.problems if problem.node == node.label)
     description = describe(analysis, node.label, kernel)
-    return Subject(scope, node, None, spec_of(node, snapshot.model), description, problems)
+    provenance = Provenance.of(scope.graph, node, snapshot.path.parent if snapshot.path else None)
+    spec = spec_of(node, snapshot.model)
+    return Subject(scope, node, None, spec, description, problems, provenance)

@@ -79,7 +79,7 @@ def summarise(
             f"the work or the results of {costs.uncounted:,} nodes of unknown size"
         )
     is_whole = not selected and not group.parent
-    title = "Selection" if selected else group.title if group.parent else "Model"
+    title = "Selection" if selected else group.caption if group.parent else "Model"
     return Summary(
         title, figures, _facts(whole) if is_whole else [], costs.operators.most_common(), parts
     )
@@ -139,6 +139,8 @@ class SummaryPanel(Panel):
                 Column("Bytes", lambda p: p.texts["Constants"], 66, lambda p: p.constant_bytes),
                 Column("Multiply-adds", lambda part: part.texts["Multiply-adds"], 104),
             ]
+            if any(part.group.class_name for part in summary.parts):
+                columns.append(Column("Class", lambda part: part.group.class_name, 120))
             table = _table(columns, summary.parts)
             table.chosen.connect(lambda part: self._canvas.navigator.enter(part.group.path))
             form.wide(table)

@@ -33,7 +33,7 @@ from opscope.engine.graph.dims import Unknown, symbol
 from opscope.engine.graph.graph import Graph, by_id
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.model import Model
-from opscope.engine.graph.node import Node, OpKey
+from opscope.engine.graph.node import NO_METADATA, Node, OpKey
 from opscope.engine.graph.tensor import Tensor
 
 _VERSIONS = (*range(2, 8), 10, 11)
@@ -202,7 +202,8 @@ class _Reader:
                 attributes[holder.tag] = read_entries(holder, body[1])
         subgraphs = {tag: graph for tag, (graph, _) in bodies.items()}
         origin = LayerOrigin(layer, key.type, attributes, tuple(gives))
-        return Node(key, name, label, tuple(reads), tuple(gives), attributes, subgraphs, origin)
+        wiring, said = (tuple(reads), tuple(gives)), _runtime_info(layer)
+        return Node(key, name, label, *wiring, attributes, subgraphs, origin, metadata=said)
 
     def _key(self, layer: Element, attributes: Mapping[str, str]) -> OpKey:
         if not (op_type := self.vocabulary.spelling(layer.get("type", "").strip())):
@@ -233,6 +234,12 @@ class _Reader:
             shape = blob_shape(node.type.lower(), tag, count, node.attributes)
             constants[name] = read_constant(self.weights, blob, kind, shape, True)
         return replace(node, inputs=tuple(inputs)) if constants else node, constants
+
+
+def _runtime_info(layer: Element) -> Mapping[str, str]:
+    if (info := layer.find("rt_info")) is None:
+        return NO_METADATA
+    return {entry.get("name", ""): entry.get("value", "") for entry in info.iterchildren("*")}
 
 
 def _typed(written: Mapping[str, Any], spec: OpSpec | None) -> dict[str, Any]:

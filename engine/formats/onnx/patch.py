@@ -9,6 +9,7 @@ import onnx
 
 from opscope.engine.dialects.registry import spec_of
 from opscope.engine.formats.onnx.header import set_versions, write_opset, write_properties
+from opscope.engine.formats.onnx.node_metadata import write_metadata
 from opscope.engine.formats.onnx.read import OnnxSource, opsets_of
 from opscope.engine.formats.onnx.validity import raise_ir_version
 from opscope.engine.formats.onnx.values import ValueWriter, rename, write_layout
@@ -144,6 +145,8 @@ class Patcher:
 
     def _node(self, proto: onnx.NodeProto, node: Node, old: Node | None) -> None:
         rename(proto, node.name)
+        if node.metadata and (old is None or node.metadata is not old.metadata):
+            write_metadata(proto, node.metadata)
         if old is None or node.op != old.op:
             op_type, _, overload = node.type.partition(":")
             for field, text in (

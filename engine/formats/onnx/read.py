@@ -15,6 +15,7 @@ from google.protobuf.message import DecodeError
 from opscope.engine import limits
 from opscope.engine.errors import FileError, LimitError
 from opscope.engine.formats.files.weights_file import WeightsFile
+from opscope.engine.formats.onnx.node_metadata import metadata_of
 from opscope.engine.formats.onnx.tensors import TensorReader, read_layout
 from opscope.engine.formats.onnx.wire import take_weights, text_of
 from opscope.engine.graph.graph import Graph, by_id
@@ -210,8 +211,8 @@ class _Reader:
             elif (value := self._attribute(attribute)) is not None:
                 attributes[key] = value
         inputs, outputs = _names(proto.input), _names(proto.output)
-        op = self._key(proto, opsets)
-        return Node(op, name, label, inputs, outputs, attributes, subgraphs, proto)
+        op, said = self._key(proto, opsets), metadata_of(proto)
+        return Node(op, name, label, inputs, outputs, attributes, subgraphs, proto, metadata=said)
 
     def _key(self, proto: onnx.NodeProto, opsets: Mapping[str, int]) -> OpKey:
         domain = domain_of(proto.domain)

@@ -57,7 +57,7 @@ class Surroundings(Protocol):
 class Site:
     """`nodes` and `constants` take the node's place. Whatever cannot be done is `UnsupportedError`.
 
-    The node's id, name and metadata go to the new node of its type, or else to the last.
+    The node's id and name go to the new node of its type, or else the last. All get its metadata.
     """
 
     def __init__(self, around: Surroundings, target: int, label: str) -> None:
@@ -202,6 +202,7 @@ class Site:
                 each,
                 inputs=tuple(names.get(name, name) for name in each.inputs),
                 outputs=tuple(names.get(name, name) for name in each.outputs),
+                metadata=node.metadata,
             )
             for each in self.nodes[start:]
         ]

@@ -1,0 +1,1 @@
+"""Where a node came from: its module, and its line of source. Nothing is read until asked for."""
