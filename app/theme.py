@@ -96,6 +96,9 @@ SEQUENTIAL_RAMP = (
 )  # fmt: skip
 DIVERGING_RAMP = ("#16407f", "#3f83c4", "#a5cbe6", "#f4f4f2", "#f2b49a", "#d1543f", "#7f1226")
 DARK_DIVERGING_RAMP = ("#c4e4f7", "#4a9be0", "#274b85", "#101216", "#7f2f2c", "#e0654a", "#fbd5b5")
+# By class, for boxes on a photograph.
+BOX_COLOURS = ("#3ddc84", "#ffd23f", "#4cc9f0", "#ff8fab", "#ff9f45", "#c7a2ff", "#b5e61d")
+ON_BOX = "#10141a"
 GREY_RAMP = ("#000000", "#ffffff")
 ELEMENT_COLOURS = {"NaN": "#ff22cc", "+Inf": "#ff9500", "-Inf": "#00ffd0", "padding": "#8b9099"}
 

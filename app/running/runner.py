@@ -159,6 +159,12 @@ class Runner(QObject):
         """An evicted tensor is computed again. A later read with the same `key` cancels this."""
         return self._submit(lambda host, _: host.read(name), done, failed, key=key)
 
+    def look(
+        self, work: Callable[[Callable[[str], Reading]], Any], done: Callable[[Any], object]
+    ) -> Job:
+        """`work` runs on the worker, with a function that reads any number of tensors."""
+        return self._submit(lambda host, _: work(host.read), done, key="look")
+
     def feeds(self) -> Callable[[Model], dict[str, Any]]:
         """A function for a worker to call, which gives a model the inputs that are set here."""
         load = self.current_run()

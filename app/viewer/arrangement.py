@@ -19,37 +19,55 @@ MODES = {
     "table": "Numbers",
     "channels": "Channels",
     "top": "Top-k",
+    "overlay": "On picture",
+    "boxes": "Boxes",
+    "spectrogram": "Spectrogram",
 }
-PICTURES = ("mosaic", "plane", "rgb")
+MERGES = {
+    "": "One channel",
+    "mean": "Mean of channels",
+    "magnitude": "Largest magnitude",
+    "class": "Winning channel",
+}
 DATA, GAP, PADDING = 0, 2, 1  # what a cell of a tiling holds; the least shows when cells are merged
+_MOST_READ = 128  # whole numbers, such as sizes and ids, that are shown as they are
 _SMALL_PLANE = 11 * 11  # a convolution's kernel
 
 
 @dataclass(frozen=True)
 class Arrangement:
-    """`tiles` are the colour channels of an RGB image. `indices` has a position on every axis."""
+    """`tiles` are the colour channels of an RGB image. `indices` has a position on every axis.
+
+    Over the input picture, `merge` makes one plane of the tiles.
+    """
 
     mode: str
     rows: Index
     columns: Index
     tiles: Index
     indices: Index
+    merge: str = ""
 
     @property
     def shown(self) -> tuple[Index, Index, Index]:
         """The axes that this mode spreads over tiles, rows and columns."""
-        tiles = self.tiles if self.mode in ("mosaic", "rgb") else ()
-        return tiles, () if self.mode == "line" else self.rows, self.columns
+        is_tiled = self.mode in ("mosaic", "rgb") or (self.mode == "overlay" and self.merge)
+        rows = () if self.mode in ("line", "top", "spectrogram") else self.rows
+        return self.tiles if is_tiled else (), rows, self.columns
 
     @property
     def sliding(self) -> Index:
         spread = sum(self.shown, ())
-        whole = self.mode in ("channels", "top")
+        whole = self.mode in ("channels", "boxes")
         return () if whole else tuple(a for a in range(len(self.indices)) if a not in spread)
 
     @property
     def channel_axis(self) -> int:
         return self.tiles[0] if self.tiles else (*self.rows, *self.columns, 0)[0]
+
+    def within(self, shape: Index) -> Arrangement:
+        places = zip(self.indices, shape, strict=True)
+        return replace(self, indices=tuple(max(0, min(at, size - 1)) for at, size in places))
 
     def giving(self, role: str, axes: Index) -> Arrangement:
         """With these axes as "rows", "columns" or "tiles". A role that loses its axis swaps."""
@@ -62,8 +80,9 @@ class Arrangement:
         return replace(self, **roles)
 
 
-def suited(shape: Index, numeric: bool = True) -> Arrangement:
+def suited(shape: Index, numeric: bool = True, whole: bool = False) -> Arrangement:
     """The view that a tensor of this shape most likely calls for."""
+    numeric = numeric and not (whole and math.prod(shape) <= _MOST_READ)
     long, start = [axis for axis, size in enumerate(shape) if size > 1], (0,) * len(shape)
     if len(long) < 2:
         last = tuple(long or range(len(shape)))[-1:]

@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QComboBox, QGridLayout, QHBoxLayout, QSlider, QSpi
 
 from opscope.app.theme import SPACING
 from opscope.app.viewer.arrangement import Arrangement, Index
+from opscope.app.viewer.meaning import Meaning
 from opscope.app.viewer.subject import Subject
 from opscope.app.widgets.basic import label
 
@@ -28,9 +29,10 @@ class AxisControls(QWidget):
         self.sliders: dict[int, QSlider] = {}
         self.roles: dict[str, QComboBox] = {}
 
-    def show_axes(self, subject: Subject, arrangement: Arrangement, with_roles: bool) -> None:
-        self._arrangement, shape = arrangement, subject.array.shape
-        built = shape, replace(arrangement, indices=()), with_roles, subject.items
+    def show_axes(self, meaning: Meaning, arrangement: Arrangement, with_roles: bool) -> None:
+        self._arrangement, self._names, subject = arrangement, meaning.axis_names, meaning.subject
+        layout = meaning.shape, self._names, replace(arrangement, indices=())
+        built = layout, with_roles, subject.items
         if built != self._built:
             self._built = built
             self._build(subject, with_roles)
@@ -53,9 +55,7 @@ class AxisControls(QWidget):
         for axis in self._arrangement.sliding:
             if shape[axis] > 1:
                 position = self._arrangement.indices[axis]
-                self.sliders[axis] = self._add_slider(
-                    subject.axis_names[axis], shape[axis], position
-                )
+                self.sliders[axis] = self._add_slider(self._names[axis], shape[axis], position)
                 self.sliders[axis].valueChanged.connect(partial(self._slide, axis))
 
     def _add_roles(self, subject: Subject) -> None:
@@ -72,7 +72,7 @@ class AxisControls(QWidget):
             box.setAccessibleName(role)
             box.setMinimumWidth(30)
             for axes in choices:
-                names = ", ".join(subject.axis_names[axis].removeprefix("axis ") for axis in axes)
+                names = ", ".join(self._names[axis].removeprefix("axis ") for axis in axes)
                 sizes = "x".join(str(shape[axis]) for axis in axes)
                 box.addItem(f"{role}: {names} ({sizes})" if axes else f"no {role}")
             box.setCurrentIndex(choices.index(held))

@@ -5,13 +5,22 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from opscope.app.viewer.arrangement import PICTURES, Arrangement, Tiling
+import numpy as np
+
+from opscope.app.viewer.arrangement import Arrangement, Index, Tiling
+from opscope.app.viewer.meaning import Meaning
 from opscope.app.viewer.picture import Patch, Picture
 from opscope.app.viewer.plots import plotted
 from opscope.app.viewer.shading import Shading, shading_for
 from opscope.app.viewer.subject import Subject
+from opscope.engine.errors import OpscopeError
+from opscope.engine.graph.stored import Array
+from opscope.engine.outputs.boxes import detect
+from opscope.engine.outputs.ranking import are_probabilities, top
+from opscope.engine.outputs.sound import channels_of, spectrogram
 
 TOP_COUNT = 20
+_PLANE = Arrangement("plane", (0,), (1,), (), (0, 0))
 
 
 @dataclass(frozen=True)
@@ -25,51 +34,157 @@ class Choices:
 
 
 class Composition(NamedTuple):
-    """`content` is what the mode's widget takes. An empty tensor has only a subject."""
+    """`content` is what the mode's widget takes. An empty tensor has only a subject.
+
+    A picture that is not of the tensor's own elements, such as a spectrogram, is of `derived`.
+    """
 
     subject: Subject
     arrangement: Arrangement
+    meaning: Meaning
     shading: Shading | None = None
     tiling: Tiling | None = None
     content: Any = None
     whole: Patch | None = None
+    derived: Subject | None = None
+    note: str = ""
+
+    def describe(self, index: Index) -> str:
+        if self.derived is None:
+            return f"{self.subject.describe(index)}   {self.meaning.words(index)}".rstrip()
+        value, picture = self.derived.array[index], self.content
+        if self.arrangement.mode == "spectrogram":
+            return f"{picture.columns[index[1]]}, {picture.rows[index[0]]} = {value:.1f} dB"
+        is_class = self.arrangement.merge == "class" and np.isfinite(value)
+        labels = self.meaning.labels(self.arrangement.tiles) if is_class else None
+        return f"{self.derived.describe(index)}   {labels(int(value)) if labels else ''}".rstrip()
 
 
 def compose(
-    subject: Subject,
+    meaning: Meaning,
     arrangement: Arrangement,
     choices: Choices,
     pixels: tuple[float, float],
     aspect: float,
 ) -> Composition:
+    subject, mode = meaning.subject, arrangement.mode
+    found = Composition(subject, arrangement, meaning)
+    if mode == "boxes":
+        return _boxes(found)
     if not subject.array.size:
-        return Composition(subject, arrangement)
+        return found
     if not subject.numeric:
         arrangement = replace(arrangement, mode="table")
-        return Composition(subject, arrangement, None, Tiling(subject.array, arrangement))
-    mode = arrangement.mode
-    colour_map = "grey" if mode == "rgb" else choices.colour_map
-    shading = shading_for(subject.numbers, subject.statistics, colour_map, choices.extent)
-    found = Composition(subject, arrangement, shading)
+        return found._replace(arrangement=arrangement, tiling=Tiling(subject.array, arrangement))
     if mode == "channels":
-        return found._replace(content=subject.channels(arrangement.channel_axis))
-    if mode == "top":
-        return found._replace(content=subject.top(TOP_COUNT))
+        found = found._replace(content=subject.channels(arrangement.channel_axis))
+        return found._replace(shading=_shading(subject, choices))
     tiling = Tiling(subject.array if mode == "table" else subject.numbers, arrangement, aspect)
-    if mode in PICTURES:
-        picture = Picture(tiling, shading, subject.padding)
-        return found._replace(tiling=tiling, content=picture, whole=picture.whole(*pixels))
-    return found._replace(tiling=tiling, content=plotted(tiling) if mode == "line" else None)
+    if mode == "spectrogram":
+        return _spectrogram(found, tiling, choices, pixels)
+    if mode == "overlay":
+        return _overlay(found, tiling, choices, pixels)
+    shading = _shading(subject, replace(choices, colour_map="grey") if mode == "rgb" else choices)
+    found = found._replace(shading=shading, tiling=tiling)
+    if mode == "top":
+        return _top(found, tiling)
+    if mode in ("line", "table"):
+        return found._replace(content=plotted(tiling) if mode == "line" else None)
+    picture = Picture(tiling, shading, subject.padding)
+    if tiling.count == 1 and meaning.tokens:
+        picture.rows, picture.columns = map(meaning.ticks, arrangement.shown[1:])
+    return found._replace(content=picture, whole=picture.whole(*pixels))
 
 
-def in_mode(arrangement: Arrangement, mode: str, shape: tuple[int, ...]) -> Arrangement:
-    """With the axes that the mode needs: a line has columns, and an image three channels."""
-    if mode == "line" and not arrangement.columns:
-        arrangement = arrangement.giving("columns", arrangement.rows)
-    if mode == "rgb" and (axes := colour_axes(shape)) and arrangement.tiles not in axes:
-        arrangement = arrangement.giving("tiles", axes[0])
-    return replace(arrangement, mode=mode)
+def _shading(subject: Subject, choices: Choices) -> Shading:
+    return shading_for(subject.numbers, subject.statistics, choices.colour_map, choices.extent)
 
 
-def colour_axes(shape: tuple[int, ...]) -> list[tuple[int, ...]]:
-    return [(axis,) for axis, size in enumerate(shape) if size in (3, 4) and len(shape) > 2]
+def _top(found: Composition, tiling: Tiling) -> Composition:
+    meaning, axes, scores = found.meaning, found.arrangement.columns, tiling.block[0, 0]
+    labels, chosen = meaning.labels(axes), meaning.context.labels
+    has_softmax = scores.dtype.kind == "f" and not are_probabilities(scores)
+    rows = []
+    for best in top(scores, TOP_COUNT, labels):
+        index = tiling.index_of(0, 0, best.index)
+        share = f"{best.probability:.1%}" if has_softmax and len(axes) == 1 else ""
+        place = best.index if len(axes) == 1 else list(index)
+        rows.append((str(place), str(found.subject.array[index]), best.label, share))
+    notes = [f"Labels from {labels.source}."] if labels else []
+    if chosen and not labels:
+        notes = [f"{chosen.source} has {chosen.count:,} labels, for {len(scores):,} scores."]
+    if at := [axis for axis in meaning.tokens if axis not in axes]:
+        notes.insert(0, f'At "{meaning.ticks((at[0],))[found.arrangement.indices[at[0]]]}".')
+    return found._replace(content=rows, note=" ".join(notes))
+
+
+def _boxes(found: Composition) -> Composition:
+    meaning = found.meaning
+    assert meaning.picture is not None
+    frame, head, context = meaning.picture.frame, meaning.head, meaning.context
+    boxes, note = [], "Press Columns to say where this model has its boxes."
+    if head is not None:
+        try:
+            seen = detect(head, meaning.tensors, frame, context.threshold, meaning.candidates)
+            boxes, note = seen.boxes, seen.summary
+        except OpscopeError as error:
+            note = f"No boxes can be drawn: {error}."
+    return found._replace(content=(meaning.picture.rgb, frame.picture, boxes), note=note)
+
+
+def _derived(found: Composition, plane: Array, choices: Choices) -> tuple[Composition, Picture]:
+    derived = Subject(plane)
+    picture = Picture(Tiling(derived.numbers, _PLANE), _shading(derived, choices))
+    return found._replace(derived=derived), picture
+
+
+def _drawn(found: Composition, picture: Picture, pixels: tuple[float, float]) -> Composition:
+    return found._replace(
+        shading=picture.shading,
+        tiling=picture.tiling,
+        content=picture,
+        whole=picture.whole(*pixels),
+    )
+
+
+def _overlay(
+    found: Composition, tiling: Tiling, choices: Choices, pixels: tuple[float, float]
+) -> Composition:
+    meaning, block, merge = found.meaning, tiling.block, found.arrangement.merge
+    assert meaning.picture is not None
+    grid = meaning.patch_grid(tiling.width) if tiling.height == 1 else None
+    if merge or grid:
+        plane = _merged(block, merge) if merge else block[0]
+        plane = plane[0, -grid[0] * grid[1] :].reshape(grid) if grid else plane
+        found, picture = _derived(found, plane, choices)
+    else:
+        picture = Picture(tiling, _shading(found.subject, choices))
+    picture.lay_over(meaning.picture.rgb, meaning.picture.frame)
+    return _drawn(found, picture, pixels)
+
+
+def _merged(block: Array, merge: str) -> Array:
+    with np.errstate(all="ignore"):
+        if merge == "class":
+            damaged = np.isnan(block).any(0)
+            return np.where(damaged, np.nan, block.argmax(0)) if damaged.any() else block.argmax(0)
+        if merge == "mean":
+            return block.mean(0)
+        return np.maximum(block.max(0), -1.0 * block.min(0))
+
+
+def _spectrogram(
+    found: Composition, tiling: Tiling, choices: Choices, pixels: tuple[float, float]
+) -> Composition:
+    levels, hop = spectrogram(channels_of(tiling.block[0, 0])[0])
+    if choices.colour_map == "auto":
+        choices = replace(choices, colour_map="sequential")
+    found, picture = _derived(found, levels[::-1], choices)
+    rate, frames = found.meaning.rate, levels.shape[1]
+    unit, scale = ("s", 1) if frames * hop > rate else ("ms", 1000)
+    picture.rows = [f"{hertz:,.0f} Hz" for hertz in np.linspace(rate / 2, 0, len(levels))]
+    picture.columns = [f"{frame * hop / rate * scale:.2f} {unit}" for frame in range(frames)]
+    picture.is_ruler = True
+    context = found.meaning.context
+    note = "" if context.rate or context.fed_rate else "The sample rate is a guess."
+    return _drawn(found, picture, pixels)._replace(note=note)

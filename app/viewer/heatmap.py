@@ -11,6 +11,7 @@ from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter, QPen, QResiz
 from opscope.app.jobs import Worker
 from opscope.app.theme import LABEL_PIXELS, font, theme
 from opscope.app.viewer.arrangement import Index
+from opscope.app.viewer.captions import Captions
 from opscope.app.viewer.picture import Patch, Picture
 from opscope.app.viewer.shading import as_rgba
 
@@ -31,6 +32,7 @@ class Heatmap(pg.GraphicsView):
     zoomed = Signal()  # by the user
     reshaped = Signal()
     picture: Picture | None = None
+    captions: Captions | None = None
 
     def __init__(self, worker: Worker) -> None:
         super().__init__(background=None)
@@ -40,10 +42,15 @@ class Heatmap(pg.GraphicsView):
         self.is_fitted = True
         self.box = pg.ViewBox(enableMenu=False, invertY=True, defaultPadding=0)
         self.box.disableAutoRange()
-        self.setCentralItem(self.box)
-        self._whole, self._detail = (pg.ImageItem(axisOrder="row-major") for _ in range(2))
-        self.box.addItem(self._whole)
-        self.box.addItem(self._detail)
+        self._margins = pg.GraphicsLayout()
+        self._margins.setContentsMargins(0, 0, 0, 0)
+        self._margins.addItem(self.box)
+        self.setCentralItem(self._margins)
+        layers = [pg.ImageItem(axisOrder="row-major") for _ in range(3)]
+        self._backdrop, self._whole, self._detail = layers
+        for layer in layers:
+            self.box.addItem(layer)
+        self._opacity = 1.0
         self._whole_steps = 1, 1
         self._pressed = QPointF()
         self._settle = QTimer(self, singleShot=True, interval=25)
@@ -67,15 +74,30 @@ class Heatmap(pg.GraphicsView):
         self.setBackground(theme.colours.panel)
         _put(self._whole, whole)
         self._detail.hide()
-        self.box.setAspectLocked(picture.keeps_aspect)
+        self.captions = captions = Captions(picture, self.width())
+        self._margins.setContentsMargins(captions.left, 0, 0, captions.below)
+        self._margins.layout.activate()
+        self._backdrop.setVisible(picture.backdrop is not None)
+        if backdrop := picture.backdrop:
+            self._backdrop.setImage(backdrop.rgb, autoLevels=False, levels=None)
+            self._backdrop.setRect(QRectF(*backdrop.rectangle))
+        self.set_opacity(self._opacity)
+        self.box.setAspectLocked(picture.keeps_aspect, backdrop.ratio if backdrop else 1)
         if self.is_fitted or not same_size:
             self.fit()
         self._sharpen()
 
+    def set_opacity(self, opacity: float) -> None:
+        """Of what is laid over a picture."""
+        self._opacity = opacity
+        for layer in (self._whole, self._detail):
+            layer.setOpacity(opacity if self.picture and self.picture.backdrop else 1)
+
     def fit(self) -> None:
-        if self.picture:
-            self.is_fitted = True
-            self.box.setRange(QRectF(0, 0, *self.picture.tiling.size), padding=_MARGIN)
+        if picture := self.picture:
+            self.is_fitted, area = True, QRectF(0, 0, *picture.tiling.size)
+            area = area.united(QRectF(*picture.backdrop.rectangle)) if picture.backdrop else area
+            self.box.setRange(area, padding=_MARGIN)
 
     def follow(self, other: Heatmap) -> None:
         """Show the same part of this picture as the other shows of its own."""
@@ -152,11 +174,15 @@ class Heatmap(pg.GraphicsView):
     def drawForeground(self, painter: QPainter, _: QRectF) -> None:
         if self.picture is None:
             return
+        area = self.box.sceneBoundingRect()
+        if self.captions:
+            self.captions.paint(painter, area, self._visible(self.picture), self._on_screen)
+        painter.setClipRect(area)
         painter.setFont(font(LABEL_PIXELS))
         cell = self._on_screen(1, 1) - self._on_screen(0, 0)
         if self.lanes and cell.x() * self.lanes >= _RULED_BLOCK:
             self._rule_blocks(painter, self.picture)
-        if min(cell.x(), 3 * cell.y()) >= _NUMBERED_CELL:
+        if min(cell.x(), 3 * cell.y()) >= _NUMBERED_CELL and not self.picture.backdrop:
             self._write_numbers(painter, self.picture)
         elif self.picture.tiling.count > 1:
             self._label_tiles(painter, self.picture, cell)
@@ -194,6 +220,7 @@ class Heatmap(pg.GraphicsView):
 
     def _write_numbers(self, painter: QPainter, picture: Picture) -> None:
         tiling, (columns, rows) = picture.tiling, self._visible(picture)
+        width_of = painter.fontMetrics().horizontalAdvance
         for x, y in ((x, y) for x in columns for y in rows):
             if tiling.arrangement.mode != "rgb" and (index := tiling.index_at(x, y)) is not None:
                 value = tiling.block[tiling.place_of(index)]
@@ -201,8 +228,13 @@ class Heatmap(pg.GraphicsView):
                 light = behind.redF() * 0.3 + behind.greenF() * 0.6 + behind.blueF() * 0.1 > 0.55
                 painter.setPen(Qt.GlobalColor.black if light else Qt.GlobalColor.white)
                 area = QRectF(self._on_screen(x, y), self._on_screen(x + 1, y + 1))
-                text = f"{value:.3g}" if value.dtype.kind == "f" else str(value)
-                painter.drawText(area, Qt.AlignmentFlag.AlignCenter, text)
+                is_float = value.dtype.kind == "f"
+                texts = (
+                    [f"{value:.{digits}g}" for digits in (3, 2, 1)] if is_float else [str(value)]
+                )
+                # A number that does not fit is left out, and never cut.
+                fitting = (x for x in texts if width_of(x) <= area.width() - 2)
+                painter.drawText(area, Qt.AlignmentFlag.AlignCenter, next(fitting, ""))
 
     def _rule_blocks(self, painter: QPainter, picture: Picture) -> None:
         tiling, (columns, rows) = picture.tiling, self._visible(picture)
@@ -242,11 +274,13 @@ class Heatmap(pg.GraphicsView):
         down = max(1, math.ceil(view.height() / (self.box.height() * ratio)))
         if (across, down) == self._whole_steps:
             self._detail.hide()
+            self._whole.show()
             return
 
         def show(patch: Patch) -> None:
             if picture is self.picture:
                 _put(self._detail, patch)
+                self._whole.setVisible(picture.backdrop is None)  # it would shine through
 
         region = view.left(), view.top(), view.right(), view.bottom()
         self._worker.submit(lambda _: picture.draw(region, (across, down)), show, key=f"{id(self)}")

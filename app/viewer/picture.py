@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,9 @@ from opscope.app.theme import ELEMENT_COLOURS, theme
 from opscope.app.viewer.arrangement import DATA, GAP, PADDING, Tiling
 from opscope.app.viewer.shading import Shading, as_rgba, merged, packed, shrunk
 from opscope.engine.graph.stored import Array
+
+if TYPE_CHECKING:
+    from opscope.engine.outputs.framing import Frame
 
 Region = tuple[float, float, float, float]  # left, top, right and bottom, in cells
 _MOST_STRETCHED = 10  # a tiling that is longer than this, for its width, fills the view instead
@@ -30,7 +34,22 @@ class Patch(NamedTuple):
         return self.left, self.top, width * self.steps[0], height * self.steps[1]
 
 
+class Backdrop(NamedTuple):
+    """`rectangle` is in cells, and `ratio` a cell's width over its height."""
+
+    rgb: Array
+    rectangle: tuple[float, float, float, float]
+    ratio: float
+
+
 class Picture:
+    """`rows` and `columns` may have a caption each. Those of a ruler need not all be seen."""
+
+    rows: Sequence[str] = ()
+    columns: Sequence[str] = ()
+    is_ruler = False
+    backdrop: Backdrop | None = None
+
     def __init__(self, tiling: Tiling, shading: Shading, padding: Array | None = None) -> None:
         self.tiling, self.shading = tiling, shading
         block = tiling.block
@@ -46,8 +65,17 @@ class Picture:
         elif tiling.count > 1:
             self._kinds = tiling.laid_out(np.broadcast_to(np.uint8(DATA), block.shape), GAP)
 
+    def lay_over(self, rgb: Array, frame: Frame) -> None:
+        """The cells cover the part of the picture that the input did."""
+        left, top, width, height = frame.covered
+        across, down = self.tiling.width / width, self.tiling.height / height
+        rectangle = -left * across, -top * down, frame.picture[0] * across, frame.picture[1] * down
+        self.backdrop = Backdrop(rgb, rectangle, down / across)
+
     @property
     def keeps_aspect(self) -> bool:
+        if self.backdrop or self.rows or self.columns:
+            return self.backdrop is not None
         return max(self.tiling.size) <= _MOST_STRETCHED * min(self.tiling.size) or (
             max(self.tiling.size) <= 32
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from opscope.engine.runtime.statistics import Statistics
 
 _HISTOGRAM_HEIGHT = 58
 _MOST_BARS, _MOST_FLAGS = 128, 1000
+_FEWEST_CAPTIONS = 6
 _LARGEST_PLOTTED = 1e150  # Qt's transforms overflow not far above
 
 
@@ -67,11 +69,16 @@ class LinePlot(ThemedPlot):
         self.setAccessibleName("Tensor line plot")
         self.setMouseEnabled(True, False)
 
-    def show_tiling(self, tiling: Tiling, values: Array, flags: dict[str, Array]) -> None:
+    def show_tiling(
+        self, tiling: Tiling, values: Array, flags: dict[str, Array], captions: Sequence[str]
+    ) -> None:
         """`values` and `flags` come from `plotted`."""
         self._tiling = tiling
         self.dress()
         self.plotItem.clear()
+        ticks = list(enumerate(captions))
+        few = ticks[:: max(1, len(ticks) // _FEWEST_CAPTIONS)]  # the rest show where they fit
+        self.getAxis("bottom").setTicks([few, sorted({*ticks} - {*few})] if ticks else None)
         colour = theme.colours.accent
         if len(values) <= _MOST_BARS:
             places = np.arange(len(values))

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import json
 import math
 from functools import cached_property
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from opscope.app.viewer.arrangement import Arrangement, Index, in_memory_order, suited
 from opscope.engine.compiler.operations.packed import Packed
-from opscope.engine.errors import FileError
 from opscope.engine.graph.dims import format_shape
 from opscope.engine.graph.layout import type_name
 from opscope.engine.graph.memory_format import FORMATS, PLAIN_FORMATS
@@ -42,6 +39,7 @@ class Subject:
 
     def __init__(self, value: Any, raw: bool = False, item: int = 0) -> None:
         self.padding: Array | None = None
+        self.is_raw = raw and isinstance(value, Packed | Stored)
         if isinstance(value, Packed):  # a kernel's own order, which no format describes
             self.padding = None if raw else value.spare()
             value = value.buffer.reshape(-1, W) if raw else value.logical()
@@ -81,7 +79,7 @@ class Subject:
     def arrangement(self) -> Arrangement:
         if self.stored:
             return in_memory_order(self.array.shape, self.stored.layout.format not in PLAIN_FORMATS)
-        return suited(self.array.shape, self.numeric)
+        return suited(self.array.shape, self.numeric, self.array.dtype.kind in "iub")
 
     def logical_index(self, index: Index) -> Index | None:
         """None for padding."""
@@ -135,16 +133,6 @@ class Subject:
         low, high = np.fmin.reduce(kept, axis=1), np.fmax.reduce(kept, axis=1)
         return Channels(low, high, mean, std, (rows == 0).mean(axis=1), rows.shape[1] - counts)
 
-    def top(self, count: int) -> list[Index]:
-        """The largest elements, largest first. NaN is left out."""
-        flat = self.numbers.reshape(-1)
-        if self.statistics.nan:
-            flat = np.where(np.isnan(flat), -np.inf, flat)
-        count = min(count, flat.size - self.statistics.nan)
-        best = np.argpartition(flat, -count)[flat.size - count :].tolist()
-        best.sort(key=lambda offset: (-flat[offset].item(), offset))
-        return [_unravel(offset, self.numbers.shape) for offset in best]
-
     def _map_memory(self, stored: Stored) -> None:
         layout, count = stored.layout, math.prod(stored.shape)
         offsets = np.arange(1, count + 1, dtype=np.min_scalar_type(count)).reshape(stored.shape)
@@ -155,21 +143,6 @@ class Subject:
         if layout.format not in PLAIN_FORMATS:
             order = FORMATS[layout.format].order
             self.axis_names = [f"{a.lower()} block" if a.isupper() else a for a in order]
-
-
-def read_labels(path: Path) -> dict[int, str]:
-    """A label a line, or JSON: a list, an object keyed by number, or a config with `id2label`."""
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-        if path.suffix.lower() != ".json":
-            return dict(enumerate(line.strip() for line in text.rstrip().split("\n")))
-        data = json.loads(text)
-        pairs = enumerate(data) if isinstance(data, list) else data.get("id2label", data).items()
-        return {int(i): str(name[-1] if isinstance(name, list) else name) for i, name in pairs}
-    except OSError as error:
-        raise FileError(path, error.strerror or str(error)) from None
-    except (ValueError, AttributeError, IndexError):
-        raise FileError(path, "it is neither UTF-8 lines of labels nor JSON of them") from None
 
 
 def _unravel(offset: Any, shape: Index) -> Index:

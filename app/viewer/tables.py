@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt, Signal
-from PySide6.QtGui import QColor, QKeyEvent, QKeySequence
+from PySide6.QtGui import QColor, QKeyEvent, QKeySequence, QResizeEvent
 from PySide6.QtWidgets import QApplication, QTableView
 
-from opscope.app.theme import ROW_PIXELS, theme
-from opscope.app.viewer.arrangement import Index, Tiling
-from opscope.app.viewer.subject import Channels, Subject
+from opscope.app.theme import ROW_PIXELS, SPACING, theme
+from opscope.app.viewer.arrangement import Tiling
+from opscope.app.viewer.subject import Channels
 from opscope.app.widgets.table import Column, Table
 
 _Role = Qt.ItemDataRole
 _Place = QModelIndex | QPersistentModelIndex
-_COLUMN_PIXELS = 88
+_LEAST_COLUMN_PIXELS, _TEXT_PIXELS = 36, 88
+_WIDEST_FIGURE = "-8.888e-88"
 
 
 class _Cells(QAbstractTableModel):
     tiling: Tiling | None = None
+    captions: tuple[Sequence[str], Sequence[str]] = (), ()  # of the rows, and of the columns
 
     def rowCount(self, parent: _Place | None = None) -> int:
         return self.tiling.height if self.tiling else 0
@@ -29,7 +32,10 @@ class _Cells(QAbstractTableModel):
         return self.tiling.width if self.tiling else 0
 
     def headerData(self, section: int, orientation: Qt.Orientation, role: int = 0) -> Any:
-        return str(section) if role == _Role.DisplayRole else None
+        if role != _Role.DisplayRole:
+            return None
+        captions = self.captions[orientation == Qt.Orientation.Horizontal]
+        return captions[section] if section < len(captions) else str(section)
 
     def data(self, index: _Place, role: int = 0) -> Any:
         assert self.tiling is not None
@@ -54,15 +60,36 @@ class Numbers(QTableView):
         self.setTabKeyNavigation(False)
         self.setWordWrap(False)
         self.verticalHeader().setDefaultSectionSize(ROW_PIXELS)
-        self.horizontalHeader().setDefaultSectionSize(_COLUMN_PIXELS)
+        for bar in (self.horizontalScrollBar(), self.verticalScrollBar()):
+            bar.valueChanged.connect(self._widen)
         self.clicked.connect(self._pick)
         self.activated.connect(self._pick)
 
-    def show_tiling(self, tiling: Tiling) -> None:
+    def show_tiling(self, tiling: Tiling, rows: Sequence[str], columns: Sequence[str]) -> None:
         self._cells.beginResetModel()
-        self._cells.tiling = tiling
+        self._cells.tiling, self._cells.captions = tiling, (rows, columns)
         self._cells.endResetModel()
-        self.horizontalHeader().setStretchLastSection(tiling.block.dtype.kind in "OU")
+        header, is_text = self.horizontalHeader(), tiling.block.dtype.kind in "OU"
+        header.setStretchLastSection(is_text)
+        header.setDefaultSectionSize(_TEXT_PIXELS if is_text else _LEAST_COLUMN_PIXELS)
+        self._widen()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        self._widen()
+
+    def _widen(self) -> None:
+        """Until every number in sight fits."""
+        tiling, header = self._cells.tiling, self.horizontalHeader()
+        if tiling is None or tiling.block.dtype.kind in "OU":
+            return
+        top, left = max(0, self.rowAt(0)), max(0, self.columnAt(0))
+        rows = slice(top, top + self.height() // ROW_PIXELS + 2)
+        columns = slice(left, left + self.width() // header.defaultSectionSize() + 2)
+        texts = {*map(str, tiling.block[0, rows, columns].flat), str(tiling.width)}
+        needed = _room_for(self, *texts, *self._cells.captions[1][columns])
+        if needed > header.defaultSectionSize():
+            header.setDefaultSectionSize(needed)
 
     def mark(self, row: int, column: int) -> None:
         self.setCurrentIndex(self._cells.index(row, column))
@@ -108,24 +135,31 @@ class ChannelTable(Table):
     def show_channels(self, found: Channels) -> None:
         self._found = found
         self.set_rows(range(len(found.mean)))
+        counts = f"{found.nonfinite.max():,}", "NaN, Inf"
+        self.setColumnWidth(0, _room_for(self, str(len(found.mean)), "888"))
+        for column in range(1, 5):
+            self.setColumnWidth(column, _room_for(self, _WIDEST_FIGURE))
+        self.setColumnWidth(6, _room_for(self, *counts))
 
 
 class TopTable(Table):
-    def __init__(self) -> None:
-        super().__init__(
-            (
-                Column("Index", lambda row: str(list(row[0])), 110),
-                Column("Value", lambda row: row[1], 92),
-                Column("Label", lambda row: row[2]),
-            )
-        )
+    """A row has the texts of an index, its value, its label and its softmax."""
 
-    def show_top(self, subject: Subject, best: list[Index], labels: Mapping[int, str]) -> None:
-        """Labels go along the axis whose length is nearest to their number."""
-        shape = subject.array.shape
-        axis = min(
-            reversed(range(len(shape))), key=lambda a: abs(shape[a] - len(labels)), default=0
+    _FIGURES = ((0, 0, "Index"), (2, 3, "Softmax"), (3, 1, "Value"))  # column, field and title
+
+    def __init__(self) -> None:
+        index, softmax, value = (
+            Column(title, itemgetter(field), 1, lambda _: 0) for _, field, title in self._FIGURES
         )
-        self.set_rows(
-            [(i, str(subject.array[i]), labels.get(i[axis], "") if i else "") for i in best]
-        )
+        super().__init__((index, Column("Label", itemgetter(2)), softmax, value))
+
+    def show_top(self, rows: list[tuple[str, str, str, str]]) -> None:
+        self.set_rows(rows)
+        for column, field, title in self._FIGURES:
+            texts = [row[field] for row in rows]
+            self.setColumnWidth(column, _room_for(self, title, *texts))
+            self.setColumnHidden(column, not any(texts))
+
+
+def _room_for(table: QTableView, *texts: str) -> int:
+    return max(map(table.fontMetrics().horizontalAdvance, texts)) + 2 * SPACING

@@ -6,20 +6,25 @@ from dataclasses import replace
 from typing import Any
 
 from PySide6.QtCore import Qt, QTimer, Signal
+from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QComboBox, QHBoxLayout, QMenu, QStackedWidget, QVBoxLayout, QWidget
 
 from opscope.app.document import Document
 from opscope.app.theme import SPACING, theme
-from opscope.app.viewer.arrangement import MODES, PICTURES, Arrangement, Index
+from opscope.app.viewer.arrangement import MODES, Arrangement, Index
 from opscope.app.viewer.axes import AxisControls
-from opscope.app.viewer.composition import Choices, Composition, colour_axes, compose, in_mode
+from opscope.app.viewer.box_picture import BoxPicture
+from opscope.app.viewer.composition import Choices, Composition, compose
 from opscope.app.viewer.heatmap import Heatmap
-from opscope.app.viewer.legend import Legend
-from opscope.app.viewer.options_menu import fill_menu
+from opscope.app.viewer.legend import Legend, Readout
+from opscope.app.viewer.meaning import Meaning
+from opscope.app.viewer.mode_bar import OPACITY, ModeBar
+from opscope.app.viewer.options_menu import choose_wav, fill_menu
 from opscope.app.viewer.plots import Histogram, LinePlot
 from opscope.app.viewer.subject import Subject
+from opscope.app.viewer.surroundings import Surroundings
 from opscope.app.viewer.tables import ChannelTable, Numbers, TopTable
-from opscope.app.widgets.basic import icon_button, label
+from opscope.app.widgets.basic import icon_button
 from opscope.app.widgets.form import paragraph
 
 _CELLS_AROUND_A_JUMP = 48
@@ -36,23 +41,26 @@ class TensorView(QWidget):
 
     def __init__(self, document: Document) -> None:
         super().__init__()
-        self.worker = document.view_worker
+        self.document, self.worker = document, document.view_worker
+        self.surroundings = Surroundings.of(document)
         self.name = self._note = ""
         self.value: Any = None
         self.real: Any = None
         self.choices = Choices()
         self.shown: Composition | None = None
         self.marker: Index | None = None
-        self.labels: dict[int, str] = {}
         self.figures: tuple[str, ...] = ("min", "max", "mean", "std", "zeros")
         self._has_value = False
         self._subject: Subject | None = None
         self._arrangements: dict[tuple[Index, bool], Arrangement] = {}  # by shape and rawness
+        self._latest: tuple[str, Arrangement] | None = None  # what was last chosen, and for what
         self._linked = [self]
         self._wanted: tuple[str, int] | None = None  # what to jump to, and how closely
         self._pages: dict[type, Any] = {}
         self._build()
         theme.changed.connect(self._compose)
+        self.surroundings.changed.connect(self._compose)
+        document.opened.connect(self._forget)
 
     def show_value(self, name: str, value: Any, real: Any = None, note: str = "") -> None:
         """An array, a `Stored` tensor or a sequence. `real` is what quantised codes stand for."""
@@ -67,6 +75,7 @@ class TensorView(QWidget):
         self.value = self.real = self.shown = self._subject = self._wanted = None
         self._has_value, self.heatmap.picture = False, None
         self.hint.setText(text)
+        self.bar.clear()
         self._stack.setCurrentWidget(self.hint)
         for part in (self.axes, self._footer, self.modes, self.menu_button):
             part.hide()
@@ -92,20 +101,29 @@ class TensorView(QWidget):
         if self.shown:
             self._arrangements[_kind(self.shown.subject)] = arrangement
             for view in self._alike():
+                view._latest = view.name, arrangement
                 view._compose()
 
     def set_mode(self, mode: str) -> None:
         if self.shown:
-            self.arrange(in_mode(self.shown.arrangement, mode, self.shown.subject.array.shape))
+            self.arrange(self.shown.meaning.in_mode(self.shown.arrangement, mode))
 
-    def set_labels(self, labels: dict[int, str]) -> None:
-        self.labels = labels
-        self.set_mode("top")
+    def as_seen(self) -> QImage | None:
+        """A picture of the view, if that has more in it than the tensor's own cells."""
+        if isinstance(page := self._stack.currentWidget(), BoxPicture):
+            return page.exported()
+        picture = self.heatmap.picture
+        has_more = picture and (picture.backdrop or picture.rows or picture.columns)
+        return self.heatmap.grab().toImage() if has_more else None
 
     def jump(self, what: str, cells: int = _CELLS_AROUND_A_JUMP) -> None:
         """To the "minimum", the "maximum" or the first "nonfinite" element; 0 cells never zooms."""
         self._wanted = what, cells
         self._compose()
+
+    def _forget(self) -> None:
+        self._arrangements.clear()
+        self._latest = None
 
     def _build(self) -> None:
         self.modes = QComboBox()
@@ -123,6 +141,9 @@ class TensorView(QWidget):
         self.axes = AxisControls()
         self.axes.arranged.connect(self.arrange)
         self.axes.item_chosen.connect(lambda item: self.choose(item=item))
+        self.bar = ModeBar(self.surroundings)
+        self.bar.arranged.connect(self.arrange)
+        self.bar.wav_wanted.connect(lambda: choose_wav(self))
         self.hint = paragraph("", "muted")
         self.hint.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.hint.setMargin(SPACING)
@@ -130,12 +151,13 @@ class TensorView(QWidget):
         self._stack.addWidget(self.hint)
         self.heatmap: Heatmap = self._page(Heatmap, self.worker)
         self.heatmap.zoomed.connect(self._share_zoom)
+        self.heatmap.set_opacity(OPACITY / 100)
+        self.bar.opacity.valueChanged.connect(lambda value: self.heatmap.set_opacity(value / 100))
         self._reflow = QTimer(self, singleShot=True, interval=80)
         self._reflow.timeout.connect(self._compose)
         self.heatmap.reshaped.connect(self._reflow.start)
         self.legend, self.histogram, self.summary = Legend(), Histogram(), paragraph("", "muted")
-        self.readout = label()
-        self.readout.setMinimumWidth(1)
+        self.readout = Readout()
         self._footer = QWidget()
         footer, line = QVBoxLayout(self._footer), QHBoxLayout()
         footer.setContentsMargins(SPACING, 0, SPACING, 2)
@@ -149,6 +171,7 @@ class TensorView(QWidget):
         column.setContentsMargins(0, 0, 0, 0)
         column.setSpacing(2)
         column.addLayout(self.header)
+        column.addWidget(self.bar)
         column.addWidget(self.axes)
         column.addWidget(self._stack, 1)
         column.addWidget(self._footer)
@@ -159,7 +182,8 @@ class TensorView(QWidget):
         if kind not in self._pages:
             page = self._pages[kind] = kind(*arguments)
             self._stack.addWidget(page)
-            for signal, slot in (("pointed", self._point), ("picked", self._pick)):
+            slots = {"pointed": self._point, "picked": self._pick, "hovered": self._read_box}
+            for signal, slot in slots.items():
                 if hasattr(kind, signal):
                     getattr(page, signal).connect(slot)
         self._stack.setCurrentWidget(self._pages[kind])
@@ -179,15 +203,17 @@ class TensorView(QWidget):
         lead = next(view for view in self._linked if view is self or view.isVisible())._stack
         aspect = max(lead.width(), 1) / max(lead.height(), 1)
 
+        name, context, latest = self.name, self.surroundings.context, self._latest
+
         def work(_: object) -> tuple[Composition, Index | None]:
             subject = known or Subject(value, choices.raw, choices.item)
-            arrangement = arrangements.get(_kind(subject)) or subject.arrangement()
+            meaning = Meaning(name, subject, context)
+            arrangement = _arrangement(meaning, arrangements.get(_kind(subject)), latest)
             if (target := subject.find(wanted[0]) if wanted else None) is not None:
-                listing = arrangement.mode in ("channels", "top")
-                arrangement = replace(
-                    subject.arrangement() if listing else arrangement, indices=target
-                )
-            return compose(subject, arrangement, choices, pixels, aspect), target
+                if arrangement.mode not in ("mosaic", "plane", "rgb", "line", "table"):
+                    arrangement = subject.arrangement()
+                arrangement = replace(arrangement, indices=target)
+            return compose(meaning, arrangement, choices, pixels, aspect), target
 
         self.worker.submit(work, lambda outcome: self._show(*outcome), key=f"{id(self)} compose")
 
@@ -198,14 +224,15 @@ class TensorView(QWidget):
             leader = next((view for view in self._alike() if view is not self), None)
             self.marker = leader.marker if leader else None
         self._list_modes(shown)
-        self.axes.show_axes(subject, shown.arrangement, self.choices.roles)
+        self.bar.show_controls(shown)
+        self.axes.show_axes(shown.meaning, shown.arrangement, self.choices.roles)
         self._show_content(shown)
         self._show_figures(shown)
         for part in (self.axes, self._footer, self.modes, self.menu_button):
             part.show()
         self._mark(self.marker)
         if target is not None and wanted:
-            self._arrangements[_kind(subject)] = shown.arrangement
+            self._arrangements[_kind(subject)], self._latest = shown.arrangement, None
             self._pick(target)
             if shown.whole:
                 self.heatmap.reveal(target, wanted[1])
@@ -217,9 +244,7 @@ class TensorView(QWidget):
         self.drawn.emit()
 
     def _list_modes(self, shown: Composition) -> None:
-        subject = shown.subject
-        modes = list(MODES) if subject.numeric else ["table"]
-        modes = [mode for mode in modes if mode != "rgb" or colour_axes(subject.array.shape)]
+        modes = shown.meaning.modes
         if modes != [self.modes.itemData(i) for i in range(self.modes.count())]:
             self.modes.clear()
             for mode in modes:
@@ -228,24 +253,27 @@ class TensorView(QWidget):
 
     def _show_content(self, shown: Composition) -> None:
         mode = shown.arrangement.mode
-        if not shown.subject.array.size:
+        rows, columns = map(shown.meaning.ticks, shown.arrangement.shown[1:])
+        if mode == "boxes":
+            self._page(BoxPicture).show_boxes(*shown.content)
+        elif not shown.subject.array.size:
             self.hint.setText("It has no elements.")
             self._stack.setCurrentWidget(self.hint)
-        elif mode in PICTURES:
+        elif shown.whole:
             self._page(Heatmap).show_picture(shown.content, shown.whole, shown.subject.lanes)
         elif mode == "line":
-            self._page(LinePlot).show_tiling(shown.tiling, *shown.content)
+            self._page(LinePlot).show_tiling(shown.tiling, *shown.content, columns)
         elif mode == "table":
-            self._page(Numbers).show_tiling(shown.tiling)
+            self._page(Numbers).show_tiling(shown.tiling, rows, columns)
         elif mode == "channels":
             self._page(ChannelTable).show_channels(shown.content)
         else:
-            self._page(TopTable).show_top(shown.subject, shown.content, self.labels)
+            self._page(TopTable).show_top(shown.content)
 
     def _show_figures(self, shown: Composition) -> None:
-        subject, found = shown.subject, shown.subject.statistics
-        parts = []
-        if found.mean is not None:
+        subject, mode = shown.derived or shown.subject, shown.arrangement.mode
+        found, parts = subject.statistics, []
+        if found.mean is not None and mode != "boxes":
             figures = {
                 "min": found.minimum,
                 "max": found.maximum,
@@ -256,10 +284,11 @@ class TensorView(QWidget):
             parts += [f"zeros\xa0{found.sparsity:.0%}"] * (found.zeros > 0)
             parts = [part for part in parts if part.startswith(self.figures)]
         real = self.real is not None and self.choices.real and not self.choices.raw
-        notes = [self._note, "Real values of quantised codes." * real]
+        notes = [shown.note, self._note, "Real values of quantised codes." * real]
         self.summary.setText("\n".join(filter(None, ["   ".join(parts), " ".join(notes).strip()])))
         self.legend.show_kinds(found, subject.has_padding)
-        self.histogram.setVisible(found.mean is not None and found.count > 1)
+        has_spread = found.mean is not None and found.count > 1
+        self.histogram.setVisible(has_spread and mode not in ("boxes", "top"))
         if shown.shading and found.mean is not None:
             self.histogram.show_scale(found, shown.shading)
             key = f"{id(self)} histogram"
@@ -271,9 +300,21 @@ class TensorView(QWidget):
 
     def _point(self, index: Index | None) -> None:
         for view in self._alike():
-            view._read_out(view.marker if index is None else index)
+            if _cells(view.shown) == _cells(self.shown):
+                view._read_out(index if index is not None else view._marked)
+
+    @property
+    def _marked(self) -> Index | None:
+        return None if _cells(self.shown) else self.marker
+
+    def _read_box(self, box: object) -> None:
+        self._read_out(None)
+        if box is not None:
+            self.readout.setText(str(box))
 
     def _pick(self, index: Index) -> None:
+        if _cells(self.shown):
+            return
         for view in self._alike():
             view._mark(index)
         self.picked.emit(index)
@@ -282,6 +323,7 @@ class TensorView(QWidget):
         assert self.shown is not None
         tiling, arrangement = self.shown.tiling, self.shown.arrangement
         self.marker = index
+        index = self._marked
         self._read_out(index)
         in_slice = index and all(index[a] == arrangement.indices[a] for a in arrangement.sliding)
         self.heatmap.marker = index if in_slice and self.shown.whole else None
@@ -293,13 +335,33 @@ class TensorView(QWidget):
 
     def _read_out(self, index: Index | None) -> None:
         assert self.shown is not None
-        subject = self.shown.subject
-        self.readout.setText(subject.layout if index is None else subject.describe(index))
+        shown = self.shown
+        self.readout.setText(shown.subject.layout if index is None else shown.describe(index))
 
     def _share_zoom(self) -> None:
         for view in self._linked:
             if view is not self:
                 view.heatmap.follow(self.heatmap)
+
+
+def _arrangement(
+    meaning: Meaning, for_shape: Arrangement | None, latest: tuple[str, Arrangement] | None
+) -> Arrangement:
+    """A tensor keeps its view as its size changes from run to run, and an overlay stays on."""
+    name, last = latest or ("", None)
+    modes, usual = meaning.modes, meaning.suited()
+    if last and name == meaning.name and not meaning.subject.is_raw and not for_shape:
+        for_shape = last.within(meaning.shape) if len(last.indices) == len(meaning.shape) else None
+    if for_shape and for_shape.mode in modes:
+        return for_shape
+    if last and last.mode == "overlay" and last.mode in modes and usual.mode != "boxes":
+        return replace(meaning.in_mode(usual, last.mode), merge=last.merge)
+    return usual
+
+
+def _cells(shown: Composition | None) -> Index:
+    """The shape of a picture whose cells are not the tensor's elements; empty for any other."""
+    return shown.derived.array.shape if shown and shown.derived else ()
 
 
 def _kind(subject: Subject) -> tuple[Index, bool]:

@@ -18,10 +18,9 @@ from opscope.engine.errors import FileError
 from opscope.engine.feeds.audio import wav_bytes
 from opscope.engine.graph.dims import format_shape
 from opscope.engine.graph.stored import Array
+from opscope.engine.outputs.sound import channels_of, flaws, is_sound
 from opscope.engine.runtime.export import flattened, portable, replacing
 from opscope.engine.runtime.statistics import Statistics
-
-_MOST_CHANNELS = 8
 
 
 @dataclass
@@ -92,22 +91,17 @@ class Stack:
     def save_wav(self, path: Path, outputs: Sequence[str], rate: int) -> list[str]:
         """The longest of these outputs, with the runs end to end. Returns notes for the user."""
         piles = {name: self._piles[name] for name in outputs if name in self._piles}
-        sounds = {name: pile for name, pile in piles.items() if _is_sound(pile)}
+        sounds = {name: pile for name, pile in piles.items() if is_sound(pile.shape, pile.dtype)}
         if not sounds:
             found = ", ".join(
                 f"'{n}' is {format_shape(p.shape)} {p.dtype}" for n, p in piles.items()
             )
             raise FileError(path, f"no output looks like audio: {found}. Save an .npz instead")
         name = max(sounds, key=lambda name: math.prod(sounds[name].shape))
-        sound = np.concatenate([_channels(array) for array in sounds[name].arrays()], axis=1)
+        sound = np.concatenate([channels_of(array) for array in sounds[name].arrays()], axis=1)
         save_wav(path, sound, rate)
         notes = [f"{path.name} holds '{name}'"] if len(piles) > 1 else []
-        for count, fate in (
-            (np.count_nonzero(np.abs(sound) > 1), "lie beyond -1 to 1, and were clipped"),
-            (np.count_nonzero(np.isnan(sound)), "are NaN, and were written as silence"),
-        ):
-            notes += [f"{count:,} samples {fate}"] if count else []
-        return notes
+        return notes + flaws(sound)
 
     def _keep(self, name: str, array: Array, may_be_sound: bool) -> None:
         assert self._folder is not None
@@ -140,17 +134,6 @@ def save_wav(path: Path, sound: Array, rate: int) -> None:
     """`sound` is channels by frames, from -1 to 1."""
     with replacing(path) as partial:
         partial.write_bytes(wav_bytes(sound, rate))
-
-
-def _is_sound(pile: _Pile) -> bool:
-    sizes = [size for size in pile.shape if size != 1]
-    has_channels = len(sizes) == 2 and min(sizes) <= _MOST_CHANNELS
-    return (pile.dtype.kind == "f" or pile.dtype == np.int16) and (len(sizes) < 2 or has_channels)
-
-
-def _channels(array: Array) -> Array:
-    sound = np.atleast_2d(np.squeeze(array)) / np.float32(32768 if array.dtype == np.int16 else 1)
-    return sound.T if len(sound) > sound.shape[1] else sound
 
 
 def _merged(a: Statistics, b: Statistics) -> Statistics:

@@ -10,8 +10,10 @@ from PySide6.QtWidgets import QComboBox, QSplitter, QVBoxLayout, QWidget
 
 from opscope.app.debugging.display import patch_from_file
 from opscope.app.panels.tensor.patch_bar import PatchBar
+from opscope.app.panels.tensor.run_context import RunContext
 from opscope.app.running.report import Reading
 from opscope.app.shell.window import Window
+from opscope.app.viewer.surroundings import Surroundings
 from opscope.app.viewer.view import TensorView
 from opscope.app.widgets.basic import Link, icon_button, tooltip
 from opscope.engine.errors import OpscopeError
@@ -90,10 +92,25 @@ class Board(QWidget):
         column.addWidget(self.patch_bar)
         self._pinned: Sequence[str] = ()
         self._dock_width = 0
+        self._context = RunContext()
+        window.document.opened.connect(self._forget_the_run)
 
     @property
     def views(self) -> list[LiveView]:
         return [self.main, *(view for view, _ in self._beside if view.watched)]
+
+    def follow_run(self) -> None:
+        """Tell every view what the run was fed. Do it before they read their tensors."""
+        document, runner, gather = self._window.document, self._window.runner, self._context.gather
+        assert document.shown is not None and document.snapshot is not None
+        known = document.shown.analysis, document.snapshot.path, runner.report.finished
+        runner.look(
+            lambda read: gather(read, *known),
+            lambda fields: Surroundings.of(document).change(**fields),
+        )
+
+    def _forget_the_run(self) -> None:
+        self._context = RunContext()
 
     def offer(self, choices: dict[str, str], name: str, jump: bool = False) -> None:
         """Show one of these tensors. Each comes with a caption."""
@@ -125,7 +142,6 @@ class Board(QWidget):
 
     def clear(self) -> None:
         self.main.clear()
-        self.main.labels = {}
         self.show_beside((), ())
 
     def _add_view(self) -> None:

@@ -12,6 +12,7 @@ from opscope.app.shell.docks import Place
 from opscope.app.shell.panel import PanelRecord
 from opscope.app.shell.window import Window
 from opscope.app.viewer.stand_in import StandIn
+from opscope.app.viewer.surroundings import Surroundings
 from opscope.app.widgets.basic import Panel
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ class TensorPanel(Panel):
         self.board: Board | None = None
         self.pinned: list[str] = []
         self._stand_in = window.shared(StandIn)
+        Surroundings.of(self._document)  # now, so that it is there to be restored
         self._culprits: list[str] = []  # the inputs of the node that the run stopped at
         self._offered: Any = None
         self._document.opened.connect(self._reset)
@@ -95,7 +97,10 @@ class TensorPanel(Panel):
         board, stop = self.board, self._runner.report.stop
         if board is None or self._document.shown is None or not self.isVisible():
             return
-        if stand_in := self._stand_in.widget():
+        stand_in = self._stand_in.widget()
+        if stand_in or self._runner.report.started or self._runner.sources:
+            board.follow_run()
+        if stand_in:
             self.show_content(stand_in)
             return
         node = self._selected_node()

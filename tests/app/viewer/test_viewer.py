@@ -81,7 +81,7 @@ def test_axes_can_be_chosen_and_slid_through(ui, view):
 def test_top_k_with_labels_as_notepad_saves_them(ui, view, tmp_path):
     (tmp_path / "labels.txt").write_bytes("\ufeffcat\r\ndog\r\nfox\r\n".encode())
     show(ui, view, np.float32([[0.3, 0.1, 0.6]]))
-    from_menu(ui, view, "Labels for top-k…", file=tmp_path / "labels.txt")
+    from_menu(ui, view, "Labels…", file=tmp_path / "labels.txt")
     assert [row[2] for row in view._stack.currentWidget().rows] == ["fox", "cat", "dog"]
 
 
