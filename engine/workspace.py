@@ -40,6 +40,7 @@ from opscope.engine.graph.layout import Layout, type_name
 from opscope.engine.graph.scaling import Scaling
 from opscope.engine.graph.signatures import signatures_of
 from opscope.engine.graph.stored import Array
+from opscope.engine.precision.edit import SetPrecision
 from opscope.engine.profiling.profile import REPEATS, Profile
 from opscope.engine.program_node import ProgramNode
 from opscope.engine.reloading import reloaded
@@ -51,6 +52,7 @@ from opscope.engine.turns import taking_turns
 
 if TYPE_CHECKING:
     from opscope.engine.compare.verdict import Verdict
+    from opscope.engine.precision.outcome import Outcome
     from opscope.engine.reduce import Reduction
     from opscope.engine.runtime.debugger import Debugger
 
@@ -408,6 +410,28 @@ class Workspace:
     def set_opset(self, version: int) -> Trace:
         """Convert every standard node, or name those that the opset cannot express."""
         return self._apply(SetOpset(operator.index(version)))
+
+    def precision(
+        self,
+        to: str,
+        feeds: Mapping[str, Any] | Iterable[Mapping[str, Any]] | None = None,
+        *,
+        max_error: float | None = None,
+        min_share: float | None = None,
+        keep: Names = (),
+        check: bool = False,
+    ) -> Outcome:
+        """What to keep in float for a narrower type, judged on one run or many. It is no edit."""
+        from opscope.engine.precision.scripting import Bounds, outcome_of
+
+        bounds = Bounds(max_error, min_share)
+        return outcome_of(self._session.model, to, feeds, bounds, _names(keep), check)
+
+    def set_precision(
+        self, to: str | Outcome, keep: Names = (), calibration: Mapping[str, Any] | None = None
+    ) -> Trace:
+        """Convert the model as `precision` chose, or to a type with just `keep` left in float."""
+        return self._apply(SetPrecision.of(to, _names(keep), copy.deepcopy(calibration)))
 
     def fold_nodes(self, names: Names, feeds: Mapping[str, Any] | None = None) -> Trace:
         """Replace nodes with their values. If those depend on inputs, they are taken at `feeds`."""

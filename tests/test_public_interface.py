@@ -54,6 +54,7 @@ nodes
 open(path, *, allow_outside_weights=False)
 outputs
 paste(clipping, graph='')
+precision(to, feeds=None, *, max_error=None, min_share=None, keep=(), check=False)
 problems
 profile(feeds=None, *, against=None, provider='', level='', repeats=11)
 quantisation(tensor)
@@ -81,6 +82,7 @@ set_input_type(name, dtype, graph='')
 set_metadata(key, value)
 set_opset(version)
 set_output_count(node, count)
+set_precision(to, keep=(), calibration=None)
 set_quantisation(tensor, scale, zero_point=0, axis=0, dtype=None)
 set_tensor(name, array, graph='')
 settle(node=None)
@@ -110,6 +112,9 @@ _FLAGS = {
     "reduce": "--inputs --input --value --resize --channels --normalise --mean --std --text "
     "--tokenizer --steps --chunk --hop --rate --carry --against --provider --level "
     "--rtol --atol --stop-on --ignore --command --shape --json",
+    "precision": "--inputs --input --value --resize --channels --normalise --mean --std --text "
+    "--tokenizer --steps --chunk --hop --rate --carry --to --save --max-error "
+    "--min-share --keep --shape --report --verbose --json",
     "profile": "--inputs --input --value --resize --channels --normalise --mean --std --text "
     "--tokenizer --steps --chunk --hop --rate --carry --against --provider --level "
     "--repeats --shape --report --verbose --json",

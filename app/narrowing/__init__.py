@@ -1,0 +1,1 @@
+"""What the Precision panel shares with the command line."""
