@@ -204,6 +204,7 @@ def _describe(graph: Graph) -> dict[str, Any]:
             "outputs": list(node.outputs),
             "attributes": _describe_values(node.attributes),
             "subgraphs": {key: _describe(inner) for key, inner in node.subgraphs.items()},
+            **({"metadata": dict(node.metadata)} if node.metadata else {}),
         }
         for node in graph.sorted_nodes()
     ]
@@ -241,6 +242,7 @@ def _build(described: Mapping[str, Any]) -> Graph:
             tuple(node["outputs"]),
             _build_values(node["attributes"]),
             {key: _build(inner) for key, inner in node["subgraphs"].items()},
+            metadata={str(key): str(text) for key, text in dict(node.get("metadata", ())).items()},
         )
         for node in described["nodes"]
     ]

@@ -18,7 +18,7 @@ _TRACEBACK = re.compile(
 _TORCHSCRIPT = re.compile(r"^(.+\.py|<.+>)\((\d{1,9})\): (\S+)$", re.M)
 _LIBRARY = re.compile(r"(^|[/\\])(site|dist)-packages[/\\]|^(torch|transformers)[/\\]")
 _PYTORCH = re.compile(r"(^|-packages[/\\])torch[/\\]|^<eval_with_key>")
-_LONGEST_TRACE, _LARGEST_FILE, _LINES_AROUND = 1 << 16, 4 << 20, 4
+_LONGEST_TRACE, _LARGEST_FILE, _LINES_AROUND = 1 << 16, 4 << 20, 3
 
 
 @dataclass(frozen=True, eq=False)

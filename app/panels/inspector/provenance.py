@@ -93,7 +93,7 @@ class _Listing(QPlainTextEdit):
         lines = min(max(1, self.document().lineCount()), _MOST_LINES)
         scrolls = self.lineWrapMode() == QPlainTextEdit.LineWrapMode.NoWrap
         bar = self.horizontalScrollBar().sizeHint().height() if scrolls else 0
-        self.setFixedHeight(lines * self.fontMetrics().lineSpacing() + bar + 18)
+        self.setFixedHeight(lines * self.fontMetrics().lineSpacing() + bar + 24)
 
 
 def _excerpt(lines: list[tuple[int, str]], marked: int) -> QPlainTextEdit:

@@ -120,3 +120,12 @@ def test_fused_nodes_keep_their_doc_string(tmp_path):
     assert len(ws.nodes) < count
     assert all(ws.node(name).source for name in ws.nodes)
     assert all("tiny_net.py" in node.doc_string for node in saved_nodes(ws, tmp_path))
+
+
+def test_a_pasted_or_duplicated_node_keeps_its_metadata(tmp_path):
+    source, ws = Workspace.open(EXPORTED / "bad.onnx"), Workspace.open(EXPORTED / "good.onnx")
+    ws.paste(source.copy(source.find("class:WrongGelu")))
+    ws.duplicate_nodes(ws.find("class:WrongGelu"))
+    saved_nodes(ws, tmp_path)
+    again = Workspace.open(tmp_path / "saved.onnx")
+    assert [again.node(x).source.text for x in again.find("class:WrongGelu")] == [TANH] * 2
