@@ -16,6 +16,7 @@ from opscope.app.assembly import build_window
 from opscope.app.settings import THEMES, chosen_theme
 from opscope.app.shell.window import Window
 from opscope.app.theme import theme
+from opscope.engine.kernels.warm_up import warm_up_in_background
 from opscope.resources import ICON
 
 if TYPE_CHECKING:
@@ -49,6 +50,7 @@ def show_window(model: Path | None, read: Callable[[], Session] | None = None) -
     elif model:
         window.open_file(model)
     window.document.after_drawing(_resume_collecting)
+    window.document.after_drawing(warm_up_in_background)
     return QApplication.exec()
 
 

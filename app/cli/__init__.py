@@ -9,6 +9,9 @@ from pathlib import Path
 
 from opscope.app.cli.subcommands import SUBCOMMANDS
 from opscope.engine.collector import RARELY
+from opscope.engine.kernels.warm_up import warm_up_in_background
+
+_RUNNING = ("run", "compare", "reduce", "precision", "profile")
 
 
 def main() -> None:
@@ -17,6 +20,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     arguments = sys.argv[1:]
+    if arguments[:1] and arguments[0] in _RUNNING and "--help" not in arguments:
+        warm_up_in_background()
     # The plain forms skip the parser, whose import would delay the window.
     if len(arguments) <= 1 and not any(a in SUBCOMMANDS or a.startswith("-") for a in arguments):
         from opscope.app.main import show_window

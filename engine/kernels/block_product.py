@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import prange, types
+from numba import types
 from numba.extending import intrinsic
 
 from opscope.engine.kernels.jit import kernel
@@ -76,14 +76,6 @@ def multiply_blocks(
                 i += size
             result = sum_lanes(total) + splat(bias[column] if bias.size else np.float32(0))
             store_n(out, row * columns + column, 1, result)
-
-
-@kernel(parallel=True)
-def multiply_blocks_parallel(
-    parts: int, x: Any, packed: Any, scales: Any, zeros: Any, bias: Any, out: Any, sizes: Any
-) -> None:
-    for part in prange(parts):
-        multiply_blocks(np.intp(part), parts, x, packed, scales, zeros, bias, out, sizes)
 
 
 @kernel(_nrt=False)

@@ -7,7 +7,6 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numba import prange
 
 from opscope.engine.kernels.arrays import check_reach
 from opscope.engine.kernels.grid import Grid, Offsets, outer_sum, table
@@ -68,14 +67,6 @@ def _copy(
                     store_n(dst, o + k * pitch, width - c, load(square, k * W))
 
 
-@kernel(parallel=True)
-def _copy_parallel(
-    parts: int, src: Any, dst: Any, jobs: Any, row_step: int, column_step: int
-) -> None:
-    for part in prange(parts):
-        _copy(np.intp(part), parts, src, dst, jobs, row_step, column_step)
-
-
 class Copy:
     """Copies matrices whose rows or whose columns are contiguous.
 
@@ -95,7 +86,7 @@ class Copy:
     def bind(self, src: Any, dst: Any) -> Launch:
         check_reach(src, self._reads)
         check_reach(dst, self._writes)
-        return Launch(_copy, _copy_parallel, self._work, (src, dst, *self._tables))
+        return Launch(_copy, self._work, (src, dst, *self._tables))
 
 
 @lru_cache(maxsize=512)
@@ -144,4 +135,4 @@ def _gaps(grid: Grid) -> tuple[Offsets, Offsets]:
 def fill_margins(grid: Grid, out: Any, value: float) -> Launch:
     """Writes the margins around the grid's own images; other channels may be someone else's."""
     check_reach(out, (0, math.prod(grid.extents)))
-    return Launch(_fill, _fill, 0, (out, *_gaps(grid), float(value)))
+    return Launch(_fill, 0, (out, *_gaps(grid), float(value)))

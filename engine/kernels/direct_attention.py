@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numba import prange
 
 from opscope.engine.kernels.jit import kernel
 from opscope.engine.kernels.normalize import softmax_row
@@ -63,11 +62,3 @@ def attend(
                     high = fma(share, load_n(v, at + W, width - d - W, 0.0), high)
                 store_n(out, result + d, width - d, low)
                 store_n(out, result + d + W, width - d - W, high)
-
-
-@kernel(parallel=True)
-def attend_parallel(
-    parts: int, q: Any, k: Any, v: Any, mask: Any, out: Any, scores: Any, plan: Any, scale: float
-) -> None:
-    for part in prange(parts):
-        attend(np.intp(part), parts, q, k, v, mask, out, scores, plan, scale)

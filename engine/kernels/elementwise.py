@@ -8,9 +8,6 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numpy as np
-from numba import prange
-
 from opscope.engine.kernels.jit import kernel
 from opscope.engine.kernels.simd import (
     W,
@@ -118,12 +115,6 @@ def unary(part: int, parts: int, code: int, x: Any, out: Any, alpha: float, beta
         store_n(out, i, min(last - i, W), activate(code, v, a, b))
 
 
-@kernel(parallel=True)
-def unary_parallel(parts: int, code: int, x: Any, out: Any, alpha: float, beta: float) -> None:
-    for part in prange(parts):
-        unary(np.intp(part), parts, code, x, out, alpha, beta)
-
-
 @vector_function
 def _binary(code: int, a: Any, b: Any) -> Any:
     if code == ADD:
@@ -193,12 +184,6 @@ def binary(part: int, parts: int, code: int, a: Any, b: Any, out: Any, plan: Any
             i += a_row
             j += b_row
         row = stop
-
-
-@kernel(parallel=True)
-def binary_parallel(parts: int, code: int, a: Any, b: Any, out: Any, plan: Any) -> None:
-    for part in prange(parts):
-        binary(np.intp(part), parts, code, a, b, out, plan)
 
 
 @kernel

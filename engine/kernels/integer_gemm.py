@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 from llvmlite import ir
-from numba import prange, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
@@ -102,11 +102,3 @@ def multiply(
                 target, a_sum, a_zero = out[row + i, first:], row_sums[row + i], a_zeros[row + i]
                 for j in range(count):
                     target[j] = tile[i, j] - a_sum * b_zeros[j] - a_zero * b_sums[j]
-
-
-@kernel(parallel=True)
-def multiply_parallel(
-    parts: int, a: Any, a_zeros: Any, panels: Any, columns: Any, out: Any
-) -> None:
-    for part in prange(parts):
-        multiply(np.intp(part), parts, a, a_zeros, panels, columns, out)

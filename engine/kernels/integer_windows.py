@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 from llvmlite import ir
-from numba import prange, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
@@ -263,32 +263,3 @@ def lay_out(part: int, parts: int, x: Any, flip: int, fill: int, where: Any, sou
                 target = source[first + item * item_step + row * row_step + run * step :]
                 for i in range(length):
                     target[i] = given[i] ^ flip
-
-
-@kernel(parallel=True)
-def convolve_parallel(
-    parts: int,
-    source: Any,
-    pixels: Any,
-    taps: Any,
-    weights: Any,
-    quads: int,
-    ending: Any,
-    limits: Any,
-    rounding: int,
-    out: Any,
-) -> None:
-    for part in prange(parts):
-        convolve(
-            np.intp(part),
-            parts,
-            source,
-            pixels,
-            taps,
-            weights,
-            quads,
-            ending,
-            limits,
-            rounding,
-            out,
-        )

@@ -15,7 +15,7 @@ from opscope.engine.kernels.cache import KernelCache
 def kernel(
     function: Callable[..., Any] | None = None, /, bare: bool = False, **options: Any
 ) -> Any:
-    """Use as `@kernel` or `@kernel(parallel=True)`.
+    """Use as `@kernel` or `@kernel(bare=True)`.
 
     A `bare` kernel allocates nothing and calls no other, and so loads sooner.
 

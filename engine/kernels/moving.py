@@ -68,7 +68,7 @@ def moves(sources: Any, targets: Any, sizes: Any, owners: Any) -> Launch:
     firsts = np.flatnonzero(np.r_[True, ends[:-1]])
     counts = np.diff(firsts, append=len(runs))
     jobs = np.column_stack([runs[firsts], counts, steps[firsts, :2]])
-    return Launch(_move, _move, 0, (np.ascontiguousarray(jobs, np.int64),), owners)
+    return Launch(_move, 0, (np.ascontiguousarray(jobs, np.int64),), owners)
 
 
 def copying(target: Any, source: Any) -> Launch | None:

@@ -5,9 +5,6 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numpy as np
-from numba import prange
-
 from opscope.engine.kernels.jit import kernel
 from opscope.engine.kernels.simd import (
     W,
@@ -72,12 +69,6 @@ def sums(part: int, parts: int, x: Any, centres: Any, out: Any, n: int, inner: i
             store_n(out, at, count, total)
 
 
-@kernel(parallel=True)
-def sums_parallel(parts: int, x: Any, centres: Any, out: Any, n: int, inner: int) -> None:
-    for part in prange(parts):
-        sums(np.intp(part), parts, x, centres, out, n, inner)
-
-
 @kernel
 def rescale(part: int, parts: int, x: Any, terms: Any, out: Any, n: int, inner: int) -> None:
     """(x - centre) * scale + shift, where inner is 1 or W.
@@ -98,12 +89,6 @@ def rescale(part: int, parts: int, x: Any, terms: Any, out: Any, n: int, inner: 
         end = (o + 1) * length
         for i in range(o * length, end, W):
             store_n(out, i, end - i, fma(_some(x, i, end - i, 0.0) - centre, scale, shift))
-
-
-@kernel(parallel=True)
-def rescale_parallel(parts: int, x: Any, terms: Any, out: Any, n: int, inner: int) -> None:
-    for part in prange(parts):
-        rescale(np.intp(part), parts, x, terms, out, n, inner)
 
 
 @kernel
@@ -135,21 +120,6 @@ def normalize_rows(
             v = (load_n(x, start + whole, rest, 0.0) - mean) * factor
             v = fma(v, load_n(scale, whole, rest, 0.0), load_n(shift, whole, rest, 0.0))
             store_n(out, start + whole, rest, v)
-
-
-@kernel(parallel=True)
-def normalize_rows_parallel(
-    parts: int,
-    x: Any,
-    scale: Any,
-    shift: Any,
-    out: Any,
-    moments: Any,
-    epsilon: float,
-    centred: bool,
-) -> None:
-    for part in prange(parts):
-        normalize_rows(np.intp(part), parts, x, scale, shift, out, moments, epsilon, centred)
 
 
 @vector_function
@@ -203,9 +173,3 @@ def softmax(part: int, parts: int, x: Any, out: Any, n: int, inner: int) -> None
             outer, column = divmod(line, columns)
             start, end = outer * n * inner + column * W, (outer + 1) * n * inner
             _softmax_columns(x, out, start, end, inner, inner - column * W)
-
-
-@kernel(parallel=True)
-def softmax_parallel(parts: int, x: Any, out: Any, n: int, inner: int) -> None:
-    for part in prange(parts):
-        softmax(np.intp(part), parts, x, out, n, inner)

@@ -12,7 +12,6 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numba import prange
 
 from opscope.engine.kernels.arrays import check_reach
 from opscope.engine.kernels.copying import Copy
@@ -102,19 +101,6 @@ def multiply(
                 )  # fmt: skip
 
 
-@kernel(parallel=True)
-def _multiply_parallel(
-    parts: int, a: Any, w: Any, residual: Any, out: Any,
-    scale: Any, bias: Any, after: Any, settings: Any,
-    rows: Any, runs: Any, passes: Any, panels: Any, items: Any, sizes: Any,
-) -> None:  # fmt: skip
-    for part in prange(parts):
-        multiply(
-            np.intp(part), parts, a, w, residual, out, scale, bias, after, settings,
-            rows, runs, passes, panels, items, sizes,
-        )  # fmt: skip
-
-
 def padded_columns(columns: int) -> int:
     return columns + -columns % W
 
@@ -201,4 +187,4 @@ class Product:
             check_reach(residual, self._residual)
         finish.check(self._channels)
         args = (a, w, residual, out, *finish, *self.tables)
-        return Launch(multiply, _multiply_parallel, self._work, args)
+        return Launch(multiply, self._work, args)

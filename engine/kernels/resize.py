@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numba import prange
 
 from opscope.engine.kernels.jit import kernel
 from opscope.engine.kernels.simd import W, fma, load, load_n, splat, store_n
@@ -46,11 +45,3 @@ def blend(
         position += 1
         if position == positions:
             outer, position = outer + 1, 0
-
-
-@kernel(parallel=True)
-def blend_parallel(
-    parts: int, x: Any, out: Any, sources: Any, weights: Any, size: int, inner: int
-) -> None:
-    for part in prange(parts):
-        blend(np.intp(part), parts, x, out, sources, weights, size, inner)

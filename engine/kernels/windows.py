@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numba import prange
 
 from opscope.engine.kernels.arrays import check_reach
 from opscope.engine.kernels.depthwise import UNROLLED, weigh_line
@@ -69,18 +68,6 @@ def _slide(
                 apply_curve(out, out_at, pixels, 0, count, channel, lanes, W, after, settings)
 
 
-@kernel(parallel=True)
-def _slide_parallel(
-    parts: int, x: Any, w: Any, out: Any, scale: Any, bias: Any, after: Any,
-    settings: Any, lines: Any, pixels: Any, taps: Any, planes: Any, sizes: Any,
-) -> None:  # fmt: skip
-    for part in prange(parts):
-        _slide(
-            np.intp(part), parts, x, w, out, scale, bias, after, settings,
-            lines, pixels, taps, planes, sizes,
-        )  # fmt: skip
-
-
 class Windows:
     """`starts` holds each line's offset in x and in out, and its `count` pixels lie `steps` apart.
 
@@ -118,4 +105,4 @@ class Windows:
         check_reach(w, self._w)
         check_reach(out, self._out)
         finish.check(self._channels)
-        return Launch(_slide, _slide_parallel, self._work, (x, w, out, *finish, *self._tables))
+        return Launch(_slide, self._work, (x, w, out, *finish, *self._tables))

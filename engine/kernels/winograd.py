@@ -10,7 +10,6 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numba import prange
 
 from opscope.engine.kernels.finish import apply_curve, clip, per_channel
 from opscope.engine.kernels.jit import kernel
@@ -100,12 +99,6 @@ def transform_input(part: int, parts: int, x: Any, spread: Any, tiles: Any, size
                 _spread(tile, half, i * _LINE, W, spread, target, pitch)
 
 
-@kernel(parallel=True)
-def transform_input_parallel(parts: int, x: Any, spread: Any, tiles: Any, sizes: Any) -> None:
-    for part in prange(parts):
-        transform_input(np.intp(part), parts, x, spread, tiles, sizes)
-
-
 @kernel(_nrt=False)
 def transform_output(
     part: int, parts: int, sums: Any, residual: Any, out: Any, scale: Any, bias: Any, after: Any,
@@ -142,15 +135,3 @@ def transform_output(
                 if after.size:
                     apply_curve(out, at, pixels, 0, count, channel, lanes, W, after, settings)
     store_n(probes, part, 1, sum_lanes(probe) + probes[part])
-
-
-@kernel(parallel=True)
-def transform_output_parallel(
-    parts: int, sums: Any, residual: Any, out: Any, scale: Any, bias: Any, after: Any,
-    settings: Any, tiles: Any, pixels: Any, sizes: Any, probes: Any,
-) -> None:  # fmt: skip
-    for part in prange(parts):
-        transform_output(
-            np.intp(part), parts, sums, residual, out, scale, bias, after, settings,
-            tiles, pixels, sizes, probes,
-        )  # fmt: skip

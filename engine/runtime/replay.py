@@ -67,7 +67,7 @@ class Recorder(Context):
         finally:
             self._target = self._calls = None
         is_native = calls is not None and all(type(call) is Launch for call in calls)
-        if fixed and op.moves_data and not is_native:
+        if fixed and op.only_copies and not is_native:
             copies = as_copies(self, op, operands, targets)
             calls = calls if copies is None else [copies]
         return results, calls

@@ -6,7 +6,7 @@ same ones again. Afterwards the store holds just what an ordinary run would have
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -27,19 +27,23 @@ _KEPT_TABLES = 8
 
 
 class _Step:
-    def __init__(self, result: Result, operands: list[Any], calls: Calls | None) -> None:
-        self.result, self.operands, self.calls = result, operands, calls
+    def __init__(
+        self,
+        result: Result,
+        calls: Calls | None,
+        operands: Sequence[Any] = (),
+        targets: Sequence[Any] = (),
+    ) -> None:
+        self.result, self.calls, self._operands, self._targets = result, calls, operands, targets
         self._has_run = False  # what the first run cannot record, no later one can
 
     def calls_on(self, recorder: Recorder) -> Calls:
         return [partial(self._compute, recorder)] if self.calls is None else self.calls
 
     def _compute(self, recorder: Recorder) -> None:
-        result, is_first, self._has_run = self.result, not self._has_run, True
-        assert result.node and result.binding and result.values
-        named = zip(result.node.outputs, result.values, strict=False)
-        targets = [value if name else None for name, value in named]
-        _, self.calls = recorder.run_into(result.binding.op, self.operands, targets, is_first)
+        binding, is_first, self._has_run = self.result.binding, not self._has_run, True
+        assert binding is not None
+        _, self.calls = recorder.run_into(binding.op, self._operands, self._targets, is_first)
 
 
 class Rerun:
@@ -149,7 +153,7 @@ def _same_branch(result: Result) -> _Step | None:
         if condition.tobytes() != taken:
             raise UnsupportedError("the other branch is taken")
 
-    return _Step(result, [], [check] if result.sources[0][0].roots else [])  # type: ignore[index]
+    return _Step(result, [check] if result.sources[0][0].roots else [])  # type: ignore[index]
 
 
 def _handing_out(result: Result) -> _Step | None:
@@ -161,7 +165,7 @@ def _handing_out(result: Result) -> _Step | None:
     copies = [(x, out) for x, out, slot in pairs if x is not out and slot[0].roots]
     if not all(isinstance(x, Stored) and out.flags.writeable for x, out in copies):
         return None
-    return _Step(result, [], [partial(_unblock, x, out) for x, out in copies])
+    return _Step(result, [partial(_unblock, x, out) for x, out in copies])
 
 
 def _unblock(value: Stored, out: Any) -> None:
@@ -181,17 +185,19 @@ def _step_of(result: Result) -> _Step | None:
         return None
     if (operands := _values_of(slots)) is None:
         return None
-    memories = [memory_of(value) for value in values]
-    viewed = {
-        index
-        for index, operand in enumerate(operands)
-        for memory in memories
-        if _is_tensor(operand) and np.may_share_memory(memory, memory_of(operand))
-    }
-    if not viewed:
-        writable = all(memory.flags.writeable and memory.flags.c_contiguous for memory in memories)
-        return _Step(result, operands, None) if writable else None
-    # A view follows its operand, provided that what it shows does not depend on a feed.
-    steady = viewed == {0} and not any(slot and slot[0].roots for slot in slots[1:])
-    views = (np.may_share_memory(memory, memory_of(operands[0])) for memory in memories)
-    return _Step(result, operands, []) if steady and all(views) else None
+    assert result.node is not None
+    targets = [x if name else None for name, x in zip(result.node.outputs, values, strict=False)]
+    for port, target in enumerate(targets):
+        if target is None:
+            continue
+        memory = memory_of(target)
+        viewed = [_is_tensor(x) and np.may_share_memory(memory, memory_of(x)) for x in operands]
+        if any(viewed):
+            # A view follows its operand, provided that what it shows does not depend on a feed.
+            if any(viewed[1:]) or any(slot and slot[0].roots for slot in slots[1:]):
+                return None
+            targets[port] = None
+        elif not (memory.flags.writeable and memory.flags.c_contiguous):
+            return None
+    is_idle = all(target is None for target in targets)
+    return _Step(result, [] if is_idle else None, operands, targets)

@@ -14,7 +14,7 @@ from opscope.engine.graph.dims import Dim, product
 from opscope.engine.graph.fact import SMALL, Fact
 from opscope.engine.graph.stored import Array
 from opscope.engine.kernels.arrays import readable
-from opscope.engine.kernels.direct_attention import attend, attend_parallel
+from opscope.engine.kernels.direct_attention import attend
 from opscope.engine.kernels.finish import NOTHING, Finish
 from opscope.engine.kernels.threads import Launch
 from opscope.engine.ops.core.base import Family, Op
@@ -91,7 +91,7 @@ class FusedAttention(Op):
             added = NOTHING if mask is None else readable(mask)
             arrays = readable(queries), readable(keys), readable(values), added, out.reshape(-1)
             arguments = *arrays, scores, found.plan, float(self.scale)
-            ctx.launch(Launch(attend, attend_parallel, found.work, arguments))
+            ctx.launch(Launch(attend, found.work, arguments))
             ctx.kernel = "direct attention"
             return out
         if self.repeats > 1:

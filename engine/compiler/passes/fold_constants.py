@@ -72,9 +72,19 @@ def _known_from_sizes(rewriter: Rewriter, node: Node) -> tuple[Any, ...]:
     facts = [rewriter.facts.get(name) for name in node.outputs]
     if rewriter.binder.bind(node).fallback or rewriter.op(node).limits_batch:
         return ()
+    facts = [fact and _with_no_elements(fact) for fact in facts]
     if not all(fact is not None and fact.is_numeric and fact.layout.is_plain for fact in facts):
         return ()
     return tuple(Tensor.of(fact.content, fact.dtype) for fact in facts)  # type: ignore[union-attr, arg-type]
+
+
+def _with_no_elements(fact: Fact) -> Fact:
+    """An empty tensor, such as a decoder's first cache, has no contents to wait for."""
+    layout: Any = fact.layout
+    if layout.container or layout.dtype is None or layout.element_count != 0:
+        return fact
+    is_sized = all(isinstance(size, int) for size in layout.shape)
+    return Fact(layout, np.empty(layout.shape, layout.dtype)) if is_sized else fact
 
 
 def _refusal(rewriter: Rewriter, node: Node, operands: list[Any]) -> str:

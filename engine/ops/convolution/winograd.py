@@ -80,13 +80,9 @@ def convolve(
         after = (sums, added.flat, target.flat, *finish, out_tiles, _PIXELS, out_sizes, probes)
         product = _product(len(in_tiles), positions, inputs, outputs, bands > 1)
         calls += [
-            Launch(
-                kernels.transform_input, kernels.transform_input_parallel, work * inputs, before
-            ),
+            Launch(kernels.transform_input, work * inputs, before),
             product.bind(readable(spread), packed, sums, Finish()),
-            Launch(
-                kernels.transform_output, kernels.transform_output_parallel, work * outputs, after
-            ),
+            Launch(kernels.transform_output, work * outputs, after),
         ]
 
     def redo_if_not_finite() -> None:

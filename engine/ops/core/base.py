@@ -85,6 +85,11 @@ class Op:
         return bool(self.wrapped and self.wrapped.moves_data)
 
     @property
+    def only_copies(self) -> bool:
+        """Whether it moves data, or else overwrites some of one data operand with another."""
+        return self.moves_data
+
+    @property
     def keeps_scale(self) -> bool:
         """Whether, given codes as its data, it gives codes with the same scale and zero point."""
         return self.wrapped.keeps_scale if self.wrapped else self.moves_data

@@ -88,7 +88,7 @@ def _convert(ctx: Context, x: Array, dtype: np.dtype[Any]) -> Array:
         return out
     arrays = tuple(flat.view(f"u{flat.itemsize}") for flat in (readable(x), out.reshape(-1)))
     convert = half.widen if x.itemsize == 2 else half.narrow
-    ctx.launch(Launch(convert, convert, 0, arrays))
+    ctx.launch(Launch(convert, 0, arrays))
     return out
 
 

@@ -29,18 +29,18 @@ def map_unary(ctx: Context, code: int, x: Array, alpha: float = 0, beta: float =
     out = ctx.empty(x.shape)
     ctx.kernel = "simd elementwise"
     arguments = code, readable(x), out.reshape(-1), float(alpha), float(beta)
-    ctx.launch(Launch(elementwise.unary, elementwise.unary_parallel, 4 * out.size, arguments))
+    ctx.launch(Launch(elementwise.unary, 4 * out.size, arguments))
     return out
 
 
-def map_binary(ctx: Context, code: int, a: Array, b: Array) -> Array:
-    """Both are float32."""
+def map_binary(ctx: Context, code: int, a: Array, b: Array, out: Array | None = None) -> Array:
+    """Both are float32. `out` may be one of them."""
     shape, plan = _broadcast_plan(a.shape, b.shape)
-    out = ctx.empty(shape)
+    out = ctx.empty(shape) if out is None else out
     if out.size:
         ctx.kernel = "simd broadcast"
         arguments = code, readable(a), readable(b), out.reshape(-1), plan
-        ctx.launch(Launch(elementwise.binary, elementwise.binary_parallel, 4 * out.size, arguments))
+        ctx.launch(Launch(elementwise.binary, 4 * out.size, arguments))
     return out
 
 

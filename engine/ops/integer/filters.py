@@ -16,7 +16,6 @@ from opscope.engine.kernels.integer_windows import (
     SLACK,
     Rounding,
     convolve,
-    convolve_parallel,
     lay_out,
     pack_panels,
 )
@@ -105,12 +104,12 @@ class Filters:
         fill = -1 if x.shape == shape else unsigned(zero_point, x.dtype)
         count = 1 if fill < 0 and across == 1 else x.shape[1]  # one long row is copied faster
         given = readable(x).view(np.uint8).reshape(len(x), count, -1)
-        ctx.launch(Launch(lay_out, lay_out, 0, (given, unsigned(0, x.dtype), fill, where, source)))
+        ctx.launch(Launch(lay_out, 0, (given, unsigned(0, x.dtype), fill, where, source)))
         pixels, taps = _offsets(shape, sweep, self._by_rows, self._parts)
         rows = out.reshape(len(pixels), self.outputs).view(np.uint8)
         arrays = readable(source[:]), pixels, taps, self._packed
         arguments = (*arrays, self._quads, *ending[:2], int(ending.rounding), rows)
-        ctx.launch(Launch(convolve, convolve_parallel, len(pixels) * self._packed.size, arguments))
+        ctx.launch(Launch(convolve, len(pixels) * self._packed.size, arguments))
 
     def sums(self, ctx: Context, x: Array, zero_point: int, sweep: Sweep) -> Array:
         """Exact, for codes of 8 or 16 bits, with a row for each pixel of the result."""

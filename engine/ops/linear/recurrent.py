@@ -179,7 +179,7 @@ class Recurrent(Op):
                 c[d],
                 y[d],
             )
-            ctx.launch(Launch(kernels.run_direction, kernels.run_direction, 0, arguments))
+            ctx.launch(Launch(kernels.run_direction, 0, arguments))
         for item in np.flatnonzero(lengths == 0):
             for state in (h, c):
                 ctx.launch(partial(state[:, item].fill, 0))

@@ -74,9 +74,7 @@ class _Planes:
             return ((self.values - terms[0]) * terms[1] + terms[2]).reshape(self.shape)
         out = self.ctx.empty(self.whole.shape)
         arguments = readable(self.values), readable(terms), out.reshape(-1), *self.values.shape[2:]
-        self.ctx.launch(
-            Launch(normalize.rescale, normalize.rescale_parallel, 4 * out.size, arguments)
-        )
+        self.ctx.launch(Launch(normalize.rescale, 4 * out.size, arguments))
         self.ctx.kernel = "simd rescale"
         return from_blocks(self.ctx, out, self.shape) if self.lanes > 1 else out
 
@@ -225,8 +223,13 @@ class LayerNorm(Op):
             y, (mean, variance) = ctx.empty(x.shape), (moments := ctx.empty((2, *shape)))
             shift = readable(np.zeros_like(scale) if bias is None else bias)
             arrays = readable(x), readable(scale), shift, y.reshape(-1), moments.reshape(-1)
-            kernels = normalize.normalize_rows, normalize.normalize_rows_parallel
-            ctx.launch(Launch(*kernels, 8 * x.size, (*arrays, float(self.epsilon), self.centred)))
+            ctx.launch(
+                Launch(
+                    normalize.normalize_rows,
+                    8 * x.size,
+                    (*arrays, float(self.epsilon), self.centred),
+                )
+            )
             ctx.kernel = "simd normalise rows"
         else:
             axes = range(axis, x.ndim)

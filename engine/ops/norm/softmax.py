@@ -22,7 +22,7 @@ from opscope.engine.ops.core.vectorised import suits_kernel
 def launch_softmax(ctx: Context, x: Array, out: Array, n: int, inner: int = 1) -> None:
     """Along n of (outer, n, inner). `out` is contiguous, and may be `x` itself."""
     arguments = readable(x), out.reshape(-1), n, inner
-    ctx.launch(Launch(normalize.softmax, normalize.softmax_parallel, 16 * x.size, arguments))
+    ctx.launch(Launch(normalize.softmax, 16 * x.size, arguments))
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,6 @@ from opscope.engine.kernels.arrays import readable
 from opscope.engine.kernels.block_product import (
     even_then_odd,
     multiply_blocks,
-    multiply_blocks_parallel,
 )
 from opscope.engine.kernels.block_weights import expand_blocks
 from opscope.engine.kernels.finish import NOTHING
@@ -167,7 +166,7 @@ class BlockMatMul(_PackedProduct):
         out = ctx.empty((rows * self.width,))
         if self.bits == 4:
             sorted_rows = ctx.empty((x.size,))
-            ctx.launch(Launch(even_then_odd, even_then_odd, 0, (flat, sorted_rows, self.depth)))
+            ctx.launch(Launch(even_then_odd, 0, (flat, sorted_rows, self.depth)))
             flat = readable(sorted_rows)
         if zeros is not None:
             zeros = ctx.derived(zeros, ("zeros", self), partial(self._real_zeros, zeros))
@@ -178,9 +177,7 @@ class BlockMatMul(_PackedProduct):
             [rows, self.width, self._blocks, self.block_size * self.bits // 8, self.bits], np.int64
         )
         arguments = flat, readable(packed), *map(readable, given), out, sizes
-        ctx.launch(
-            Launch(multiply_blocks, multiply_blocks_parallel, x.size * self.width, arguments)
-        )
+        ctx.launch(Launch(multiply_blocks, x.size * self.width, arguments))
         ctx.kernel = f"{self.bits}-bit blocks"
         return out
 

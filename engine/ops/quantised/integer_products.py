@@ -16,7 +16,7 @@ from opscope.engine.graph.fact import Fact, Undecidable
 from opscope.engine.graph.layout import type_name
 from opscope.engine.graph.stored import Array
 from opscope.engine.kernels.arrays import readable
-from opscope.engine.kernels.integer_gemm import QUAD, multiply, multiply_parallel, pack_columns
+from opscope.engine.kernels.integer_gemm import QUAD, multiply, pack_columns
 from opscope.engine.kernels.threads import Launch
 from opscope.engine.ops.core.base import Family, Op
 from opscope.engine.ops.core.checks import expect_shape, filled
@@ -121,7 +121,7 @@ class IntegerMatMul(Op):
             partners, sums.reshape(len(partners), rows.shape[1], -1), strict=True
         ):
             work = out.size * rows.shape[2] // QUAD
-            Launch(multiply, multiply_parallel, work, (rows[i], zeros[i], *packed[j], out))()
+            Launch(multiply, work, (rows[i], zeros[i], *packed[j], out))()
         ctx.kernel = "integer product"
         return sums
 

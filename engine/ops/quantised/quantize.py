@@ -123,7 +123,7 @@ class Quantize(_Linear):
             codes, ctx.kernel = ctx.empty(x.shape, dtype), "quantize"
             flat = codes.reshape(-1).view(UINT8)
             arguments = readable(x), *self._runs(x, scale, zero_point), LOWEST_BYTE[dtype], flat
-            ctx.launch(Launch(quantize_bytes, quantize_bytes, 0, arguments))
+            ctx.launch(Launch(quantize_bytes, 0, arguments))
             return codes
         steps = (x / self._spread(scale, scale, x.shape)).astype(np.float64)
         if not is_float(dtype):
@@ -159,7 +159,7 @@ class Dequantize(_Linear):
             real, ctx.kernel = ctx.empty(x.shape), "dequantize"
             codes, lowest = readable(x).view(UINT8), LOWEST_BYTE[x.dtype]
             arguments = codes, *self._runs(x, scale, zero_point), lowest, real.reshape(-1)
-            ctx.launch(Launch(dequantize_bytes, dequantize_bytes, 0, arguments))
+            ctx.launch(Launch(dequantize_bytes, 0, arguments))
         else:
             real = x.astype(work)
             if zero_point is not None:

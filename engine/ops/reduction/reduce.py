@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -17,6 +16,7 @@ from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.stored import Array, Stored
 from opscope.engine.kernels import normalize
 from opscope.engine.kernels.arrays import readable
+from opscope.engine.kernels.elementwise import DIV
 from opscope.engine.kernels.threads import Launch
 from opscope.engine.ops.core import size_arithmetic
 from opscope.engine.ops.core.base import Family, Op
@@ -25,7 +25,7 @@ from opscope.engine.ops.core.checks import axis_index, integers, one_of, same_si
 from opscope.engine.ops.core.context import Context
 from opscope.engine.ops.core.traits import Role
 from opscope.engine.ops.core.values import plain
-from opscope.engine.ops.core.vectorised import suits_kernel
+from opscope.engine.ops.core.vectorised import map_binary, suits_kernel
 
 _NO_CENTRES = readable(np.empty(0, np.float32))
 
@@ -44,7 +44,7 @@ def sum_over(ctx: Context, x: Array, axes: Sequence[int], centres: Array | None 
     around = _NO_CENTRES if centres is None else readable(np.broadcast_to(centres, out.shape))
     sizes = math.prod(x.shape[first:last]), math.prod(x.shape[last:])
     arguments = readable(x), around, out.reshape(-1), *sizes
-    ctx.launch(Launch(normalize.sums, normalize.sums_parallel, 2 * x.size, arguments))
+    ctx.launch(Launch(normalize.sums, 2 * x.size, arguments))
     ctx.kernel = "simd sum"
     return out
 
@@ -52,7 +52,10 @@ def sum_over(ctx: Context, x: Array, axes: Sequence[int], centres: Array | None 
 def mean_over(ctx: Context, x: Array, axes: Sequence[int], centres: Array | None = None) -> Array:
     """As `sum_over`; with the means as `centres`, the variances."""
     sums = sum_over(ctx, x, axes, centres)
-    ctx.launch(functools.partial(operator.itruediv, sums, x.size // max(sums.size, 1)))
+    count = x.size // max(sums.size, 1)
+    if _sums_in_kernel(x, axes):
+        return map_binary(ctx, DIV, sums, np.array(count, np.float32), sums)
+    sums /= count
     return sums
 
 

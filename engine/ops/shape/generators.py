@@ -189,7 +189,7 @@ class Dropout(Op):
 
     def run(self, ctx: Context, x: Array | Stored, ratio: Any = None, training: Any = None) -> Any:
         if training is None or not training.item():
-            return x, np.broadcast_to(np.ones((), self._mask_type(x)), x.shape)
+            return x, np.ones(x.shape, self._mask_type(x))
         share = 0.5 if ratio is None else float(ratio.item())
         if not 0 <= share < 1:
             raise GraphError(f"expected a ratio from 0 to below 1, found {share}", [(1, None)])

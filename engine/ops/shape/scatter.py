@@ -13,6 +13,7 @@ from opscope.engine.graph.stored import Array
 from opscope.engine.ops.core.base import Family, Op
 from opscope.engine.ops.core.checks import common_type, expect_shape, one_of, replaced, same_size
 from opscope.engine.ops.core.context import Context
+from opscope.engine.ops.core.traits import Role
 from opscope.engine.ops.shape.gather import element_axis, positions, tuple_shape
 
 _COMBINE = {"add": np.add, "sub": np.subtract, "mul": np.multiply}
@@ -31,6 +32,11 @@ class _Scatter(Op):
 
     family: ClassVar[Family] = "shape"
     symbolic: ClassVar[bool] = True
+    roles: ClassVar[tuple[Role, ...]] = ("data", "indices", "data")
+
+    @property
+    def only_copies(self) -> bool:
+        return self.reduction == "none"
 
     def __post_init__(self) -> None:
         one_of(self.reduction, ("none", *_COMBINE, "mean"), "a reduction")

@@ -16,7 +16,7 @@ from opscope.engine.graph.dims import Dim, Expr, Shape, Unknown, format_shape
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.stored import Array, Stored
 from opscope.engine.kernels.arrays import readable
-from opscope.engine.kernels.resize import blend, blend_parallel
+from opscope.engine.kernels.resize import blend
 from opscope.engine.kernels.threads import Launch
 from opscope.engine.ops.core.base import Family, Op
 from opscope.engine.ops.core.channel_blocks import from_blocks, lanes_of
@@ -248,7 +248,7 @@ def _blend(ctx: Context, x: Array, out: Array, axis: int, sources: Array, weight
     if suits_kernel(out):
         sizes = x.shape[axis], math.prod(x.shape[axis + 1 :])
         arguments = readable(x), out.reshape(-1), sources, weights.astype(np.float32), *sizes
-        ctx.launch(Launch(blend, blend_parallel, 4 * out.size, arguments))
+        ctx.launch(Launch(blend, 4 * out.size, arguments))
         ctx.kernel = "simd resize"
         return out
     rows, results = np.moveaxis(x, axis, -1), np.moveaxis(out, axis, -1)

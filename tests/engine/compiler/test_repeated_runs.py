@@ -1,11 +1,15 @@
 """Runs that repeat calls, change their sizes or enter subgraphs agree with ONNX Runtime."""
 
+import importlib
+from types import SimpleNamespace
+
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
 
 from opscope.engine import OpscopeError, Workspace
+from opscope.engine.kernels import elementwise, product, warm_up
 from opscope.engine.kernels.call_table import CallTable
 from opscope.engine.kernels.moving import copying
 from opscope.engine.session import Session
@@ -173,3 +177,20 @@ def test_a_table_keeps_the_order_of_kernels_and_of_python():
         a += step
         table()
         assert c.tolist() == (-a[::-1]).tolist()
+
+
+def test_a_first_start_compiles_the_common_kernels_in_another_process_once(tmp_path, monkeypatch):
+    started = []
+
+    def start(command, **_):
+        started.append(command)
+        return SimpleNamespace(wait=int, kill=int)
+
+    monkeypatch.setattr(warm_up, "user_cache_path", lambda _: tmp_path)
+    monkeypatch.setattr(warm_up.os, "cpu_count", lambda: 2)
+    monkeypatch.setattr(warm_up.subprocess, "Popen", start)
+    for _ in range(2):
+        warm_up.warm_up_in_background()
+    (command,) = started
+    importlib.import_module(command[-1]).compile_common_kernels()
+    assert elementwise.binary.overloads and product.multiply.overloads
