@@ -54,8 +54,12 @@ def test_the_saved_model_opens_with_its_primitives(stored):
     assert (stored / "again.onnx").read_bytes() == (stored / "edited.onnx").read_bytes()
 
 
+def kinds_of(edit):
+    return {kind for child in edit.__subclasses__() for kind in (child, *kinds_of(child))}
+
+
 def test_every_edit_is_recorded_as_a_call_that_the_workspace_takes():
-    edits = [edit for edit in Edit.__subclasses__() if "call" not in vars(edit)]
+    edits = [x for x in kinds_of(Edit) if not inspect.isabstract(x) and x.call is Edit.call]
     assert len(edits) > 30
     for edit in edits:
         method, fields = edit.recorded_as

@@ -55,7 +55,7 @@ def test_prior_boxes_need_fixed_sizes(tmp_path):
 
 
 def test_a_type_that_the_standard_operator_lacks_is_named(tmp_path):
-    model, _ = openvino_model(o.tanh, [np.int32([1, 2])])
+    model, _ = openvino_model(o.negative, [np.uint8([1, 2])])
     ov.save_model(model, path := tmp_path / "net.xml")
-    with pytest.raises(NotStandardError, match=r"Tanh.*cannot be int32"):
+    with pytest.raises(NotStandardError, match=r"Neg.*cannot be uint8"):
         Workspace.open(path).save(tmp_path / "out.onnx")
