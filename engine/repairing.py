@@ -11,6 +11,7 @@ import numpy as np
 from opscope.engine.analysis.diagnostics import find_problems, recorded_repair
 from opscope.engine.analysis.infer import Analysis
 from opscope.engine.analysis.invalidate import invalidate
+from opscope.engine.analysis.pinned.problems import batch_claim
 from opscope.engine.analysis.problem import Claim, Problem, Repair
 from opscope.engine.editing.base import Call, Edit, Recorded
 from opscope.engine.errors import EditError, InternalError, NotFoundError, OpscopeError, RunError
@@ -22,6 +23,10 @@ from opscope.engine.runtime.mutable_buffers import MutableBuffers
 from opscope.engine.runtime.store import Store
 
 _TOLERANCE, _NARROW_TOLERANCE, _QUANTISED_TOLERANCE = 1e-3, 2e-2, 5e-2
+
+
+class _DisprovedError(OpscopeError):
+    """A run has shown a claim to be false."""
 
 
 @dataclass
@@ -51,7 +56,9 @@ class ApplyRepair(Edit):
         if claim := self.repair.claim:
             try:
                 self.report.checked.append(f"{self.title}: {_check(claim)}.")
-            except (EditError, InternalError):
+            except _DisprovedError as error:
+                raise EditError(f"the repair was not made, because with it {error}") from error
+            except InternalError:
                 raise
             except OpscopeError as error:
                 self.report.unchecked.append(f"{self.title}: not checked by running, as {error}.")
@@ -104,8 +111,23 @@ def repair_titled(analysis: Analysis, problems: Sequence[Problem], title: str) -
     raise NotFoundError(f"no problem offers the repair '{title}'")
 
 
+def check_batch(analysis: Analysis) -> Report:
+    """Runs a model that took a batch with no repair, since indices can mix items unseen."""
+    report = Report()
+    if claim := batch_claim(analysis):
+        try:
+            report.checked.append(f"The batch needs no repair: {_check(claim)}.")
+        except _DisprovedError as error:
+            report.refused.append(f"The batch does not work: {error}.")
+        except InternalError:
+            raise
+        except OpscopeError as error:
+            report.unchecked.append(f"The batch was not checked by running, as {error}.")
+    return report
+
+
 def _check(claim: Claim) -> str:
-    """Says what was shown. Raises `EditError` if it is false, and another error if it cannot."""
+    """Says what was shown. Raises `_DisprovedError`, or another error if it cannot tell."""
     old, new = (Analysis(model).settled()[0] for model in (claim.before, claim.after))
     ops = [b.op for _, node in new.model.walk() if (b := new.binder.try_bind(node))]
     if any(not op.pure and op.family != "control" for op in ops):
@@ -114,24 +136,25 @@ def _check(claim: Claim) -> str:
     tolerance = _NARROW_TOLERANCE if types & {"float16", "bfloat16"} else _TOLERANCE
     tolerance = _QUANTISED_TOLERANCE if any(op.is_quantised for op in ops) else tolerance
     feeds = [complete_feeds(claim.after, {}, seed)[0] for seed in (1, 2)]
-    feeds[1] = {name: (feeds[1] if name in claim.axes else feeds[0])[name] for name in feeds[0]}
+    feeds[1] = {n: _unlike(feeds[1][n]) if n in claim.axes else x for n, x in feeds[0].items()}
     store = Store()
     singles = [_run(new, feed, store) for feed in feeds[: 2 if claim.axes else 1]]
-    if not old.faults:
+    if not old.faults and claim.before is not claim.after:
         for name, expected in _run(old, feeds[0], store).items():
             if not _agree(singles[0][name], expected, tolerance):
-                raise EditError(f"the repair would change the output '{name}', so it was not made")
+                raise _DisprovedError(f"the output '{name}' changes")
     larger = Analysis(claim.larger).settled()[0]
-    both = complete_feeds(claim.larger, {})[0]
     if claim.axes:
         pairs = {n: np.concatenate([f[n] for f in feeds], axis) for n, axis in claim.axes.items()}
         both = {**feeds[0], **pairs}
+    else:
+        both = complete_feeds(claim.larger, {})[0]
     try:
         outputs = _run(larger, both, store)
     except RunError as error:
         if not error.is_finding:
             raise
-        raise EditError(f"the repaired model would fail, so it was not made: {error}") from error
+        raise _DisprovedError(f"a run at twice the size fails: {error}") from error
     if not claim.axes:
         return "a run gives the same results as before, and twice the size runs too"
     for name, got in outputs.items():
@@ -142,8 +165,16 @@ def _check(claim: Claim) -> str:
             sizes = (larger.layout(name) or new.facts[name].layout).shape
             if sizes is None or "?" in map(str, sizes):
                 raise OpscopeError(f"only a run can tell which rows of '{name}' are an item's")
-            raise EditError(f"the repair would mix the items in '{name}', so it was not made")
+            raise _DisprovedError(f"a run mixes the items in '{name}'")
+    if all(_agree(x, singles[1][name], tolerance) for name, x in singles[0].items()):
+        raise OpscopeError("the sample items give results too alike to tell apart")
     return "in a run, two batches joined give the same results as each alone"
+
+
+def _unlike(sample: Any) -> Any:
+    """One noise gives much the same result as another, so the second item is also fainter."""
+    is_real = isinstance(sample, np.ndarray) and sample.dtype.kind == "f"
+    return sample / 4 if is_real else sample
 
 
 def _run(analysis: Analysis, feeds: Mapping[str, Any], store: Store) -> dict[str, Any]:

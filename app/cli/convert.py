@@ -102,8 +102,8 @@ def command(
 
 
 def _repair(session: Session) -> None:
-    """Exits if an error or a pinned size remains."""
-    from opscope.engine.repairing import RepairAll
+    """Exits if an error or a pinned size remains, or a run shows that the batch does not work."""
+    from opscope.engine.repairing import RepairAll, check_batch
 
     edit = RepairAll(session.snapshot.analysis.opened)
     if any(problem.repair for problem in session.snapshot.problems):
@@ -112,7 +112,11 @@ def _repair(session: Session) -> None:
     lines = [*(f"repaired: {title}" for title in edit.report.titles), *edit.report.lines]
     left = [p for p in session.snapshot.problems if p.severity == "error" or p.pins_a_size]
     lines += [f"{problem.severity}: {problem.message}" for problem in left]
-    for line in (*lines, *["nothing was written"] * bool(left)):
+    fails = bool(left)
+    if not (left or edit.report.checked or edit.report.unchecked):
+        report = check_batch(session.snapshot.analysis)
+        lines, fails = lines + report.lines, bool(report.refused)
+    for line in (*lines, *["nothing was written"] * fails):
         print(printable(line), file=sys.stderr)
-    if left:
+    if fails:
         raise typer.Exit(FINDING)

@@ -44,6 +44,8 @@ class Finding(NamedTuple):
     text: str
     condition: Condition | None = None
     error: GraphError | None = None  # what its rule says at another value
+    output: str = ""  # an output of the model in which the items are out of order
+    causes: tuple[str, ...] = ()
 
 
 @lru_cache(maxsize=4096)
@@ -133,9 +135,11 @@ def _error_at(scope: Analysis, node: Node, values: Mapping[str, Dim]) -> GraphEr
     binding = scope.binder.bind(node)
     facts = [fact and substituted(fact, values) for fact in scope.operand_facts(binding)]
     try:
-        scope.apply_rule(node, binding, facts, [])
+        results = scope.apply_rule(node, binding, facts, [])
     except OpscopeError as error:
         return error.with_traceback(None) if isinstance(error, GraphError) else None
+    if binding.op.kind == "squeeze" and results[0].ndim != scope.facts[node.outputs[0]].ndim:
+        return GraphError("it keeps an axis that it is meant to drop")  # as OpenVINO's does
     return None
 
 

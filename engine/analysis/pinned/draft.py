@@ -10,7 +10,7 @@ import numpy as np
 
 from opscope.engine.analysis.infer import Analysis
 from opscope.engine.analysis.repairs import fresh_name
-from opscope.engine.dialects.size_nodes import Step, spell, takes_axis_as_input
+from opscope.engine.dialects.size_nodes import Step, order_attribute, spell, takes_axis_as_input
 from opscope.engine.errors import UnsupportedError
 from opscope.engine.graph.dims import Dim
 from opscope.engine.graph.graph import Graph, by_id
@@ -24,13 +24,15 @@ _MOST_SEARCHED = 5000
 class Draft:
     """The replacement for one node. Raises `UnsupportedError` where the file cannot say it.
 
-    `near` names tensors to take sizes from, before the node's own ancestors.
+    `near` names tensors to take sizes from, before the node's own ancestors. `added` come before
+    the node, and `following` after it.
     """
 
     def __init__(self, scope: Analysis, node: Node, taken: set[str]) -> None:
         self.scope, self.node, self._taken = scope, node, taken
         self.near: Sequence[str] = ()
         self.added: list[Node] = []
+        self.following: list[Node] = []
         self.constants: dict[str, Tensor] = {}
 
     def constant(self, values: object, dtype: object = np.int64) -> str:
@@ -38,13 +40,30 @@ class Draft:
         self.constants[name] = Tensor.of(np.array(values, dtype))  # type: ignore[call-overload]
         return name
 
-    def add(self, step: Step, *inputs: str) -> str:
+    def add(self, step: Step, *inputs: str, order: Sequence[int] = ()) -> str:
+        self.added.append(self._made(step, inputs, order))
+        return self.added[-1].name
+
+    def pass_on(self, output: str, step: Step, *inputs: str, order: Sequence[int] = ()) -> None:
+        """Puts a step between the tensor `output` and the node that has made it so far."""
+        inner = fresh_name(f"{self.node.label}/items", self._taken)
+        self.node, *self.following = (
+            replace(node, outputs=tuple(inner if x == output else x for x in node.outputs))
+            for node in (self.node, *self.following)
+        )
+        made = self._made(step, (inner, *inputs), order)
+        self.following.append(replace(made, outputs=(output,)))
+
+    def _made(self, step: Step, inputs: tuple[str, ...], order: Sequence[int]) -> Node:
         key, attributes = spell(step, self.node.op, self.scope.model.opsets.get("", 1))
         if takes_axis_as_input(key):
             inputs = (*inputs, self.constant(0))
+        if order and (attribute := order_attribute(key)):
+            attributes[attribute] = tuple(order)
+        elif order:
+            inputs = (*inputs, self.constant(order))
         name = fresh_name(f"{self.node.label}/{step}", self._taken)
-        self.added.append(Node(key, name, name, inputs, (name,), attributes))
-        return name
+        return Node(key, name, name, inputs, (name,), attributes)
 
     def sizes(self, sizes: Sequence[Dim]) -> str:
         """A tensor that lists them."""
@@ -94,15 +113,15 @@ def with_drafts(model: Model, drafts: dict[int, Draft]) -> Model:
 
 
 def _changed(graph: Graph, drafts: dict[int, Draft]) -> Graph:
-    nodes, constants, released = [], dict(graph.constants), list[str]()
+    nodes, constants, released = list[Node](), dict(graph.constants), list[str]()
     for node in graph.nodes.values():
         subgraphs = {key: _changed(inner, drafts) for key, inner in node.subgraphs.items()}
         if draft := drafts.get(node.id):
             released += node.inputs
-            nodes += draft.added
+            nodes += (*draft.added, draft.node, *draft.following)
             constants.update(draft.constants)
-            node = draft.node
-        elif subgraphs != node.subgraphs:
+            continue
+        if subgraphs != node.subgraphs:
             released += node.reads
             node = replace(node, subgraphs=subgraphs)
         nodes.append(node)

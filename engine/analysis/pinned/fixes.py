@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from opscope.engine.analysis.infer import Analysis
+from opscope.engine.analysis.pinned import items
 from opscope.engine.analysis.pinned.batch import Batch
+from opscope.engine.analysis.pinned.choices import Choices, spots
 from opscope.engine.analysis.pinned.conditions import Finding, substituted
 from opscope.engine.analysis.pinned.draft import Draft
-from opscope.engine.analysis.pinned.flow import RESHAPING, Flow, Place, holders, stride_of
+from opscope.engine.analysis.pinned.flow import RESHAPING, Flow, holders, stride_of
 from opscope.engine.dialects.size_nodes import spell, target_attribute
 from opscope.engine.errors import OpscopeError, UnsupportedError
 from opscope.engine.graph.dims import Dim, Expr, Shape, Unknown, substitute, symbols_of
@@ -21,18 +23,18 @@ from opscope.engine.ops.shape.shaping import Reshape
 from opscope.engine.ops.shape.slicing import Slice
 
 _MOST_UPSTREAM = 24
+_BY_ITEM = {"gather": items.gather_by_item, "scatternd": items.scatter_by_item}
 
 
 @dataclass
 class Fixer:
-    """`values` are the old sizes. `choice` picks among the axes that could take the batch."""
+    """`values` are the old sizes."""
 
     batch: Batch | None
     flow: Flow | None
     values: Mapping[str, int]
-    choice: int
     taken: set[str]
-    had_a_choice: bool = False
+    choices: Choices = field(default_factory=Choices)
 
     def fix(self, finding: Finding) -> Draft | None:
         scope, node = finding.scope, finding.node
@@ -41,9 +43,23 @@ class Fixer:
             name = min(condition.symbols)
             if values.get(name) not in condition.roots:
                 values[name] = condition.roots[0]
-        if draft := self._at(scope, node, values, ()):
+        if draft := self._by_item(finding, values) or self._at(scope, node, values, ()):
             return draft
         return self._upstream(scope, node, values) if condition else None
+
+    def _by_item(self, finding: Finding, values: Mapping[str, int]) -> Draft | None:
+        scope, node, flow = finding.scope, finding.node, self.flow
+        if flow is None or flow.batch.text not in finding.symbols:
+            return None
+        draft, kind = Draft(scope, node, self.taken), scope.binder.kind_of(node)
+        try:
+            if finding.output:
+                items.put_in_order(draft, flow, finding.output)
+            elif kind in _BY_ITEM and values.get(flow.batch.text) == 1:
+                _BY_ITEM[kind](draft, flow)
+        except (OpscopeError, Undecidable):
+            return None
+        return draft if draft.following else None
 
     def _at(
         self, scope: Analysis, node: Node, values: Mapping[str, int], near: Sequence[str]
@@ -83,13 +99,39 @@ class Fixer:
         given = [Fact.of(facts[0].dtype, old), *(x and substituted(x, values) for x in facts[1:])]
         wanted = list(scope.apply_rule(node, binding, given, [])[0].shape)
         fixed = tuple(wanted)
-        for axis, size, run in self._varying(scope, node, before, values):
+        varying, last_order = self._varying(scope, node, before, values), list[int]()
+        for axis, size, run in varying:
             was = substitute(size, values)
             stride = stride_of(old, axis, substitute(run, values))
-            at = self._choose(holders(fixed, stride, was), fixed, axis, was)
-            wanted[at] = wanted[at] // was * size
-        if tuple(wanted) == scope.facts[node.outputs[0]].layout.shape:
+            is_batch = self.batch is not None and size == self.batch.size
+            can_move = is_batch and was == 1 and len(varying) == 1
+            found = spots(old, axis, was, fixed, holders(fixed, stride, was), can_move)
+            spot = self.choices.pick(node, (old, axis, fixed), found)
+            if not spot.is_moved:
+                wanted[spot.axis] = wanted[spot.axis] // was * size
+                continue
+            if before[axis] != size:  # it is merged with other axes
+                before, axis = (-1, size, stride), 1
+                draft.read(0, draft.add("reshape", node.inputs[0], draft.sizes(before)))
+            if axis:
+                order = [axis, *(at for at in range(len(before)) if at != axis)]
+                draft.read(0, draft.add("transpose", draft.node.inputs[0], order=order))
+                before = tuple(before[at] for at in order)
+            wanted = [size, *fixed[: spot.axis], *fixed[spot.axis + 1 :]]
+            if spot.axis:
+                last_order = [*range(1, spot.axis + 1), 0, *range(spot.axis + 1, len(fixed))]
+        is_same = tuple(wanted) == scope.facts[node.outputs[0]].layout.shape
+        if is_same and draft.node is node and not last_order:
             return
+        self._retarget(draft, facts, before, wanted)
+        if last_order:
+            draft.pass_on(node.outputs[0], "transpose", order=last_order)
+
+    def _retarget(
+        self, draft: Draft, facts: Sequence[Any], before: Shape, wanted: Sequence[Dim]
+    ) -> None:
+        scope, node = draft.scope, draft.node
+        binding = scope.binder.bind(node)
         copies = isinstance(binding.op, Reshape) and not binding.op.allow_zero
         target: list[Dim] = [
             0 if not isinstance(size, int) and before[axis : axis + 1] == (size,) else size
@@ -124,21 +166,6 @@ class Fixer:
             elif symbols_of(size) & values.keys():
                 found.append((axis, size, 1))
         return found
-
-    def _choose(self, places: Sequence[Place], shape: Shape, axis: int, was: Dim) -> int:
-        """A size of 1 fits between any two axes. Its own axis is likeliest, and the last least."""
-        if not places:
-            raise UnsupportedError("the size is spread over several axes")
-
-        def unlikeliness(at: int) -> tuple[bool, bool, bool, int]:
-            return shape[at] != was, at != axis, at == len(shape) - 1, -at * (shape[at] != was)
-
-        ranked = sorted((place.axis for place in places), key=unlikeliness)
-        alike = [at for at in ranked if (shape[at] == was) == (shape[ranked[0]] == was)]
-        if shape[ranked[0]] == was and ranked[0] == axis == 0 and self.choice < 2:
-            alike = ranked[:1]
-        self.had_a_choice |= len(ranked) > 1
-        return alike[min(self.choice, len(alike) - 1)]
 
     def _resize(self, draft: Draft, facts: Sequence[Any], values: Mapping[str, int]) -> None:
         scope, node, before = draft.scope, draft.node, facts[0].shape

@@ -15,19 +15,27 @@ from opscope.engine.analysis.pinned.conditions import Finding
 from opscope.engine.graph.dims import Dim, Expr, Shape, format_shape, product, symbols_of
 from opscope.engine.graph.node import Node
 from opscope.engine.ops.core.base import Op
+from opscope.engine.ops.linear.recurrent import Recurrent
+from opscope.engine.ops.shape.gather import Gather, GatherElements, GatherND
 
 RESHAPING = frozenset(("reshape", "squeeze", "unsqueeze"))
+# Indices tell the items apart if they come from the former. The latter count within one item.
+_COUNTING = frozenset(("range", "nonzero", "nonmaxsuppression"))
+_CHOOSING = frozenset(("topk", "argextreme", "shapeof"))
+_MOST_INDEX_NODES = 200
 
 
 class Place(NamedTuple):
     """Along `axis`, each item has runs of `run` positions; None if they are of mixed lengths.
 
     `swallowed` is the node that merged the batch while it left an axis of 1 in its place.
+    `merger` is the last node that changed how it is merged.
     """
 
     axis: int
     run: Dim | None = 1
     swallowed: Finding | None = None
+    merger: Node | None = None
 
 
 def divides(a: Dim, b: Dim) -> bool:
@@ -59,15 +67,15 @@ class Flow:
     """With `strict`, any work across items is a finding. Otherwise only evident mistakes are."""
 
     def __init__(self, batch: Expr, strict: bool) -> None:
-        self._batch, self._strict = batch, strict
+        self.batch, self._strict = batch, strict
         self._merged: dict[tuple[int, str], Place] = {}
 
     def place(self, scope: Analysis, name: str) -> Place | None:
         if place := self._merged.get((id(scope), name)):
             return place
         shape = _shape(scope, name) or ()
-        axes = axes_with(shape, self._batch.text)
-        return Place(axes[0]) if len(axes) == 1 and shape[axes[0]] == self._batch else None
+        axes = axes_with(shape, self.batch.text)
+        return Place(axes[0]) if len(axes) == 1 and shape[axes[0]] == self.batch else None
 
     def follow(self, scope: Analysis) -> Iterator[Finding]:
         """A finding may come more than once."""
@@ -90,14 +98,35 @@ class Flow:
         for name in graph.outputs:
             if (place := merged.get((key, name))) and place.swallowed:
                 yield place.swallowed
+            elif place and (finding := self._out_of_order(scope, name, place)):
+                yield finding
+
+    def is_in_order(self, place: Place, shape: Shape) -> bool:
+        """Whether the items follow one another along the first axis."""
+        return place.axis == 0 and place.run is not None and place.run * self.batch == shape[0]
+
+    def _out_of_order(self, scope: Analysis, name: str, place: Place) -> Finding | None:
+        """Models of sequences put time first on purpose, but nobody does so with pictures."""
+        graph, shape = scope.graph, _shape(scope, name) or ()
+        if graph is not scope.model.graph or self.is_in_order(place, shape):
+            return None
+        inputs = (layout.shape or () for layout in graph.required_inputs.values())
+        if not self._strict and not any(len(x) == 4 and x[0] == self.batch for x in inputs):
+            return None
+        merger = place.merger
+        if (node := merger if place.run is None else graph.producer(name)) is None:
+            return None
+        text = f"leaves the batch's items interleaved in the output '{name}', {format_shape(shape)}"
+        causes = (merger.label,) if merger and merger is not node else ()
+        return Finding(scope, node, frozenset([self.batch.text]), text, output=name, causes=causes)
 
     def _found(self, scope: Analysis, node: Node, text: str) -> Finding:
         before, after = (format_shape(_shape(scope, x[0])) for x in (node.inputs, node.outputs))
         text = f"{text}: it turns {before} into {after}"
-        return Finding(scope, node, frozenset([self._batch.text]), text)
+        return Finding(scope, node, frozenset([self.batch.text]), text)
 
     def _step(self, scope: Analysis, node: Node, op: Op) -> Finding | None:
-        kind, batch = op.kind, self._batch
+        kind, batch = op.kind, self.batch
         names = node.inputs[:1] if kind in RESHAPING else node.inputs
         places = {name: place for name in names if name and (place := self.place(scope, name))}
         if not places:
@@ -113,8 +142,11 @@ class Flow:
         if kind in RESHAPING:
             return self._reshape(scope, node, place, before, after)
         size = before[place.axis]
+        if self._strict and axes and name == node.inputs[0] and self._picks(scope, node, op, place):
+            text = "picks from the whole batch, with indices that are meant for one item"
+            return place.swallowed or self._found(scope, node, text)
         if len(axes) == 1 and after[axes[0]] == size:
-            if _works_along(op, place.axis, len(before)):
+            if name == node.inputs[0] and _works_along(op, place.axis, len(before)):
                 text = "works across the items of the batch"
                 return place.swallowed or (self._found(scope, node, text) if self._strict else None)
             if size != batch:
@@ -128,10 +160,12 @@ class Flow:
         if len(axes) == 1 and divides(batch, after[axes[0]]):
             if kind == "concat":
                 is_even = all(other.run == place.run for other in places.values())
-                joined = Place(axes[0], place.run if is_even else None)
+                joined = Place(axes[0], place.run if is_even else None, merger=node)
                 self._merged[id(scope), node.outputs[0]] = joined
             return None
-        if size != batch or len(axes) > 1 or not all(isinstance(x, int | Expr) for x in after):
+        if not all(isinstance(x, int | Expr) for x in after):
+            return None
+        if not self._strict and (size != batch or len(axes) > 1):
             return None
         is_cut = kind == "slice" and bool(axes) and str(after[axes[0]]).startswith("min(1,")
         if (kind == "resize" and not axes) or is_cut:
@@ -142,10 +176,30 @@ class Flow:
             return None
         return self._found(scope, node, "mixes or drops items")
 
+    def _picks(self, scope: Analysis, node: Node, op: Op, place: Place) -> bool:
+        """Whether it indexes the batch's axis, though nothing counts the items for the indices."""
+        if isinstance(op, GatherND):
+            depth = (_shape(scope, node.inputs[1]) or (0,))[-1]
+            is_indexed = isinstance(depth, int) and 0 <= place.axis - op.batch_dims < depth
+        else:
+            rank = len(_shape(scope, node.inputs[0]) or ())
+            is_indexed = isinstance(op, Gather | GatherElements) and op.axis % rank == place.axis
+        names = list(node.inputs[1:2]) if is_indexed else []
+        for name in names:
+            if (source := scope.graph.producer(name)) is None:
+                if self.place(scope, name):  # the indices are fed
+                    return False
+            elif (kind := scope.binder.kind_of(source)) in _COUNTING:
+                if kind != "range" or axes_with(_shape(scope, name) or (), self.batch.text):
+                    return False
+            elif kind not in _CHOOSING and len(names) < _MOST_INDEX_NODES:
+                names += [x for x in source.inputs if x and x not in names]
+        return is_indexed
+
     def _reshape(
         self, scope: Analysis, node: Node, place: Place, before: Shape, after: Shape
     ) -> Finding | None:
-        batch, key = self._batch, (id(scope), node.outputs[0])
+        batch, key = self.batch, (id(scope), node.outputs[0])
         axes = axes_with(after, batch.text)
         if len(axes) != 1:
             return place.swallowed
@@ -164,7 +218,7 @@ class Flow:
         swallowed = place.swallowed if new.axis else None
         if not swallowed and new.axis and after[new.axis - 1] == 1 and new.run == size // batch:
             swallowed = self._found(scope, node, "merges the batch into another axis")
-        self._merged[key] = new._replace(swallowed=swallowed)
+        self._merged[key] = new._replace(swallowed=swallowed, merger=node)
         return None
 
 
@@ -180,7 +234,9 @@ def _only_remembered(scope: Analysis, node: Node) -> bool:
 
 
 def _works_along(op: Op, axis: int, rank: int) -> bool:
-    """For an operation that keeps the axis' size, such as a softmax or a running sum."""
+    """For an operation that keeps the axis' size, such as a softmax or an LSTM."""
+    if isinstance(op, Recurrent):
+        return axis != (0 if op.batch_first else 1)
     own = getattr(op.wrapped or op, "axis", None)
     is_mixing = op.family in ("activation", "normalisation", "reduction")
     if not is_mixing or not isinstance(own, int):

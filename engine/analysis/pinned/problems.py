@@ -17,7 +17,7 @@ from opscope.engine.analysis.pinned.batch import (
 from opscope.engine.analysis.pinned.conditions import Finding
 from opscope.engine.analysis.pinned.unpinning import Unpinned, survey, unpin
 from opscope.engine.analysis.problem import Claim, Problem, Repair
-from opscope.engine.graph.dims import Expr, substitute
+from opscope.engine.graph.dims import Expr, Unknown, substitute
 from opscope.engine.graph.model import Model
 from opscope.engine.graph.node import Node
 
@@ -46,8 +46,9 @@ def with_pinned_sizes(analysis: Analysis, problems: list[Problem]) -> list[Probl
     if batch and has_errors and any(batch.size.text in x.symbols for x in findings):
         problems = [offers.explain(problem, explained) for problem in problems]
     if batch and isinstance(batch.written, int):
-        # A condition on a number is met, or else it is an error already.
-        findings = [x for x in findings if not x.condition or batch.size.text not in x.symbols]
+        # A condition on a number is met, or else it is nearly always an error already.
+        if has_errors or not batch.is_asked_for:
+            findings = [x for x in findings if not x.condition or batch.size.text not in x.symbols]
         findings = [x for x in findings if batch.written != 1 or x.condition]
     listed = [x for x in findings if x.node.label not in explained][:_MOST_LISTED]
     warnings = [offers.warning(finding) for finding in listed]
@@ -64,6 +65,15 @@ def batch_repair(analysis: Analysis) -> Repair | None:
     return _Offers(analysis, symbolic(analysis, batch), batch).repair(frozenset([batch.size.text]))
 
 
+def batch_claim(analysis: Analysis) -> Claim | None:
+    """That the model as it is gives each item its own result, if it has been given a batch."""
+    batch = find_batch(analysis.model, analysis.opened)
+    if batch is None or not batch.is_asked_for:
+        return None
+    one, two = (with_batch(analysis.model, batch, size) for size in (1, 2))
+    return Claim(one, one, two, batch.axes)
+
+
 def _is_of_interest(analysis: Analysis, batch: Batch, has_errors: bool) -> bool:
     """A fixed first axis need not be a batch, unless it was set or the inputs are images."""
     inputs = analysis.graph.inputs
@@ -75,8 +85,9 @@ def _is_of_interest(analysis: Analysis, batch: Batch, has_errors: bool) -> bool:
 
 
 def _hidden_faults(twin: Analysis, batch: Batch) -> list[Problem]:
-    """Where a rank depends on the batch, the symbols see no further, and a number has to."""
-    is_blind = any(fact.layout.shape is None for fact in twin.facts.values())
+    """Where a rank or a loop depends on the batch, symbols see no further, and a number has to."""
+    shapes = (fact.layout.shape for scope in twin.nested() for fact in scope.facts.values())
+    is_blind = any(x is None or any(isinstance(size, Unknown) for size in x) for x in shapes)
     if not is_blind or isinstance(batch.written, int):
         return []
     trial, _ = invalidate(twin, with_batch(twin.model, batch, _TRIAL_BATCH))
@@ -189,7 +200,7 @@ class _Offers:
         obstacle = self._unpinned(finding.symbols).obstacle
         if obstacle and obstacle != message:
             message += f". No repair is offered, because {obstacle}"
-        causes = _constants(scope, node)
+        causes = [*finding.causes, *_constants(scope, node)]
         if finding.error:
             causes += trace_blame(scope, node, finding.error).causes
         unique, repair = tuple(dict.fromkeys(causes)), self.repair(finding.symbols)

@@ -9,15 +9,17 @@ from typing import NamedTuple
 from opscope.engine.analysis.infer import Analysis
 from opscope.engine.analysis.invalidate import invalidate
 from opscope.engine.analysis.pinned.batch import Batch, opened_sizes, with_values
+from opscope.engine.analysis.pinned.choices import Choices
 from opscope.engine.analysis.pinned.conditions import Finding, live_scopes, pinned_nodes
 from opscope.engine.analysis.pinned.draft import Draft, taken_names, with_drafts
 from opscope.engine.analysis.pinned.fixes import Fixer
 from opscope.engine.analysis.pinned.flow import Flow
 from opscope.engine.graph.dims import Expr, symbols_of
+from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.model import Model
 from opscope.engine.graph.node import Node
 
-_CHOICES = 3
+_MOST_ATTEMPTS = 6
 
 
 class Unpinned(NamedTuple):
@@ -54,23 +56,27 @@ def survey(
 
 def unpin(analysis: Analysis, batch: Batch | None, symbols: frozenset[str]) -> Unpinned:
     """`analysis` is symbolic. One fault hides the next, so it goes on until none is left."""
-    first = Unpinned(None)
-    for choice in range(_CHOICES):
-        result, had_a_choice = _attempt(analysis, batch, symbols, choice)
-        first = result if result.model or not choice else first
-        if result.model or not had_a_choice:
+    choices, results = Choices(), list[Unpinned]()
+    for _ in range(_MOST_ATTEMPTS):
+        result, graph, failed = _attempt(analysis, batch, symbols, choices)
+        if result.model:
+            return result
+        results.append(result)
+        if not choices.revise(graph, failed):
             break
-    return first
+    return results[0]
 
 
 def _attempt(
-    start: Analysis, batch: Batch | None, symbols: frozenset[str], choice: int
-) -> tuple[Unpinned, bool]:
+    start: Analysis, batch: Batch | None, symbols: frozenset[str], choices: Choices
+) -> tuple[Unpinned, Graph, Node | None]:
+    """With the graph that it got to, and the node of it that stood in the way."""
     values = opened_sizes(start.model, start.opened)
-    fixer = Fixer(batch, None, values, choice, taken_names(start.model))
+    fixer = Fixer(batch, None, values, taken_names(start.model), choices)
     frees_batch = batch is not None and batch.size.text in symbols
     analysis, changed = start, dict[int, Node]()
     tries: dict[int, int] = {}
+    ordered: set[str] = set()
     while True:
         findings, fixer.flow = survey(analysis, batch, frees_batch)
         findings = [finding for finding in findings if finding.symbols & symbols]
@@ -85,19 +91,23 @@ def _attempt(
             values.setdefault(batch.size.text, 1)
         drafts: dict[int, Draft] = {}
         for finding in findings:
-            if (draft := fixer.fix(finding)) and tries.get(draft.node.id, 0) < 2:
-                drafts.setdefault(draft.node.id, draft)
+            draft = fixer.fix(finding)
+            if not draft or draft.node.id in drafts or finding.output in ordered:
+                continue
+            if finding.output or tries.get(draft.node.id, 0) < 2:
+                drafts[draft.node.id] = draft
+                ordered.update(filter(None, [finding.output]))
         if not drafts:
             node = findings[0].node
             obstacle = f"{node.type} '{node.label}' {findings[0].text}"
-            return Unpinned(None, obstacle=obstacle), fixer.had_a_choice
+            return Unpinned(None, obstacle=obstacle), analysis.graph, node
         for node_id, draft in drafts.items():
             changed.setdefault(node_id, draft.scope.graph.nodes[node_id])
             tries[node_id] = tries.get(node_id, 0) + 1
         analysis, _ = invalidate(analysis, with_drafts(analysis.model, drafts))
     obstacle = _obstacle(start, analysis, values, symbols) if changed else "nothing can be changed"
     model = None if obstacle else _with_open_outputs(analysis, symbols)
-    return Unpinned(model, tuple(changed.values()), values, obstacle), fixer.had_a_choice
+    return Unpinned(model, tuple(changed.values()), values, obstacle), analysis.graph, None
 
 
 def _obstacle(

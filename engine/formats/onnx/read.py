@@ -182,8 +182,8 @@ class _Reader:
                 outputs.append(current[name])
             nodes.append(replace(node, inputs=inputs, outputs=tuple(outputs)))
         self.notes += [
-            f"the tensor name '{name}' is repeated; each node reads the latest one before it, "
-            f"and the others go by '{name}#INDEX'"
+            f"the tensor name '{name}' is repeated, so runtimes will refuse the file. Here each "
+            f"node reads the latest one before it, and the others go by '{name}#INDEX'"
             for name in repeated
         ]
         results = tuple(current.get(name, name) for name in graph.outputs)
