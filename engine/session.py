@@ -161,10 +161,13 @@ class Session:
         snapshot: Snapshot | None = None,
     ) -> Machine:
         """A run of a snapshot, by default the latest, paused before its first node."""
-        snapshot, self._rerun = snapshot or self.snapshot, None
+        snapshot = snapshot or self.snapshot
         check_weights(model := snapshot.model)
         options = RunOptions(fallback, batch_limit, snapshot.faults, snapshot.analysis.layout)
         feeds = conform_feeds(model.graph, feeds)
+        if self._rerun is not None:
+            self._rerun.end(feeds)
+            self._rerun = None
         return Machine(
             model, snapshot.analysis.binder, self.store, self.mutable_buffers, feeds, options
         )
@@ -186,15 +189,15 @@ class Session:
         if optimize:
             options = RunOptions(fallback, batch_limit)
             return self.optimizer.run(self.snapshot.analysis, self.mutable_buffers, feeds, options)
-        failed = False
+        lessons = None
         if (rerun := self._rerun) is not None and rerun.suits(self.model, fallback, batch_limit):
-            if rerun.repeat(feeds):
-                return rerun.machine.outputs()
-            failed = rerun.failed
+            if (outputs := rerun.repeat(feeds)) is not None:
+                return outputs
+            lessons = rerun.lessons
         del rerun  # it holds the old results, whose memory this run should reuse
         machine = self.machine(feeds, fallback, batch_limit)
         machine.finish()
-        self._rerun = Rerun(machine, failed)
+        self._rerun = Rerun(machine, lessons)
         return machine.outputs()
 
     def debugger(

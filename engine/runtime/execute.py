@@ -22,11 +22,13 @@ from opscope.engine.ops.core.evaluate import infer_op, run_op
 from opscope.engine.runtime.result import Result
 
 
-def compute(ctx: Context, result: Result, operands: Sequence[Any]) -> None:
+def compute(
+    ctx: Context, result: Result, operands: Sequence[Any], ready: Sequence[Any] | None = None
+) -> None:
     """Fill in a result's values from its recipe. Call it under `np.errstate(all="ignore")`."""
     assert result.node is not None and result.binding is not None
     try:
-        result.values = run_op(result.binding.op, ctx, operands)
+        result.values = ready or run_op(result.binding.op, ctx, operands)
     except CancelledError:
         raise
     except Exception as error:

@@ -79,6 +79,7 @@ class Machine:
         self.fallbacks: dict[str, None] = {}  # names of the nodes that ran on `onnx.reference`
         self.mutable_buffers, self.buffers = mutable_buffers, mutable_buffers.contents(model)
         self.finished: list[tuple[Frame, Node]] | None = None  # if a list, each node joins it
+        self.ready: Mapping[int, Sequence[Any]] = {}  # by node id: values computed elsewhere
         self._token = new_token()
         self.reset()
 
@@ -157,10 +158,7 @@ class Machine:
 
     def own_copy(self, slot: Slot) -> Any:
         """The caller's own copy, in logical order."""
-        value = self.value(slot)
-        if isinstance(value, Stored):
-            value = plain(self.store.context, value)
-        return _copy(value)
+        return own_copy(self.store.context, self.value(slot))
 
     def tensor(self, name: str) -> Any:
         return self.own_copy(self.slot(name))
@@ -269,9 +267,12 @@ class Machine:
             ctx.seed, contents = self._seed(node), self.buffers.get(op.reads_state or "")
             ctx.previous = None if contents is None else contents.array
         start = perf_counter()
-        compute(ctx, result, operands)
+        compute(ctx, result, operands, self.ready.get(node.id))
         result.seconds, result.kernel = perf_counter() - start, ctx.kernel or "numpy"
         _check_outputs(node, result)
+        result.follows_sizes = not result.roots and (
+            op.reads_sizes_only or any(slot and slot[0].follows_sizes for slot in result.sources)
+        )
         if op.reads_sizes_only:
             result.sources = ()  # it outlives its operands, and must not keep them alive
         else:
@@ -427,7 +428,9 @@ def _check_outputs(node: Node, result: Result) -> None:
         raise RunError(node.label, f"{node.type} gives only {count} outputs")
 
 
-def _copy(value: Any) -> Any:
+def own_copy(ctx: Context, value: Any) -> Any:
+    if isinstance(value, Stored):
+        value = plain(ctx, value)
     if isinstance(value, list):
-        return [_copy(item) for item in value]
+        return [own_copy(ctx, item) for item in value]
     return value.copy() if isinstance(value, np.ndarray | dict) else value

@@ -6,44 +6,33 @@ same ones again. Afterwards the store holds just what an ordinary run would have
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from opscope.engine.errors import UnsupportedError
 from opscope.engine.graph.model import Model
-from opscope.engine.graph.stored import Stored, memory_of
 from opscope.engine.kernels.call_table import CallTable
 from opscope.engine.ops.control.subgraphs import FunctionCall, If
-from opscope.engine.ops.core.base import ControlOp
+from opscope.engine.runtime.deadline import check_deadline
+from opscope.engine.runtime.in_place import Step, handing_out, is_tensor, same_branch, step_of
 from opscope.engine.runtime.machine import Machine
-from opscope.engine.runtime.replay import Calls, Recorder
-from opscope.engine.runtime.result import Result, Slot
+from opscope.engine.runtime.replay import Recorder
+from opscope.engine.runtime.resized_run import ResizedRun
+from opscope.engine.runtime.result import Result
 from opscope.engine.runtime.store import identical
 
 _KEPT_TABLES = 8
 
 
-class _Step:
-    def __init__(
-        self,
-        result: Result,
-        calls: Calls | None,
-        operands: Sequence[Any] = (),
-        targets: Sequence[Any] = (),
-    ) -> None:
-        self.result, self.calls, self._operands, self._targets = result, calls, operands, targets
-        self._has_run = False  # what the first run cannot record, no later one can
+@dataclass
+class Lessons:
+    """What the earlier reruns of one model have found out."""
 
-    def calls_on(self, recorder: Recorder) -> Calls:
-        return [partial(self._compute, recorder)] if self.calls is None else self.calls
-
-    def _compute(self, recorder: Recorder) -> None:
-        binding, is_first, self._has_run = self.result.binding, not self._has_run, True
-        assert binding is not None
-        _, self.calls = recorder.run_into(binding.op, self._operands, self._targets, is_first)
+    can_repeat: bool = True
+    can_resize: bool = True
+    resized: frozenset[str] = frozenset()  # the feeds whose sizes changed last time
 
 
 class Rerun:
@@ -53,47 +42,69 @@ class Rerun:
     store ends it.
     """
 
-    def __init__(self, machine: Machine, failed: bool = False) -> None:
-        """`failed` says that an earlier one could not repeat this model, so none should try."""
+    def __init__(self, machine: Machine, lessons: Lessons | None = None) -> None:
         self.machine, self._fresh, self._uses = machine, machine.store.fresh, machine.store.uses
         self._recorder = Recorder(machine.store.context)
-        self._steps: list[_Step] | None = None
+        self._steps: list[Step] | None = None
         self._tables: dict[int, tuple[CallTable, list[Result]]] = {}  # by the feeds that change
-        self.failed = failed
+        self._resized: ResizedRun | None = None
+        self.lessons = lessons or Lessons()
 
     def suits(self, model: Model, fallback: bool, batch_limit: int) -> bool:
         options = self.machine.options
         same = model is self.machine.model and fallback == options.fallback
         return same and not batch_limit and not options.batch_limit
 
-    def repeat(self, feeds: Mapping[str, Any]) -> bool:
-        """Whether the machine now holds the results for these conformed feeds."""
-        machine = self.machine
+    def repeat(self, feeds: Mapping[str, Any]) -> dict[str, Any] | None:
+        """The outputs for these conformed feeds; None if that takes an ordinary run."""
+        machine, lessons = self.machine, self.lessons
         if machine.store.uses != self._uses or feeds.keys() != machine.feeds.keys():
-            return False
-        changed, roots = [], 0
-        for name, result in machine.feeds.items():
-            old, new = machine.value((result, 0)), feeds[name]
-            if not _is_tensor(new) or not _is_tensor(old):
-                return False
-            if (old.shape, old.dtype) != (new.shape, new.dtype):
-                return False
-            if not identical(old, new):
-                changed.append((result, old, new))
-                roots |= result.roots
-        if roots & ~self._fresh or not self._prepare():
-            return False
+            return None
+        fed = self._resized.fed if self._resized else machine.fed
+        pairs = [(fed[name], new) for name, new in feeds.items()]
+        if not all(is_tensor(a) and is_tensor(b) and a.dtype == b.dtype for a, b in pairs):
+            return None
+        if machine.root.nodes:
+            check_deadline(machine.root.nodes[0])
+        changed = [name for name, x in feeds.items() if not identical(fed[name], x)]
+        resized = frozenset(name for name in changed if feeds[name].shape != fed[name].shape)
+        is_habit, lessons.resized = resized == lessons.resized, resized
+        roots = sum(machine.feeds[name].roots for name in changed)
+        if roots & ~self._fresh:
+            return None
+        if resized or self._resized:
+            return self._repeat_resized(feeds) if is_habit and lessons.can_resize else None
+        if not self._prepare():
+            return None
         try:
-            for result, old, new in changed:
-                np.copyto(old, new)
-                result.overwritten()
+            for name in changed:
+                np.copyto(fed[name], feeds[name])
+                machine.feeds[name].overwritten()
             self._run(roots)
         except BaseException as error:
             machine.store.forget_feeds()
             if not isinstance(error, Exception):
                 raise
-            self.failed = True  # an ordinary run follows, and says whose fault it is
-        return not self.failed
+            lessons.can_repeat = False  # an ordinary run follows, and says whose fault it is
+            return None
+        return machine.outputs()
+
+    def end(self, feeds: Mapping[str, Any]) -> None:
+        """Before an ordinary run on these feeds, which should find what is already computed."""
+        if self._resized and self.machine.store.uses == self._uses:
+            self._resized.hand_over(feeds)
+
+    def _repeat_resized(self, feeds: Mapping[str, Any]) -> dict[str, Any] | None:
+        store, run, self._resized = self.machine.store, self._resized, None
+        self._uses = -1  # until this run is whole
+        try:
+            run = run or ResizedRun(self.machine, self._fresh, self.lessons.resized)
+            outputs = run.run(feeds)
+        except Exception:  # here too an ordinary run follows
+            self.lessons.can_resize = False
+            return None
+        self._resized, self._uses = run, store.uses
+        return outputs
 
     def _run(self, roots: int) -> None:
         with np.errstate(all="ignore"):
@@ -112,92 +123,23 @@ class Rerun:
             result.overwritten()
 
     def _prepare(self) -> bool:
-        if self._steps is None and not self.failed:
+        if self._steps is None and self.lessons.can_repeat:
             root = self.machine.root
             steps = list(self._steps_within(root.results.values()))
             self._steps = [step for step in steps if step is not None]
-            self.failed = root.volatile or len(self._steps) < len(steps)
-        return not self.failed
+            self.lessons.can_repeat = not root.volatile and len(self._steps) == len(steps)
+        return self.lessons.can_repeat
 
-    def _steps_within(self, results: Iterable[Result]) -> Iterator[_Step | None]:
+    def _steps_within(self, results: Iterable[Result]) -> Iterator[Step | None]:
         """In the order in which they ran, with those of the branches taken and functions called."""
         for result in results:
             if not result.roots & self._fresh:
                 continue
             op = result.binding and result.binding.op
             if not isinstance(op, If | FunctionCall):
-                yield _step_of(result)
+                yield step_of(result)
                 continue
             if isinstance(op, If):
-                yield _same_branch(result)
+                yield same_branch(result)
             yield from self._steps_within(result.inner.results.values() if result.inner else ())
-            yield _handing_out(result)
-
-
-def _values_of(slots: Iterable[Slot | None]) -> list[Any] | None:
-    """None if one has been evicted."""
-    slots = list(slots)
-    if any(slot and slot[0].values is None for slot in slots):
-        return None
-    return [slot and slot[0].values[slot[1]] for slot in slots]  # type: ignore[index]
-
-
-def _same_branch(result: Result) -> _Step | None:
-    """Stops a run that takes the other branch."""
-    if not (values := _values_of(result.sources[:1])) or not _is_tensor(values[0]):
-        return None
-    condition = memory_of(values[0])
-    taken = condition.tobytes()
-
-    def check() -> None:
-        if condition.tobytes() != taken:
-            raise UnsupportedError("the other branch is taken")
-
-    return _Step(result, [check] if result.sources[0][0].roots else [])  # type: ignore[index]
-
-
-def _handing_out(result: Result) -> _Step | None:
-    """A subgraph's outputs are its node's very values, unless they had to be made plain."""
-    inner = _values_of(result.forwards or ())
-    if result.values is None or not inner or not all(map(_is_tensor, inner)):
-        return None
-    pairs = zip(inner, result.values, result.forwards or (), strict=True)
-    copies = [(x, out) for x, out, slot in pairs if x is not out and slot[0].roots]
-    if not all(isinstance(x, Stored) and out.flags.writeable for x, out in copies):
-        return None
-    return _Step(result, [partial(_unblock, x, out) for x, out in copies])
-
-
-def _unblock(value: Stored, out: Any) -> None:
-    out[...] = value.logical()
-
-
-def _is_tensor(value: Any) -> bool:
-    return isinstance(value, np.ndarray | Stored) and not value.dtype.hasobject
-
-
-def _step_of(result: Result) -> _Step | None:
-    """None if the result cannot be computed again in place."""
-    if result.binding is None or isinstance(op := result.binding.op, ControlOp) or not op.pure:
-        return None
-    slots, values = result.ingredients, result.values
-    if values is None or not all(map(_is_tensor, values)):
-        return None
-    if (operands := _values_of(slots)) is None:
-        return None
-    assert result.node is not None
-    targets = [x if name else None for name, x in zip(result.node.outputs, values, strict=False)]
-    for port, target in enumerate(targets):
-        if target is None:
-            continue
-        memory = memory_of(target)
-        viewed = [_is_tensor(x) and np.may_share_memory(memory, memory_of(x)) for x in operands]
-        if any(viewed):
-            # A view follows its operand, provided that what it shows does not depend on a feed.
-            if any(viewed[1:]) or any(slot and slot[0].roots for slot in slots[1:]):
-                return None
-            targets[port] = None
-        elif not (memory.flags.writeable and memory.flags.c_contiguous):
-            return None
-    is_idle = all(target is None for target in targets)
-    return _Step(result, [] if is_idle else None, operands, targets)
+            yield handing_out(result)

@@ -23,8 +23,8 @@ class Result:
     """
 
     __slots__ = (
-        "_statistics", "binding", "forwards", "inner", "kernel", "key", "node", "redoable",
-        "roots", "seconds", "sources", "token", "values",
+        "_statistics", "binding", "follows_sizes", "forwards", "inner", "kernel", "key", "node",
+        "redoable", "roots", "seconds", "sources", "token", "values",
     )  # fmt: skip
 
     def __init__(self, values: Sequence[Any], roots: int = 0, token: int | None = None) -> None:
@@ -35,6 +35,7 @@ class Result:
         self.binding: Binding | None = None
         self.sources: Sequence[Slot | None] = ()
         self.redoable = False
+        self.follows_sizes = False  # it is constant, but only for tensors of these sizes
         self.seconds, self.kernel = 0.0, ""
         self.inner: Scope | None = None  # a control node's last call
         self.forwards: Sequence[Slot] | None = None  # that call's outputs, if they are its own

@@ -46,6 +46,7 @@ class Store:
         self._root_bits: dict[Hashable, int] = {}
         self._versions: dict[Hashable, Hashable] = {}
         self._feeds: dict[str, Result] = {}
+        self._sized: dict[Result, bool] = {}  # those that follow sizes: used on these feeds?
 
     def set_budget(self, nbytes: int, needed: Needed = tuple) -> None:
         if nbytes <= 0:
@@ -83,6 +84,7 @@ class Store:
         if changed:
             self.pool.age()
             self.retire(self.fresh)
+            self._forget_old_sizes()
         for name, value in changed.items():
             self._feeds[name] = Result((self.copy(value),), self.root_bit(("feed", name)))
             self.keep(self._feeds[name])
@@ -93,6 +95,8 @@ class Store:
         result = self.results.get(key)
         if result is not None and result in self._resident:
             self._resident[result] = self._resident.pop(result)
+            if result.follows_sizes:
+                self._sized[result] = True
         return result
 
     def keep(self, result: Result) -> None:
@@ -101,6 +105,8 @@ class Store:
             self.results[result.key] = result
         if result.values is None or result in self._resident:
             return
+        if result.follows_sizes:
+            self._sized[result] = True
         buffers = self._resident[result] = []
         _find_buffers(result.values, not result.roots, buffers)
         views = self._views
@@ -176,6 +182,12 @@ class Store:
         copy = self.pool.allocate(value.shape, value.dtype)
         copy[...] = value
         return copy
+
+    def _forget_old_sizes(self) -> None:
+        """Or a cache that grows with each token would leave its shape arithmetic behind."""
+        for result in [result for result, is_used in self._sized.items() if not is_used]:
+            self.forget(result)
+        self._sized = {result: False for result, is_used in self._sized.items() if is_used}
 
     def _release(self, result: Result) -> None:
         self.uses += 1

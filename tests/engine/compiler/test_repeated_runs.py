@@ -1,6 +1,6 @@
 """Runs that repeat calls, change their sizes or enter subgraphs agree with ONNX Runtime."""
 
-import importlib
+import runpy
 from types import SimpleNamespace
 
 import numpy as np
@@ -189,8 +189,10 @@ def test_a_first_start_compiles_the_common_kernels_in_another_process_once(tmp_p
     monkeypatch.setattr(warm_up, "user_cache_path", lambda _: tmp_path)
     monkeypatch.setattr(warm_up.os, "cpu_count", lambda: 2)
     monkeypatch.setattr(warm_up.subprocess, "Popen", start)
-    for _ in range(2):
-        warm_up.warm_up_in_background()
-    (command,) = started
-    importlib.import_module(command[-1]).compile_common_kernels()
+    warm_up.warm_up_in_background()
+    monkeypatch.setattr("sys.argv", started[0][-2:])
+    monkeypatch.delattr("os.nice")
+    runpy.run_module(started[0][-2], run_name="__main__")
+    warm_up.warm_up_in_background()
+    assert len(started) == 1
     assert elementwise.binary.overloads and product.multiply.overloads
