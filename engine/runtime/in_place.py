@@ -10,7 +10,8 @@ import numpy as np
 
 from opscope.engine.errors import UnsupportedError
 from opscope.engine.graph.stored import Stored, memory_of
-from opscope.engine.ops.core.base import ControlOp
+from opscope.engine.ops.core.base import Composite, ControlOp
+from opscope.engine.runtime.composite_calls import composite_calls
 from opscope.engine.runtime.replay import Calls, Recorder
 from opscope.engine.runtime.result import Result, Slot
 
@@ -32,7 +33,10 @@ class Step:
     def _compute(self, recorder: Recorder) -> None:
         binding, is_first, self._has_run = self.result.binding, not self._has_run, True
         assert binding is not None
-        _, self.calls = recorder.run_into(binding.op, self._operands, self.targets, is_first)
+        op, operands = binding.op, self._operands
+        _, self.calls = recorder.run_into(op, operands, self.targets, is_first)
+        if is_first and self.calls is None and isinstance(op, Composite):
+            self.calls = composite_calls(recorder, op, operands, self.targets)
 
 
 def values_of(slots: Iterable[Slot | None]) -> list[Any] | None:

@@ -137,7 +137,8 @@ class Recorder(Context):
             return value is None or getattr(value, "dtype", None) not in NARROW_FLOATS
         if not isinstance(value, np.ndarray | Stored):
             return False
-        if value.dtype != FLOAT32 and not (op.codings and isinstance(value, np.ndarray)):
+        takes_others = (op.codings or op.replays_any_type) and isinstance(value, np.ndarray)
+        if value.dtype != FLOAT32 and not takes_others:
             return False
         flags = memory_of(value).flags
         known = not isinstance(value, Stored) or grid_of(value) is not None

@@ -109,8 +109,12 @@ def grouped_product(ctx: Context, left: Array, right: Array) -> Array:
     return matmul(ctx, grouped, right).reshape(batch, number, rows, right.shape[3])
 
 
+def score_scale(query: Array, scale: float | None) -> float:
+    return max(query.shape[3], 1) ** -0.5 if scale is None else scale
+
+
 def scaled_scores(ctx: Context, query: Array, key: Array, scale: float | None) -> Array:
-    factor = max(query.shape[3], 1) ** -0.5 if scale is None else scale
+    factor = score_scale(query, scale)
     return grouped_product(ctx, np.multiply(query, factor, order="C"), key.swapaxes(2, 3))
 
 

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
 from opscope.engine.errors import GraphError
-from opscope.engine.graph.dims import Dim, format_shape
+from opscope.engine.graph.dims import Dim, format_shape, product
 from opscope.engine.graph.fact import Fact
-from opscope.engine.graph.stored import Array
+from opscope.engine.graph.stored import Array, Stored
 from opscope.engine.graph.tensor import Tensor
 from opscope.engine.ops.attention import heads
 from opscope.engine.ops.core.base import Family, Op
@@ -22,7 +23,7 @@ from opscope.engine.ops.core.checks import (
     split_evenly,
 )
 from opscope.engine.ops.core.context import Context
-from opscope.engine.ops.core.formula import Derived, Formula
+from opscope.engine.ops.core.formula import Derived, Formula, known
 from opscope.engine.ops.core.traits import Coding
 from opscope.engine.ops.linear.matmul import MatMul
 from opscope.engine.ops.quantised.quantized_layers import ScaledMatMul
@@ -45,6 +46,8 @@ class MultiHeadAttention(Op):
 
     family: ClassVar[Family] = "attention"
     kind: ClassVar[str] = "attention"
+    replayed_results: ClassVar[int] = 4
+    replays_any_type: ClassVar[bool] = True
 
     def result_types(self, *facts: Any) -> tuple[Any, ...]:
         return (facts[0].dtype,) * 4
@@ -73,28 +76,51 @@ class MultiHeadAttention(Op):
     def multiply_adds(self, *facts: Any) -> Dim:
         return heads.multiply_adds(*self.infer(*facts)[1:])
 
+    def replays(self, ctx: Context, *operands: Any) -> bool:
+        """Then the products and the softmax are large enough for kernels."""
+        if any(isinstance(x, Stored) for x in operands) or operands[0].dtype != np.float32:
+            return False
+        return all(known(product(fact.shape)) > ctx.small for fact in self.infer(*operands))
+
     def run(self, ctx: Context, query: Array, key: Array, value: Array, *others: Any) -> Any:
         self.infer(query, key, value, *others)
         bias, mask, score_bias, past_key, past_value = filled(others, 5)
-        parts = [query, key, value]
-        if bias is not None:
-            biases = np.split(bias, [query.shape[2], 2 * query.shape[2]])
-            parts = [x + b if x.ndim == 3 else x for x, b in zip(parts, biases, strict=True)]
-        q, k, v = (heads.split_heads(x, self.number) for x in parts)
-        k, v = heads.after_cache(past_key, k), heads.after_cache(past_value, v)
-        scores = heads.scaled_scores(ctx, q, k, self.scale)
+        cuts = [query.shape[2], 2 * query.shape[2]]
+        biases = [None] * 3 if bias is None else np.split(bias, cuts)
+        parts = zip((query, key, value), biases, (None, past_key, past_value), strict=True)
+        q, k, v = (self._heads(ctx, *part) for part in parts)
+        ctx.launch(partial(np.multiply, q, heads.score_scale(q, self.scale), q))
+        scores = heads.grouped_product(ctx, q, k.swapaxes(2, 3))
         batch, _, queries, keys = scores.shape
         if score_bias is not None:
-            scores += score_bias
+            ctx.launch(partial(np.add, scores, score_bias, scores))
         if mask is not None:
-            scores += np.where(_kept(mask, batch, keys), 0, self.penalty).astype(scores.dtype)
+            ctx.launch(partial(self._penalise, scores, mask))
         if self.causal and queries > 1:
             past = 0 if past_key is None else past_key.shape[2]
-            seen = heads.band(past + np.arange(queries), keys, -1, 0)
-            np.copyto(scores, np.finfo(scores.dtype).min, where=~seen)
-        y = heads.grouped_product(ctx, heads.softmax(ctx, scores), v)
+            hidden = ~heads.band(past + np.arange(queries), keys, -1, 0)
+            ctx.launch(partial(np.copyto, scores, np.finfo(scores.dtype).min, where=hidden))
+        y = heads.grouped_product(ctx, heads.softmax(ctx, scores), v).swapaxes(1, 2)
+        ctx.launch(partial(np.copyto, merged := ctx.empty(y.shape, y.dtype), y))
         ctx.kernel = "attention"
-        return heads.merge_heads(y), k, v, scores
+        return merged.reshape(batch, queries, y.shape[2] * y.shape[3]), k, v, scores
+
+    def _heads(self, ctx: Context, x: Array, bias: Array | None, past: Array | None) -> Array:
+        """In new memory, with the bias added, after those of the past."""
+        new, start = heads.split_heads(x, self.number), 0 if past is None else past.shape[2]
+        out = ctx.empty((*new.shape[:2], start + new.shape[2], new.shape[3]), x.dtype)
+        if past is not None:
+            ctx.launch(partial(np.copyto, out[:, :, :start], past))
+        if bias is None or x.ndim == 4:
+            ctx.launch(partial(np.copyto, out[:, :, start:], new))
+        else:
+            each = bias.reshape(self.number, 1, new.shape[3])
+            ctx.launch(partial(np.add, new, each, out[:, :, start:]))
+        return out
+
+    def _penalise(self, scores: Array, mask: Array) -> None:
+        kept = _kept(mask, scores.shape[0], scores.shape[3])
+        scores += np.where(kept, *np.array([0, self.penalty], scores.dtype))
 
 
 def _kept(mask: Array, batch: int, keys: int) -> Array:

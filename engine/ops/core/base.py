@@ -46,6 +46,8 @@ class Op:
     limits_batch: ClassVar[bool] = False
     # How many of its leading results the calls that it `replays` give again.
     replayed_results: ClassVar[int] = 1
+    # The calls that it `replays` also read operands that are not float32.
+    replays_any_type: ClassVar[bool] = False
     # What each operand is to it. The last role serves all later operands. Ask through `role`.
     roles: ClassVar[tuple[Role, ...]] = ()
 

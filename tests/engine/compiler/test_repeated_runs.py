@@ -14,6 +14,8 @@ from opscope.engine.kernels.call_table import CallTable
 from opscope.engine.kernels.moving import copying
 from opscope.engine.session import Session
 
+OPSETS = '"" : 18, "com.microsoft" : 1'
+
 
 def noise(seed, *shape):
     return np.random.default_rng(seed).standard_normal(shape, np.float32)
@@ -23,7 +25,7 @@ class Pair:
     """A model in Opscope and in ONNX Runtime."""
 
     def __init__(self, folder, text, **constants):
-        model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["" : 18]> {text}')
+        model = onnx.parser.parse_model(f"<ir_version: 9, opset_import: [{OPSETS}]> {text}")
         arrays = ((name, np.asarray(x)) for name, x in constants.items())
         model.graph.initializer.extend(onnx.numpy_helper.from_array(x, n) for n, x in arrays)
         onnx.save(model, folder / "m.onnx")
@@ -91,6 +93,20 @@ BRANCHES = """g (float[2,80] x, bool flag, int64 count) => (y, z, rows) {
         else_branch = b () => (float[2,80] q) { q = Sub(doubled, w) }>
     z, rows = Loop(count, "", y) <body = c (int64 i, bool go, float[?,80] s) => (bool on, float[?,80] u, float r) {
         on = Identity(go)  u = Concat<axis = 0>(s, x)  r = ReduceSum<keepdims = 0>(u) }> }"""  # noqa: E501
+
+
+@both_ways
+@pytest.mark.parametrize("causal", [0, 1])
+def test_fused_transformer_operators_follow_their_values_and_masks(tmp_path, causal, optimize):
+    graph = f"""g (float[2,6,16] x, int32[2,6] mask) => (float[2,6,16] y) {{
+        a = com.microsoft.Attention<num_heads = 2, unidirectional = {causal}>(x, w, b, mask)
+        n = com.microsoft.SkipLayerNormalization(a, x, gain, shift)
+        y = com.microsoft.FastGelu(n, shift) }}"""
+    weights = {"w": noise(1, 16, 48) / 4, "b": noise(2, 48)}
+    pair = Pair(tmp_path, graph, gain=noise(3, 16), shift=noise(4, 16), **weights)
+    for seed in range(5):
+        mask = (np.arange(6) < [[6 - seed], [seed + 1]]).astype(np.int32)
+        pair.check(optimize, x=noise(seed, 2, 6, 16), mask=mask)
 
 
 @both_ways
