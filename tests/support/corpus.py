@@ -13,8 +13,15 @@ def _folder(variable, what):
     return Path(os.environ[variable])
 
 
+def _unless_unfetched(path):
+    """A corpus from scripts/fetch_corpus may lack a file. In any other, that is a failure."""
+    if not path.exists() and any((folder / "FETCHED.txt").exists() for folder in path.parents):
+        pytest.skip(f"the fetched corpus has no {path.name}")
+    return path
+
+
 def corpus_file(relative):
-    return _folder("OPSCOPE_CORPUS", "the model corpus") / relative
+    return _unless_unfetched(_folder("OPSCOPE_CORPUS", "the model corpus") / relative)
 
 
 def large_model(name):
@@ -23,7 +30,7 @@ def large_model(name):
 
 def arrays_beside(model, kind):
     """The `inputs` or `expected` arrays of a corpus model."""
-    with np.load(model.with_name(f"{model.stem}.{kind}.npz")) as arrays:
+    with np.load(_unless_unfetched(model.with_name(f"{model.stem}.{kind}.npz"))) as arrays:
         return dict(arrays)
 
 
