@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import openvino as ov
 import pytest
 from onnx import helper
 
@@ -17,7 +18,7 @@ from opscope.engine.ops.linear.determinant import Det
 from opscope.engine.ops.norm.softmax import Softmax
 from opscope.engine.ops.shape.gather import Gather
 from tests.support.cli import opscope
-from tests.support.corpus import corpus_file
+from tests.support.ir_models import small_ir
 from tests.support.models import doubling_loop, make_model, named, workspace_of
 
 TYPOS = (AttributeError, TypeError, KeyError, IndexError, ValueError, NameError, ZeroDivisionError)
@@ -131,7 +132,8 @@ def test_a_typo_in_a_pass(path, monkeypatch):
 
 def test_a_typo_in_an_export(tmp_path, monkeypatch):
     monkeypatch.setattr(Builder, "_emitted", typo())
-    source = corpus_file("ir/samplenet_v10_fp32.xml")
+    source = tmp_path / "small.xml"
+    ov.save_model(small_ir(), source)
     outcome = opscope("convert", source, tmp_path / "out.onnx")
     assert outcome.status == 2 and "while exporting it" in outcome.err
 

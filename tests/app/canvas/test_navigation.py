@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QApplication
 from opscope.app.canvas.interact.search_bar import SearchBar
 from opscope.app.canvas.model import status
 from opscope.app.canvas.model.cards import Kind
+from tests.support import stand_ins
 from tests.support import user as do
 from tests.support.corpus import corpus_file
 from tests.support.saved import write_awkward
@@ -111,11 +112,14 @@ def test_shape_arithmetic_folds_into_its_reader(ui, blocks):
     assert [row.tensor for row in diagram(ui).cards[reshape].rows] == ["swapped"]
 
 
-def test_quantisation_pairs_fold_away(ui):
-    ui.open(corpus_file("onnx/mobilenetv2_qdq.onnx"))
+@pytest.mark.parametrize(("real", "pairs"), [(False, 30), (True, 100)])
+def test_quantisation_pairs_fold_away(ui, tmp_path, real, pairs):
+    ui.open(
+        corpus_file("onnx/mobilenetv2_qdq.onnx") if real else stand_ins.quantised_network(tmp_path)
+    )
     before = titles(ui)
     do.from_menu(ui, "View", "Fold quantisation")
-    assert before.count("DequantizeLinear") > 100 and titles(ui).count("DequantizeLinear") <= 1
+    assert before.count("DequantizeLinear") > pairs and titles(ui).count("DequantizeLinear") <= 1
     assert titles(ui).count("Conv") == before.count("Conv")
 
 
@@ -202,8 +206,9 @@ def test_left_to_right_and_a_networkx_layout(ui, blocks):
     assert radii.max() < 1.5 * radii.min()
 
 
-def test_zoom_fit_and_the_minimap(ui):
-    ui.open(corpus_file("onnx/ocr_det.onnx"))
+@pytest.mark.parametrize("real", [False, True])
+def test_zoom_fit_and_the_minimap(ui, tmp_path, real):
+    ui.open(corpus_file("onnx/ocr_det.onnx") if real else stand_ins.network(tmp_path))
     canvas, camera, at = ui.window.canvas, ui.window.canvas.camera, QPointF(200, 150)
     assert camera.zoom == 1 and canvas.rect().contains(canvas.point_of("x"))
     under, control = camera.to_scene(at), Qt.KeyboardModifier.ControlModifier

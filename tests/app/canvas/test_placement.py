@@ -16,6 +16,7 @@ from opscope.app.placement import loops
 from opscope.app.placement.free import rearrange
 from opscope.engine import Workspace
 from opscope.engine.session import Session
+from tests.support import stand_ins
 from tests.support.corpus import corpus_file, large_model
 from tests.support.models import make_model, session_of
 from tests.support.random_edits import edit_at_random
@@ -130,8 +131,10 @@ def test_the_promises_hold_through_random_edits(seed):
         edit_at_random(Workspace(session), chance)
 
 
-def test_the_main_path_is_straight_and_an_edit_leaves_other_cards_where_they_were():
-    session, composer = Session.open(corpus_file("onnx/mobilenetv2_keras_tf2onnx.onnx")), Composer()
+@pytest.mark.parametrize("real", [None, "onnx/mobilenetv2_keras_tf2onnx.onnx"])
+def test_the_main_path_is_straight_and_an_edit_leaves_other_cards_where_they_were(real, tmp_path):
+    session = Session.open(corpus_file(real) if real else stand_ins.network(tmp_path))
+    composer = Composer()
     before = composer.compose(session.snapshot.analysis, Arrangement())
     convolutions = [i for i, card in enumerate(before.diagram.cards) if card.title == "Conv"]
     assert len({before.rect(card).center().x() for card in convolutions}) == 1

@@ -11,7 +11,7 @@ from opscope.app.comparing.comparer import Comparer
 from opscope.engine import Workspace
 from opscope.engine.editing.nodes import ChangeType
 from opscope.resources import sample_path
-from tests.support import user
+from tests.support import stand_ins, user
 from tests.support.corpus import corpus_file
 from tests.support.gestures import drop_file, tensor_view
 from tests.support.models import make_model, named
@@ -87,8 +87,9 @@ def test_an_edit_outdates_the_runs_until_they_are_repeated(ui, tmp_path):
     assert timeline.plot.curves[:, 0].tolist() == [-1, -4, -9]
 
 
-def test_a_stateful_model_comes_back_with_its_buffers(ui):
-    ui.open(path := corpus_file("ir/summator_v10_stateful.xml"))
+@pytest.mark.parametrize("real", [None, "ir/summator_v10_stateful.xml"])
+def test_a_stateful_model_comes_back_with_its_buffers(ui, tmp_path, real):
+    ui.open(path := corpus_file(real) if real else stand_ins.summator(tmp_path))
     (name,) = (workspace := Workspace.open(path)).inputs
     feeds = {name: np.ones(workspace.layout(name).dims, np.float32)}
     expected = [workspace.run(feeds)[workspace.outputs[0]].max() for _ in range(5)]

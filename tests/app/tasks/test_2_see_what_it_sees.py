@@ -1,18 +1,34 @@
 """See what it sees."""
 
 import numpy as np
+import onnx
+import pytest
+from PIL import Image
 from PySide6.QtTest import QTest
 
 from tests.support.corpus import corpus_file
 from tests.support.gestures import drop_file, selected_labels, tensor_view
-from tests.support.models import run_onnxruntime
+from tests.support.models import make_model, named, run_onnxruntime
 
 
-def test_text_regions_emerge_and_the_pointer_reads_a_value(ui):
-    path, canvas, runner = corpus_file("onnx/ocr_det.onnx"), ui.window.canvas, ui.window.runner
+def ink_detector(folder):
+    """A model that marks what is dark, and a page with a bar across it."""
+    nodes = [named("Conv", "ink", "x", "w", "b"), named("Relu", "dark", "ink")]
+    weights = {"w": np.full((1, 3, 1, 1), -1, np.float32), "b": np.float32([2])}
+    model = make_model([*nodes, named("Tanh", "y", "dark")], {"x": [1, 3, 40, 90]}, ["y"], weights)
+    onnx.save(model, folder / "ink.onnx")
+    (page := Image.new("RGB", (90, 40), "white")).paste("black", (10, 15, 80, 25))
+    page.save(folder / "printed.png")
+    return folder / "ink.onnx", folder / "printed.png"
+
+
+@pytest.mark.parametrize("real", [None, ("onnx/ocr_det.onnx", "images/printed.png")])
+def test_text_regions_emerge_and_the_pointer_reads_a_value(ui, tmp_path, real):
+    path, page = map(corpus_file, real) if real else ink_detector(tmp_path)
+    canvas, runner = ui.window.canvas, ui.window.runner
     ui.open(path)
     canvas.reveal("x", animate=False)
-    drop_file(ui, canvas, canvas.point_of("x"), corpus_file("images/printed.png"))
+    drop_file(ui, canvas, canvas.point_of("x"), page)
     assert runner.sources["x"].path.name == "printed.png"
     picture = tensor_view(ui).shown.subject.array
 

@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 
 from opscope.engine import Workspace
+from tests.support import stand_ins
 from tests.support import user as do
 from tests.support.corpus import assert_matches, corpus_file
 from tests.support.models import run_onnxruntime
@@ -48,3 +49,22 @@ def test_surgery(ui, tmp_path):
     original.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, names))
     expected = run_onnxruntime(original, {"input": (pixels - 127) / 128})
     assert_matches(got, {name: expected[name] for name in names}, 1e-5)
+
+
+def test_surgery_on_a_generated_model(ui, tmp_path):
+    ui.open(path := stand_ins.network(tmp_path))
+    original = onnx.load(path)
+    ui.click_node("relu1")
+    do.from_context_menu(ui, "Cut off everything after")
+    do.click_tensor(ui, "x")
+    ui.press("Ctrl+K")
+    do.type_text(ui, "power")
+    ui.type_into(ui.find("attribute:scale"), "2")
+    ui.press("Ctrl+Alt+S")
+    do.choose_file(ui, exported := tmp_path / "standard.onnx")
+
+    got = run_onnxruntime(exported, stand_ins.FEEDS)
+    original.graph.output.append(onnx.helper.make_empty_tensor_value_info("relu1"))
+    expected = run_onnxruntime(original, {"x": 2 * stand_ins.FEEDS["x"]})
+    assert list(got) == ["relu1"]
+    assert_matches(got, {"relu1": expected["relu1"]}, 1e-5)

@@ -1,14 +1,21 @@
 """Where did quantisation hurt?"""
 
 import numpy as np
+import pytest
 
+from tests.support import stand_ins
 from tests.support.corpus import corpus_file
 from tests.support.gestures import choose
 
 
-def test_the_first_node_over_tolerance_is_selected_with_its_difference(ui):
-    ui.open(corpus_file("onnx/mobilenetv2_keras_tf2onnx.onnx"))
-    choose(ui, "Compare", "With another model…", file=corpus_file("onnx/mobilenetv2_qdq.onnx"))
+@pytest.mark.parametrize("real", [False, True])
+def test_the_first_node_over_tolerance_is_selected_with_its_difference(ui, tmp_path, real):
+    if real:
+        model, twin = (corpus_file(f"onnx/mobilenetv2_{x}.onnx") for x in ("keras_tf2onnx", "qdq"))
+    else:
+        model, twin = stand_ins.network(tmp_path), stand_ins.quantised_network(tmp_path)
+    ui.open(model)
+    choose(ui, "Compare", "With another model…", file=twin)
     panel, nodes = ui.window.panels["Compare"], ui.document.snapshot.model.graph.nodes
     rows, colouring = panel.tensors.rows, ui.document.marks.colouring
     convolutions = {i for i, node in nodes.items() if node.type == "Conv"}

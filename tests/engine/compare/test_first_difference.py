@@ -10,13 +10,16 @@ from opscope.engine.compare import targets
 from opscope.engine.compare.tolerance import Tolerance
 from opscope.engine.feeds.samples import complete_feeds
 from opscope.engine.formats.onnx.read import model_from_proto
+from tests.support import stand_ins
 from tests.support.cli import opscope
 from tests.support.corpus import arrays_beside, corpus_file, large_model
 from tests.support.models import session_of
 from tests.support.twins import renamed, weights_of, with_scaled_weight
 
 
-def load(name):
+def load(name, folder=None):
+    if name in ("network", "quantised_network"):
+        return onnx.load(getattr(stand_ins, name)(folder)), stand_ins.FEEDS
     if name == "minilm":
         proto = onnx.load(large_model(name))
         return proto, complete_feeds(model_from_proto(proto), {})[0]
@@ -29,9 +32,9 @@ def compare(session, other, feeds):
     return targets.compare(session.snapshot.analysis, feeds, session.store, target)
 
 
-@pytest.mark.parametrize("name", ["fastestdet", "ocr_cls", "minilm"])
-def test_a_scaled_weight_is_found_at_its_node_under_any_names(name):
-    proto, feeds = load(name)
+@pytest.mark.parametrize("name", ["network", "fastestdet", "ocr_cls", "minilm"])
+def test_a_scaled_weight_is_found_at_its_node_under_any_names(name, tmp_path):
+    proto, feeds = load(name, tmp_path)
     session, weights = session_of(proto), weights_of(proto)
     readers = [
         n for n in proto.graph.node if n.op_type in ("Conv", "MatMul") and n.input[1] in weights
@@ -51,11 +54,11 @@ def test_a_scaled_weight_is_found_at_its_node_under_any_names(name):
         assert change.amount == pytest.approx(0.05 / 1.05, rel=1e-3)
 
 
-@pytest.mark.parametrize("name", ["ocr_cls", "ultraface_rfb320", "minilm"])
+@pytest.mark.parametrize("name", ["network", "ocr_cls", "ultraface_rfb320", "minilm"])
 def test_a_fused_and_renamed_copy_lines_up_and_agrees(name, tmp_path):
     import onnxruntime
 
-    proto, feeds = load(name)
+    proto, feeds = load(name, tmp_path)
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
     options.optimized_model_filepath, options.log_severity_level = str(tmp_path / "fused.onnx"), 4
@@ -83,6 +86,14 @@ def test_a_quantised_twin_is_compared_by_its_real_values(quantised_first, rename
     assert min(found.own.cosine for found in comparison.differences) > 0.99
     first = comparison.verdict(Tolerance()).first_difference
     assert first in [found.tensor for found in comparison.differences[2:]]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_generated_quantised_twin_lines_up_without_names(order, tmp_path):
+    first, second = (load(x, tmp_path)[0] for x in ("network", "quantised_network")[::order])
+    found = compare(session_of(first), renamed(second), stand_ins.FEEDS).differences
+    assert sum(each.node.type == "Conv" for each in found) == stand_ins.BLOCKS
+    assert 0.99 < min(each.own.cosine for each in found) < 1
 
 
 def test_float_against_int8_gives_one_answer_in_both_directions():
@@ -132,8 +143,9 @@ def test_a_legacy_model_agrees_with_its_conversion(name, tmp_path):
     assert (outcome.status, outcome.json["unmatched"]) == (0, [])
 
 
-def test_both_sides_together_stay_within_the_budget():
-    proto, feeds = load("ocr_det")
+@pytest.mark.parametrize(("name", "tensors"), [("network", 30), ("ocr_det", 300)])
+def test_both_sides_together_stay_within_the_budget(name, tensors, tmp_path):
+    proto, feeds = load(name, tmp_path)
     session, peaks = session_of(proto), []
     target = targets.OtherModel("the copy", model_from_proto(proto))
     analysis, store = session.snapshot.analysis, session.store
@@ -144,7 +156,7 @@ def test_both_sides_together_stay_within_the_budget():
     note = lambda _: peaks.append(store.nbytes + target.store.nbytes)  # noqa: E731
     comparison = targets.compare(analysis, feeds, store, target, report=note)
     assert (
-        len(comparison.differences) > 300
+        len(comparison.differences) > tensors
         and comparison.verdict(Tolerance()).first_difference is None
     )
     assert budget / 2 < max(peaks) <= budget

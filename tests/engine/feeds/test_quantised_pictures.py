@@ -1,5 +1,7 @@
+import flatbuffers
 import numpy as np
 import pytest
+from ai_edge_litert import schema_py_generated as schema
 
 from opscope.engine.feeds.picture_options import ImageOptions, options_beside
 from opscope.engine.feeds.pictures import image_feed
@@ -37,3 +39,32 @@ def test_sample_codes_are_not_all_near_zero(tmp_path):
 def test_the_metadata_gives_the_normalisation():
     assert options_beside(corpus_file("tflite/ssd_mobilenet_uint8.tflite")).normalise == "-1..1"
     assert options_beside(corpus_file("tflite/resnet8.tflite")) == ImageOptions()
+
+
+def stating(mean, deviation):
+    """ModelMetadata whose first input has these NormalizationOptions."""
+    builder = flatbuffers.Builder(0)
+
+    def table(fields, kind=0):
+        builder.StartObject(5)
+        for number, offset in fields.items():
+            builder.PrependUOffsetTRelativeSlot(number, offset, 0)
+        builder.PrependUint8Slot(0, kind, 0)
+        return builder.EndObject()
+
+    numbers = (builder.CreateNumpyVector(np.float32(x)) for x in (mean, deviation))
+    inner = table({1: table(dict(enumerate(numbers)))}, kind=1)
+    for field in (4, 2, 3):  # process_units, input_tensor_metadata, subgraph_metadata
+        builder.StartVector(4, 1, 4)
+        builder.PrependUOffsetTRelative(inner)
+        inner = table({field: builder.EndVector()})
+    builder.Finish(inner, b"M001")
+    return bytes(builder.Output())
+
+
+def test_stated_normalisation_comes_before_the_scale(tmp_path):
+    file = single("DEQUANTIZE", [fed(np.zeros((1, 2, 2, 3)), "u1", scale=0.1, zero=9)], T())
+    file.root.metadata = [schema.MetadataT("TFLITE_METADATA", len(file.root.buffers))]
+    file.root.buffers.append(schema.BufferT(list(stating([10, 20, 30], [51]))))
+    mean, spread = options_beside(file.save(tmp_path)).mean_and_spread
+    np.testing.assert_allclose([*mean, *spread], [10, 20, 30, 51])

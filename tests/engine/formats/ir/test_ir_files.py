@@ -89,6 +89,27 @@ def test_other_spellings_give_the_same_graph_and_survive_an_edit(path, spelling)
     assert sum(a != b for a, b in zip(saved, data, strict=True)) == 1
 
 
+def test_without_its_weights_it_opens_and_saves_but_does_not_run(path, tmp_path):
+    path.with_suffix(".bin").unlink()
+    ws = Workspace.open(path)
+    assert [problem.severity for problem in ws.problems] == ["warning"]
+    ws.save(copy := tmp_path / "copy.xml")
+    assert copy.read_bytes() == path.read_bytes()
+    for optimize in (False, True):
+        with pytest.raises(OpscopeError, match=r"(net|copy)\.bin"):
+            ws.run(FEEDS, optimize)
+
+
+def test_a_new_input_size_is_saved_in_every_port(path):
+    ws, feeds = Workspace.open(path), {"x0": noise(2, 3, 9, 7)}
+    ws.set_input_shape("x0", (2, 3, 9, 7))
+    ws.save()
+    again = Workspace.open(path)
+    assert not again.problems and again.layout("y0").dims == (2, 4, 9, 7)
+    assert_sizes_match_ports(path)
+    assert_matches(again.run(feeds), ws.run(feeds), 0)
+
+
 def test_the_bin_finds_the_xml(path):
     assert Workspace.open(path.with_suffix(".bin")).nodes == Workspace.open(path).nodes
     path.unlink()

@@ -5,6 +5,7 @@ import onnx
 import pytest
 
 from opscope.engine import Workspace
+from tests.support import stand_ins
 from tests.support.corpus import corpus_file
 from tests.support.saved import write_awkward
 
@@ -81,6 +82,19 @@ def test_stale_shapes_are_rewritten(tmp_path):
     onnx.checker.check_model(tmp_path / "out.onnx", full_check=True)
     stored = onnx.load(tmp_path / "out.onnx").graph.output[0].type.tensor_type.shape
     assert [dim.dim_value for dim in stored.dim] == [1, 8, 7, 7]
+
+
+def test_only_the_stored_shapes_that_an_edit_made_stale_are_rewritten(tmp_path):
+    ws, expected = Workspace.open(path := stand_ins.network(tmp_path)), onnx.load(path)
+    next(node for node in expected.graph.node if node.name == "leak").attribute[0].f = 0.5
+    ws.set_attribute("leak", "alpha", 0.5)
+    ws.save()
+    assert path.read_bytes() == expected.SerializeToString()
+    ws.set_attribute("conv5", "strides", [2, 2])
+    ws.save()
+    onnx.checker.check_model(path, full_check=True)
+    stored = {x.name: x.type.tensor_type.shape.dim for x in onnx.load(path).graph.value_info}
+    assert [stored[name][3].dim_value for name in ("relu4", "conv5", "leak")] == [32, 16, 16]
 
 
 def test_fields_of_a_later_onnx_survive_an_edit(tmp_path):
