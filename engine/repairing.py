@@ -129,9 +129,9 @@ def check_batch(analysis: Analysis) -> Report:
 def _check(claim: Claim) -> str:
     """Says what was shown. Raises `_DisprovedError`, or another error if it cannot tell."""
     old, new = (Analysis(model).settled()[0] for model in (claim.before, claim.after))
-    ops = [b.op for _, node in new.model.walk() if (b := new.binder.try_bind(node))]
-    if any(not op.pure and op.family != "control" for op in ops):
+    if not all(map(_is_repeatable, new.nested())):
         raise OpscopeError("the model is random or keeps a state")
+    ops = [b.op for _, node in new.model.walk() if (b := new.binder.try_bind(node))]
     types = {fact.layout.type_name for fact in new.facts.values()}
     tolerance = _NARROW_TOLERANCE if types & {"float16", "bfloat16"} else _TOLERANCE
     tolerance = _QUANTISED_TOLERANCE if any(op.is_quantised for op in ops) else tolerance
@@ -169,6 +169,14 @@ def _check(claim: Claim) -> str:
     if all(_agree(x, singles[1][name], tolerance) for name, x in singles[0].items()):
         raise OpscopeError("the sample items give results too alike to tell apart")
     return "in a run, two batches joined give the same results as each alone"
+
+
+def _is_repeatable(analysis: Analysis) -> bool:
+    bindings = filter(None, map(analysis.binder.try_bind, analysis.graph.nodes.values()))
+    return all(
+        each.op.family == "control" or each.op.is_repeatable(analysis.operand_facts(each))
+        for each in bindings
+    )
 
 
 def _unlike(sample: Any) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 
 from opscope.engine.analysis.infer import Analysis
 from opscope.engine.compare.tolerance import EXACT, QUANTISED, RELATIVE, coarsest, precision_of
+from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.node import Node
@@ -80,14 +81,12 @@ class GraphIndex:
         if isinstance(op, ControlOp):
             bodies = self.bodies(node).values()
             return any(self._is_random(inner) for body in bodies for inner in body.nodes.values())
-        if op.kind == "dropout":  # it draws only in training
-            training = binding.operands[2] if len(binding.operands) > 2 else ""
-            if isinstance(training, Tensor):
-                return bool(training.array.any())
-            fact = self.analysis.fact(training)
-            return bool(fact and (not fact.is_numeric or any(fact.numbers())))
         is_stateful = op.reads_state is not None or op.writes_state is not None
-        return not (op.pure or is_stateful or binding.fallback)
+        if op.pure or is_stateful or binding.fallback:
+            return False
+        fact = self.analysis.fact
+        facts = [Fact.of_tensor(x) if isinstance(x, Tensor) else fact(x) for x in binding.operands]
+        return not op.is_repeatable(facts)
 
     @property
     def coarseness(self) -> float:

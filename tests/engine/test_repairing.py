@@ -119,8 +119,9 @@ def test_a_model_that_mixes_items_is_not_written(rank, body, constants, cause, t
     assert cause in result.err
 
 
-def test_a_batch_that_needs_no_repair_is_run_too(tmp_path):
-    result, _ = convert(write(tmp_path, 4, "y = Relu(x)", {}))
+@pytest.mark.parametrize("body", ["y = Relu(x)", "y, mask = Dropout(x)"])
+def test_a_batch_that_needs_no_repair_is_run_too(body, tmp_path):
+    result, _ = convert(write(tmp_path, 4, body, {}))
     assert result.status == 0
     assert "needs no repair: in a run" in result.err
 

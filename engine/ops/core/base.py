@@ -64,6 +64,10 @@ class Op:
         """
         return 0
 
+    def is_repeatable(self, operands: Sequence[Fact | None]) -> bool:
+        """Whether it is `pure`, at least with these operands."""
+        return self.pure
+
     @property
     def wrapped(self) -> Op | None:
         """The operation that this one adapts, whose traits it has unless it declares its own."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -180,6 +181,10 @@ class Dropout(Op):
     widens: ClassVar[bool] = False
     takes_stored: ClassVar[bool] = True
     pure: ClassVar[bool] = False
+
+    def is_repeatable(self, operands: Sequence[Fact | None]) -> bool:
+        training = operands[2] if len(operands) > 2 else None
+        return training is None or (training.is_numeric and not any(training.numbers()))
 
     def _mask_type(self, x: Any) -> Any:
         return np.dtype(bool) if self.bool_mask else x.dtype
