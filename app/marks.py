@@ -38,3 +38,5 @@ class Marks:
     colouring: Colouring | None = None
     highlighted: Set[int] = frozenset()  # when there are any, all other nodes are dimmed
     tags: Mapping[int, str] = field(default_factory=dict)  # a word beside a card: "added"
+    # What the run gave each tensor, by its producer, or -1 for an input, and its name.
+    sizes: Mapping[tuple[int, str], tuple[int, ...]] = field(default_factory=dict)

@@ -14,7 +14,9 @@ from opscope.app.shell.command import Command
 from opscope.app.shell.window import Window
 
 if TYPE_CHECKING:
+    from opscope.engine.analysis.infer import Analysis
     from opscope.engine.graph.node import Node
+    from opscope.engine.runtime.debugger import Debugger
 
 _NODE_MENU = ("run.to_node", "run.breakpoint", "run.type_breakpoint", "run.ignore")
 
@@ -41,6 +43,16 @@ def install(window: Window) -> None:
     window.canvas.menu_requested.connect(extend)
 
 
+def _step(method: str, analysis: Analysis, debugger: Debugger) -> None:
+    # Imported late: it loads numba, which would delay the start.
+    from opscope.app.running import stepping
+
+    if method == "step_back":
+        stepping.back(debugger, analysis)
+    else:
+        stepping.forward(debugger, getattr(debugger, method), analysis)
+
+
 def _selected(window: Window) -> list[Node]:
     """The selected nodes or, with none, the next to run."""
     shown, ids = window.document.shown, set(window.document.selection.nodes)
@@ -62,7 +74,11 @@ def _add_movement(window: Window) -> None:
         return is_open() and not runner.report.finished
 
     def move(method: str) -> Callable[[], None]:
-        return partial(runner.command, "step", lambda debugger: getattr(debugger, method)())
+        def start() -> None:
+            if shown := document.shown:
+                runner.command("step", partial(_step, method, shown.analysis))
+
+        return start
 
     def run_to_node() -> None:
         for node in _selected(window)[:1]:

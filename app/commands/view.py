@@ -133,6 +133,7 @@ def _remember(window: Window, live_scene: LiveScene) -> None:
     def save_view() -> dict[str, Any]:
         arrangement, viewpoint = live_scene.arrangement, navigator.viewpoint()
         return {name: getattr(arrangement, name) for name in _SWITCHES} | {
+            "stack_layers": arrangement.stack_layers,
             "flipped": sorted(map(list, arrangement.flipped)),
             "root": list(arrangement.root),
             "aspect": arrangement.aspect,
@@ -142,6 +143,7 @@ def _remember(window: Window, live_scene: LiveScene) -> None:
     def restore_view(data: Any) -> None:
         live_scene.arrange(
             flipped=frozenset(map(tuple, data["flipped"])),
+            stack_layers=bool(data.get("stack_layers", True)),
             root=tuple(map(str, data["root"])),
             aspect=min(max(0.0, float(data["aspect"])), 100.0),
             **{name: bool(data[name]) for name in _SWITCHES},
@@ -242,6 +244,7 @@ def install(window: Window) -> None:
         preference("minimap", canvas, "shows_minimap", "Minimap", "View", 5),
         switch("fold_shapes", "Fold shape arithmetic", "View", 30),
         switch("fold_quantisation", "Fold quantisation", "View", 31),
+        switch("stack_layers", "Stack repeated layers", "View/Groups", 24),
         switch("horizontal", "Left to right", place, 32),
         preference("wrap", navigator, "wraps_to_fit", "Wrap into columns to fit", place, 33),
         action("view.place_layered", "Layered (undo all dragging)", layer, place, 40),

@@ -3,27 +3,49 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from PySide6.QtCore import QSignalBlocker, Qt
+from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QSignalBlocker, Qt
 from PySide6.QtGui import QColor, QContextMenuEvent, QIcon, QKeyEvent
-from PySide6.QtWidgets import QHeaderView, QMenu, QTreeWidget, QTreeWidgetItem
+from PySide6.QtWidgets import QHeaderView, QMenu, QStyledItemDelegate, QTreeWidget, QTreeWidgetItem
 
 from opscope.app.canvas.model.groups import Group, GroupKind
+from opscope.app.canvas.model.stacks import stack_title, stacks_among
 from opscope.app.canvas.view import GraphView
 from opscope.app.marks import Selection
 from opscope.app.shell.docks import Place
 from opscope.app.shell.panel import PanelRecord
 from opscope.app.theme import theme
 from opscope.app.widgets.basic import tooltip
+from opscope.app.widgets.shortening import Shortener
 from opscope.engine.provenance.modules import caption, modules_of
 
 if TYPE_CHECKING:
     from opscope.engine.graph.node import Node
 
-_Entry: TypeAlias = "Group | Node"
+_Entry: TypeAlias = "Group | Node | _Gathered"
 _PAGE = 300  # more entries than this are split into ranges, so that no click builds them all
 _TITLE, _DETAIL, _SWITCH = range(3)
+
+
+class _Gathered(list[_Entry]):
+    """Entries under one title."""
+
+    def __init__(self, title: str, detail: str, entries: list[_Entry]) -> None:
+        super().__init__(entries)
+        self.title, self.detail = title, detail
+
+
+class _Names(QStyledItemDelegate):
+    """Shortens a title by what its siblings share."""
+
+    def initStyleOption(self, option: Any, index: QModelIndex | QPersistentModelIndex) -> None:
+        super().initStyleOption(option, index)
+        rows = range(index.model().rowCount(index.parent()))
+        names = Shortener(index.sibling(row, _TITLE).data() for row in rows)
+        room, width_of = option.rect.width() - 8, option.fontMetrics.horizontalAdvance
+        if room > 0:
+            option.text = names.fit(option.text, lambda text: width_of(text) <= room)
 
 
 class _Item(QTreeWidgetItem):
@@ -58,7 +80,7 @@ class Outline(QTreeWidget):
         self.setIndentation(12)
         self.setUniformRowHeights(True)
         self.setExpandsOnDoubleClick(False)
-        self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        self.setItemDelegateForColumn(_TITLE, _Names(self))
         self.header().setStretchLastSection(False)
         self.header().setMinimumSectionSize(20)
         self.header().setSectionResizeMode(_TITLE, QHeaderView.ResizeMode.Stretch)
@@ -105,16 +127,14 @@ class Outline(QTreeWidget):
     def _refresh(self) -> None:
         tree = self._live_scene.tree
         if tree is not self._tree and (self._is_in_sight or tree is None):
-            expanded = {
-                g.path for i in self.items_shown() if (g := _group_of(i)) and i.isExpanded()
-            }
+            expanded = {_place_of(item) for item in self.items_shown() if item.isExpanded()}
             self._tree, scrolled = tree, self.verticalScrollBar().value()
             with QSignalBlocker(self):
                 self.clear()
             if tree:
-                self._add(self.invisibleRootItem(), _entries(tree))
+                self._add_group(self.invisibleRootItem(), tree)
             for item in self.items_shown():
-                if (group := _group_of(item)) and group.path in expanded:
+                if _place_of(item) in expanded:
                     item.setExpanded(True)
             self.doItemsLayout()
             self.verticalScrollBar().setValue(scrolled)
@@ -132,8 +152,34 @@ class Outline(QTreeWidget):
             item.setToolTip(_SWITCH, f"{'Open' if closed else 'Close'} it on the canvas (Space)")
 
     def _fill(self, item: _Item) -> None:
-        if not item.childCount() and isinstance(item.entry, Group | list):
-            self._add(item, item.entry if isinstance(item.entry, list) else _entries(item.entry))
+        if item.childCount():
+            return
+        if isinstance(item.entry, list):
+            self._add(item, item.entry)
+        elif isinstance(item.entry, Group):
+            self._add_group(item, item.entry)
+
+    def _add_group(self, parent: QTreeWidgetItem, group: Group) -> None:
+        """Repeated layers go under one item, and so do the constants, which come last."""
+        entries, shown = _entries(group), self._document.shown
+        constants: list[_Entry] = [
+            node
+            for node in group.nodes
+            if not node.inputs and shown and shown.analysis.binder.kind_of(node) == "constant"
+        ]
+        stacks = stacks_among(group.children.values())
+        gathered = {id(entry) for part in (constants, *stacks) for entry in part}
+        firsts = {id(stack[0]): stack for stack in stacks}
+        parts: list[_Entry] = []
+        for entry in entries:
+            if stack := firsts.get(id(entry)):
+                title = f"{stack_title(stack)} · {stack[0].class_name}".removesuffix(" · ")
+                parts.append(_Gathered(title, f"×{len(stack)}", [*stack]))
+            elif id(entry) not in gathered:
+                parts.append(entry)
+        if constants:
+            parts.append(_Gathered("Constants", f"{len(constants):,}", constants))
+        self._add(parent, parts)
 
     def _add(self, parent: QTreeWidgetItem, entries: list[_Entry]) -> None:
         if len(entries) > _PAGE:
@@ -150,10 +196,12 @@ class Outline(QTreeWidget):
                 title = f"{entry.title} · {entry.class_name}".removesuffix(" · ")
                 item = _Item(entry, title, f"{len(entry.node_ids):,}")
                 item.setToolTip(_TITLE, tooltip(entry.caption))
+            elif isinstance(entry, _Gathered):
+                item = _Item(entry, entry.title, entry.detail)
             else:
                 item = self._node_item(entry)
             parent.addChild(item)
-            item.setFirstColumnSpanned(not isinstance(entry, Group))
+            item.setFirstColumnSpanned(not isinstance(entry, Group | list))
             self._show_switch(item)
 
     def _node_item(self, node: Node) -> _Item:
@@ -212,6 +260,12 @@ def _children(item: QTreeWidgetItem) -> list[_Item]:
     return [c for c in map(item.child, range(item.childCount())) if isinstance(c, _Item)]
 
 
+def _place_of(item: QTreeWidgetItem) -> tuple[str, ...]:
+    """The same after an edit, which makes all items anew."""
+    parent = item.parent()
+    return (*(_place_of(parent) if parent else ()), item.text(_TITLE))
+
+
 def _group_of(item: QTreeWidgetItem | None) -> Group | None:
     return item.entry if isinstance(item, _Item) and isinstance(item.entry, Group) else None
 
@@ -223,6 +277,7 @@ def _entries(group: Group) -> list[_Entry]:
     rank = group.graph.topology.rank
 
     def start(entry: _Entry) -> int:
+        assert not isinstance(entry, list)
         if not isinstance(entry, Group):
             return rank[entry.id]
         if entry.owner:

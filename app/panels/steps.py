@@ -101,7 +101,9 @@ class StepsPanel(QWidget):
 
         return [
             Column("#", lambda s: str(s.order + 1), 44, lambda s: s.order + 1, lambda _: "muted"),
-            Column("Node", lambda s: "    " * s.depth + s.node.label, 150, colour=colour),
+            Column(
+                "Node", lambda s: "    " * s.depth + s.node.label, 240, colour=colour, grows=True
+            ),
             Column("Type", lambda s: s.node.type, 84),
             figure("Time", 80, lambda s: s.seconds, seconds_text),
             figure("GFLOP/s", 72, lambda s: _rate(s) / 1e9 or None, "{:.1f}".format),

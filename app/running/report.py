@@ -76,6 +76,7 @@ class Step(NamedTuple):
     nbytes: int = 0
     nonfinite: bool = False
     thumbnail: QImage | None = None
+    shapes: tuple[tuple[int, ...] | None, ...] = ()  # of its outputs
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,8 @@ class Report:
     peak_flops: float = 0.0
     surveyed: bool = True  # every step has its statistics
     fed: Fed = field(default_factory=Fed)
+    # Of each tensor so far, by its producer's id, or -1 for an input, and its name.
+    sizes: Mapping[tuple[int, str], tuple[int, ...]] = field(default_factory=dict)
 
     @property
     def finished(self) -> bool:

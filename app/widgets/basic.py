@@ -4,23 +4,29 @@ from __future__ import annotations
 
 import html
 from collections.abc import Callable
+from typing import Any
 
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QColor, QPainter, QPaintEvent
 from PySide6.QtWidgets import (
     QAbstractButton,
+    QComboBox,
     QHBoxLayout,
     QLabel,
     QPushButton,
     QSizePolicy,
     QSpinBox,
     QStackedWidget,
+    QStyle,
+    QStyleOptionComboBox,
+    QStylePainter,
     QToolButton,
     QVBoxLayout,
     QWidget,
 )
 
 from opscope.app.theme import SPACING, theme
+from opscope.app.widgets.shortening import Shortener
 
 
 def label(text: str = "", role: str = "", wrap: bool = False) -> QLabel:
@@ -86,7 +92,7 @@ def stacked(*widgets: QWidget) -> QWidget:
 
 
 class Link(QAbstractButton):
-    """A name that leads somewhere. It shortens itself to fit, keeping both ends."""
+    """A name that leads somewhere. To fit, it drops what the links beside it have too."""
 
     def __init__(self, text: str, clicked: Callable[[], object]) -> None:
         super().__init__()
@@ -108,12 +114,33 @@ class Link(QAbstractButton):
     def paintEvent(self, event: QPaintEvent) -> None:
         style = self.font()
         style.setUnderline(self.underMouse() or self.hasFocus())
-        text = self.fontMetrics().elidedText(self.shown, Qt.TextElideMode.ElideMiddle, self.width())
         flags = Qt.AlignmentFlag.AlignVCenter | Qt.TextFlag.TextSingleLine
         with QPainter(self) as painter:
             painter.setFont(style)
             painter.setPen(QColor(theme.colours.accent))
-            painter.drawText(self.rect(), flags, text)
+            painter.drawText(self.rect(), flags, self.fitted())
+
+    def fitted(self) -> str:
+        beside = (self.parent() or self).findChildren(Link)
+        width_of = self.fontMetrics().horizontalAdvance
+        names = Shortener(link.shown for link in beside)
+        return names.fit(self.shown, lambda text: width_of(text) <= self.width())
+
+
+class NameChooser(QComboBox):
+    """A list of names, of which the chosen one is shortened to fit."""
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        option: Any = QStyleOptionComboBox()
+        self.initStyleOption(option)
+        control, field = QStyle.ComplexControl.CC_ComboBox, QStyle.SubControl.SC_ComboBoxEditField
+        room = self.style().subControlRect(control, option, field, self).width() - 4
+        names = Shortener(map(self.itemText, range(self.count())))
+        width_of = self.fontMetrics().horizontalAdvance
+        option.currentText = names.fit(self.currentText(), lambda text: width_of(text) <= room)
+        with QStylePainter(self) as painter:
+            painter.drawComplexControl(control, option)
+            painter.drawControl(QStyle.ControlElement.CE_ComboBoxLabel, option)
 
 
 def icon_button(icon: str, tip: str, clicked: Callable[[], object]) -> QToolButton:

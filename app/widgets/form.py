@@ -10,13 +10,16 @@ from PySide6.QtWidgets import (
     QLabel,
     QScrollArea,
     QSizePolicy,
+    QToolButton,
     QWidget,
 )
 
-from opscope.app.theme import SPACING
+from opscope.app.theme import SPACING, theme
 from opscope.app.widgets.basic import label, tooltip
+from opscope.app.widgets.shortening import cut, one_line
 
 _WIDEST_CAPTION = 112
+_OPEN_FOLDS: dict[str, bool] = {}
 
 
 class Form(QWidget):
@@ -40,15 +43,37 @@ class Form(QWidget):
     def section(self, title: str) -> None:
         self.wide(label(title.upper(), "section"))
 
-    def row(self, caption: str, *values: QWidget | str, tip: str = "") -> None:
+    def row(self, caption: str, *values: QWidget | str, tip: str = "") -> QLabel:
+        """Returns the caption's label."""
         name, row = label(role="muted"), self._grid.rowCount()
-        elide = Qt.TextElideMode.ElideMiddle
-        name.setText(name.fontMetrics().elidedText(caption, elide, _WIDEST_CAPTION))
+        width_of = name.fontMetrics().horizontalAdvance
+        name.setText(cut(one_line(caption), lambda text: width_of(text) <= _WIDEST_CAPTION))
         name.setToolTip(tooltip(f"{caption}\n{tip}".strip()))
         widgets = [paragraph(value) if isinstance(value, str) else value for value in values]
         widgets[0].setAccessibleName(widgets[0].accessibleName() or caption)
         self._grid.addWidget(name, row, 0)
         self._grid.addLayout(_side_by_side(tuple(widgets)), row, 1)
+        return name
+
+    def fold(self, title: str, name: str) -> Form:
+        """A section that is closed until it is clicked. It then stays open on later pages."""
+        inner, switch = Form(), QToolButton()
+        inner._grid.setContentsMargins(0, 0, 0, 0)
+        switch.setObjectName(name)
+        switch.setText(title)
+        switch.setAutoRaise(True)
+        switch.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+
+        def show(is_open: bool) -> None:
+            _OPEN_FOLDS[name] = is_open
+            inner.setVisible(is_open)
+            switch.setIcon(theme.icon("chevron-down" if is_open else "chevron-right", "muted"))
+
+        switch.clicked.connect(lambda: show(inner.isHidden()))
+        self._grid.addWidget(switch, self._grid.rowCount(), 0, 1, 2, Qt.AlignmentFlag.AlignLeft)
+        self._grid.addWidget(inner, self._grid.rowCount(), 0, 1, 2)
+        show(_OPEN_FOLDS.get(name, False))
+        return inner
 
 
 class FormView(QScrollArea):

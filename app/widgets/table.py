@@ -7,22 +7,41 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
-from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt, Signal
-from PySide6.QtGui import QColor, QIcon, QKeyEvent, QKeySequence
-from PySide6.QtWidgets import QApplication, QHeaderView, QTableView
+from PySide6.QtCore import (
+    QAbstractTableModel,
+    QModelIndex,
+    QPersistentModelIndex,
+    Qt,
+    QTimer,
+    Signal,
+)
+from PySide6.QtGui import QColor, QIcon, QKeyEvent, QKeySequence, QPainter, QResizeEvent
+from PySide6.QtWidgets import (
+    QApplication,
+    QHeaderView,
+    QStyle,
+    QStyledItemDelegate,
+    QStyleOptionViewItem,
+    QTableView,
+)
 
 from opscope.app.theme import ROW_PIXELS, theme
 from opscope.app.widgets.basic import tooltip
+from opscope.app.widgets.shortening import Shortener
 
 _Index = QModelIndex | QPersistentModelIndex
 _Role = Qt.ItemDataRole
+_BLOCK = 5000  # rows whose names are told apart from each other; more would hold up a frame
+_MARGINS = 8  # of a cell's text
+_ELLIPSIS = "…"
 
 
 class Column(NamedTuple):
     """Each function takes a row. A `width` of 0 takes the room that is left.
 
-    A column with a `key` sorts by it, and lines up on the right as numbers do. `colour` names a
-    field of the theme's colours, and `icon` an icon, which is drawn in that colour.
+    A column with a `key` holds numbers: it sorts by the key, lines up on the right and widens to
+    show them whole. `colour` names a field of the theme's colours, and `icon` an icon, which is
+    drawn in that colour. One that `grows` has at least its width, and any room that is left.
     """
 
     title: str
@@ -31,6 +50,7 @@ class Column(NamedTuple):
     key: Callable[[Any], float] | None = None
     colour: Callable[[Any], str] | None = None
     icon: Callable[[Any], str] | None = None
+    grows: bool = False
 
 
 def figure(
@@ -55,6 +75,14 @@ class _Rows(QAbstractTableModel):
         self.given: Sequence[Any] = ()
         self.rows: Sequence[Any] = ()
         self._icons: dict[tuple[str, str, bool], QIcon] = {}
+        self._shorteners: dict[tuple[int, int], Shortener] = {}
+
+    def shortener(self, index: _Index) -> Shortener:
+        column, first = key = index.column(), index.row() // _BLOCK * _BLOCK
+        if key not in self._shorteners:
+            rows = self.rows[first : first + _BLOCK]
+            self._shorteners[key] = Shortener(map(self.columns[column].text, rows))
+        return self._shorteners[key]
 
     def rowCount(self, parent: _Index | None = None) -> int:
         return len(self.rows)
@@ -88,11 +116,20 @@ class _Rows(QAbstractTableModel):
 
     def sort(self, column: int, order: Qt.SortOrder = Qt.SortOrder.AscendingOrder) -> None:
         self.beginResetModel()
-        self.rows = self.given
+        self.rows, self._shorteners = self.given, {}
         if column >= 0:
             key: Any = self.columns[column].key or self.columns[column].text
             self.rows = sorted(self.given, key=key, reverse=order == Qt.SortOrder.DescendingOrder)
         self.endResetModel()
+
+
+class _Cells(QStyledItemDelegate):
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: _Index) -> None:
+        cell: Any = QStyleOptionViewItem(option)
+        self.initStyleOption(cell, index)
+        table: Any = self.parent()
+        cell.text, cell.textElideMode = table.shown_text(index), Qt.TextElideMode.ElideNone
+        table.style().drawControl(QStyle.ControlElement.CE_ItemViewItem, cell, painter, table)
 
 
 class Table(QTableView):
@@ -104,7 +141,11 @@ class Table(QTableView):
         self.setModel(self._rows)
         self.setShowGrid(False)
         self.setWordWrap(False)
-        self.setTextElideMode(Qt.TextElideMode.ElideMiddle)  # scoped names differ at their ends
+        self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        self.setItemDelegate(_Cells(self))
+        self._needed: dict[int, int] = {}  # the widths of columns whose numbers did not fit
+        self._soon = QTimer(self, singleShot=True, interval=0)
+        self._soon.timeout.connect(self._widen)
         self.setTabKeyNavigation(False)
         self.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
         self.setSelectionMode(QTableView.SelectionMode.SingleSelection)
@@ -137,6 +178,43 @@ class Table(QTableView):
     def set_rows(self, rows: Sequence[Any]) -> None:
         self._rows.given, header = rows, self.horizontalHeader()
         self._rows.sort(header.sortIndicatorSection(), header.sortIndicatorOrder())
+
+    def shown_text(self, index: _Index) -> str:
+        """What a cell has room for."""
+        place, column = index.column(), self._rows.columns[index.column()]
+        text, width_of = column.text(self.rows[index.row()]), self.fontMetrics().horizontalAdvance
+        room = self.columnWidth(place) - _MARGINS - (ROW_PIXELS if column.icon else 0)
+        if not column.key or not text:
+            keep_end = self.textElideMode() != Qt.TextElideMode.ElideRight
+            return self._rows.shortener(index).fit(text, lambda x: width_of(x) <= room, keep_end)
+        if (lacking := width_of(text) - room) > 0:
+            self._needed[place] = max(self._needed.get(place, 0), self.columnWidth(place) + lacking)
+            self._soon.start()
+        # The first digits of a number that the panel's edge hides would read as another number.
+        end = self.columnViewportPosition(place) + self.columnWidth(place) - _MARGINS // 2
+        return _ELLIPSIS if lacking > 0 or end > self.viewport().width() else text
+
+    def scrollContentsBy(self, dx: int, dy: int) -> None:
+        super().scrollContentsBy(dx, dy)
+        if dx:
+            self.viewport().update()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        if event.size().width() != event.oldSize().width():
+            self._share_room()
+
+    def _widen(self) -> None:
+        needed, self._needed = self._needed, {}
+        for place, width in needed.items():
+            self.setColumnWidth(place, width)
+        self._share_room()
+
+    def _share_room(self) -> None:
+        for place, column in enumerate(self._rows.columns):
+            if column.grows:
+                others = self.horizontalHeader().length() - self.columnWidth(place)
+                self.setColumnWidth(place, max(column.width, self.viewport().width() - others))
 
     def spreadsheet_rows(self) -> Iterator[list[Any]]:
         """The titles, then the rows as they are now, with figures as numbers in base units."""

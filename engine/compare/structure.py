@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,12 +13,14 @@ from opscope.engine.compare.metrics import Errors, measure
 from opscope.engine.compare.node_matching import NodeMatch, pair_names
 from opscope.engine.compare.weights_budget import release
 from opscope.engine.errors import OpscopeError
+from opscope.engine.graph.layout import type_name
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.stored import Array
 from opscope.engine.graph.tensor import Tensor
 
 _LARGE = 1 << 20  # elements
 _FEW = 4  # values that are worth spelling out
+_MOST_ITEMS = 8  # of an attribute, likewise
 
 
 class Change(NamedTuple):
@@ -77,7 +79,7 @@ def _differences(
             if isinstance(now, Tensor) and isinstance(was, Tensor):
                 yield from _weight_change(name, _contents(now), _contents(was))
             elif not _same(now, was):
-                yield "attribute", f"{name}: {_shown(was)} → {_shown(now)}", None
+                yield "attribute", f"{name}: {_attribute_change(was, now)}", None
     ours, theirs = match.first.data_inputs(node), match.second.data_inputs(twin)
     here = [_source(match.first, name, match.pairs) for name in ours]
     there = [_source(match.second, name, match.taken) for name in theirs]
@@ -154,21 +156,41 @@ def _weight_change(
     if errors.is_zero:
         return
     if max(now.size, was.size) <= _FEW:
-        how = f"{_listed(was)} → {_listed(now)}"
+        how = _values_change(was, now)
     else:
-        how = errors.mismatch or f"by up to {errors.absolute:.3g} ({errors.relative:.2%})"
+        how = errors.mismatch or f"by up to {errors.absolute:.3g} ({100 * errors.relative:.3g}%)"
         how += f", and NaN or Inf differ in {errors.nonfinite:,}" if errors.nonfinite else ""
     yield "weight", f"{name}: {how}", errors.relative
 
 
-def _listed(array: Array) -> str:
-    return f"[{', '.join(map(str, array.flat))}]"
+def _values_change(was: Array, now: Array) -> str:
+    """Each type prints its shortest digits, so 1e-05 reads alike in two that round it apart."""
+    if was.dtype == now.dtype or object in (was.dtype, now.dtype):
+        return f"{_listed(map(str, was.flat))} → {_listed(map(str, now.flat))}"
+    for digits in range(4, 18):
+        old, new = (_listed(f"{x:.{digits}g}" for x in a.ravel().tolist()) for a in (was, now))
+        if old != new:
+            break
+    return f"{old} {type_name(was.dtype)} → {new} {type_name(now.dtype)}"
+
+
+def _attribute_change(was: Any, now: Any) -> str:
+    """Of two long lists, the first items that differ."""
+    if isinstance(was, tuple) and isinstance(now, tuple) and len(was) == len(now) > _MOST_ITEMS:
+        places = [i for i in range(len(was)) if not _same(was[i], now[i])]
+        listed = ", ".join(f"[{i}] {was[i]} → {now[i]}" for i in places[:_FEW])
+        return listed + f" and {len(places) - _FEW:,} more" * (len(places) > _FEW)
+    return f"{_shown(was)} → {_shown(now)}"
+
+
+def _listed(texts: Iterable[str]) -> str:
+    return f"[{', '.join(texts)}]"
 
 
 def _shown(value: Any) -> str:
-    return (
-        "unset" if value is None else str(list(value) if isinstance(value, tuple) else value)[:80]
-    )
+    if isinstance(value, tuple):
+        return f"{len(value):,} values" if len(value) > _MOST_ITEMS else str(list(value))
+    return "unset" if value is None else str(value)[:80]
 
 
 def _same(a: Any, b: Any) -> bool:

@@ -12,6 +12,7 @@ from opscope.app.canvas.model.appearance import Appearance
 from opscope.app.canvas.model.cards import Kind, Row, fact_text
 from opscope.app.canvas.model.scene import Scene
 from opscope.app.marks import Selection
+from opscope.engine.graph.dims import format_shape
 
 OUTPUT_OF_GRAPH = -1  # in place of a reading node; the slot is the output's position
 _REACH_PIXELS = 6.0
@@ -138,10 +139,14 @@ def describe(scene: Scene, appearance: Appearance, hit: Hit) -> str:
     if hit.wire is not None:
         layout, replaced = appearance.label(hit.wire)
         change = f"{replaced} → {layout}" if replaced else str(layout or "")
+        if (size := appearance.size_in_run(hit.wire)) is not None:
+            change += f"\n{format_shape(size)} in this run"
         return f"{diagram.wire_names[hit.wire]}\n{change}".strip()
     if hit.card is None:
         return ""
     card = diagram.cards[hit.card]
+    if names := card.bundled:
+        return f"{len(names)} tensors, from {names[0]} to {names[-1]}\nA click selects the first"
     if tensor := (hit.row and hit.row.tensor) or card.tensor:
         return f"{tensor}\n{fact_text(appearance.findings.fact(hit.card, tensor))}".strip()
     node, members = diagram.node(hit.card), diagram.members
@@ -149,6 +154,9 @@ def describe(scene: Scene, appearance: Appearance, hit: Hit) -> str:
     lines += [words for flag, words in _STATE_WORDS.items() if appearance.flags[hit.card] & flag]
     notes = map(appearance.findings.notes.get, members.node[members.card == hit.card].tolist())
     lines += [note for note in notes if note][:3]
-    if card.group is not None:
+    if card.layers > 1:
+        lines[0] = f"{card.title}: {card.layers} layers that are made alike"
+        lines.append("Double-click to open the first")
+    elif card.group is not None:
         lines.append(f"Double-click to {'close' if card.kind is Kind.FRAME else 'open'} it")
     return "\n".join(lines)

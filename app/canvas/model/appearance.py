@@ -11,6 +11,7 @@ from PySide6.QtGui import QColor
 
 from opscope.app.canvas.model import status
 from opscope.app.canvas.model.cards import Kind, fact_text
+from opscope.app.canvas.model.groups import GroupKind
 from opscope.app.canvas.model.scene import Diagram, Members
 from opscope.app.canvas.model.symbols import Abbreviations
 from opscope.app.canvas.model.wave import Wave
@@ -151,9 +152,8 @@ class Appearance:
             flags[~lit] |= status.DIMMED
         if self.selection.tensor is not None:
             for card in np.flatnonzero(np.isin(diagram.kinds, (Kind.INPUT, Kind.OUTPUT))):
-                flags[card] |= status.SELECTED * (
-                    diagram.cards[card].tensor == self.selection.tensor
-                )
+                names = diagram.cards[card].bundled or (diagram.cards[card].tensor,)
+                flags[card] |= status.SELECTED * (self.selection.tensor in names)
         return flags
 
     @cached_property
@@ -228,6 +228,23 @@ class Appearance:
         )
         text = fact_text(fact) if is_known and is_settled else ""
         return text if text.startswith("=") else ""
+
+    def size_in_run(self, wire: int) -> tuple[int, ...] | None:
+        """The wire's size in the run, where the analysis gives symbols or unknowns."""
+        diagram, sizes = self.diagram, self.marks.sizes
+        card, name = diagram.wire_card[wire], diagram.wire_names[wire]
+        if not sizes or self.flags[card] & (status.INVALID | status.STALE):
+            return None
+        layout, group = self.findings.layout(wire), diagram.groups[diagram.card_graph_index[card]]
+        # The calls of a function share its nodes, so the run has the last call's sizes only.
+        if any(around.kind is GroupKind.CALL for around in group.lineage):
+            return None
+        node = int(diagram.wire_node[wire])
+        if node < 0:  # it comes from a graph around this one, or is an input
+            producers = (around.graph.topology.producer for around in group.lineage)
+            node = next((each[name] for each in producers if name in each), -1)
+        size = sizes.get((node, name))
+        return None if layout and layout.shape == size else size
 
     def label(self, wire: int) -> tuple[Layout | None, Layout | None]:
         """The layout to show now, and the one that the wave has replaced by it, if any."""

@@ -16,6 +16,7 @@ class Arrangement(NamedTuple):
     horizontal: bool = False
     aspect: float = 0.0  # wrap into columns, to approach this ratio of width to height
     thumbnails: bool = False
+    stack_layers: bool = True  # closed layers that repeat share one card
 
     def is_closed(self, group: Group) -> bool:
         return (group.path in self.flipped) != (group.kind is GroupKind.CALL)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from opscope.app.canvas.model.arrangement import Arrangement
 from opscope.app.canvas.model.cards import Card, Kind, Row
 from opscope.app.canvas.model.folding import Folding
 from opscope.app.canvas.model.groups import Group, GroupKind
 from opscope.app.canvas.model.operators import Operators
+from opscope.app.canvas.model.stacks import Stack, bundle_title, bundles, stack_title, stacks_among
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.tensor import Tensor
 
@@ -51,6 +52,7 @@ class CardGraph:
         self._prefix = "".join(f"{g.path[-1]}/" for g in group.lineage if g.kind is GroupKind.CALL)
         self._wire_of: dict[str, int] = {}
         self._card_of: dict[int, int] = {}
+        self._stacks: dict[Group, Stack] = {}  # by their first layers
         self._build()
 
     def _build(self) -> None:
@@ -64,8 +66,7 @@ class CardGraph:
         if not shown:
             shown, hidden = nodes, set()
         if is_whole:
-            for name in graph.required_inputs:
-                self._add_input(name)
+            self._add_inputs(closed)
         group_cards: dict[Group, int] = {}
         for node in shown:
             if group := closed.get(node.id):
@@ -77,24 +78,29 @@ class CardGraph:
         for node in shown:
             self._connect(node, node.id in closed)
         self.edges = self._without_repeats(set(group_cards.values()))
-        for name in graph.outputs if is_whole else self._leaving(shown):
-            self._add_output(name)
+        self._add_outputs(graph.outputs if is_whole else self._leaving(shown), closed)
         self._attach_hidden([node for node in nodes if node.id in hidden])
 
     def _survey(self) -> tuple[set[int], dict[int, Group], dict[int, Group]]:
-        """Its nodes, the closed scope of those in one, and the nodes with bodies."""
+        """Its nodes, the closed scope or stack of those in one, and the nodes with bodies."""
         within: set[int] = set()
         closed: dict[int, Group] = {}
         owners: dict[int, Group] = {}
-        groups = [self.group]
+        groups, first_layers = [self.group], dict[Group, Group]()
         for group in groups:
             if group.owner:
                 owners[group.owner.id] = group
             elif group is not self.group and self._arrangement.is_closed(group):
-                closed.update((node.id, group) for node in group.members())
+                shown_by = first_layers.get(group, group)
+                closed.update((node.id, shown_by) for node in group.members())
             else:
                 within.update([node.id for node in group.nodes])
                 groups += group.children.values()
+                if self._arrangement.stack_layers and self._arrangement.flipped:
+                    layers = filter(self._arrangement.is_closed, group.children.values())
+                    for stack in stacks_among(layers):
+                        self._stacks[stack[0]] = stack
+                        first_layers.update(dict.fromkeys(stack, stack[0]))
         return within.union(closed, owners), closed, owners
 
     def _add(self, card: Card, weight: float = 1.0) -> int:
@@ -112,6 +118,44 @@ class CardGraph:
         key = "/".join((*self.group.path, f"{kind.name.lower()}:{name}"))
         return Card(key, kind, name, tensor=name)
 
+    def _bundles(
+        self, ends: Iterable[tuple[str, Iterable[int]]], closed: Mapping[int, Group]
+    ) -> dict[str, list[str]]:
+        """The bundle of each input or output that is in one. Each comes with its nodes."""
+        if not self._stacks:
+            return {}
+        graph, at_stacks = self._graph, []
+        for name, nodes in ends:
+            if stacks := frozenset(closed[i] for i in nodes if closed.get(i) in self._stacks):
+                layout = graph.inputs.get(name) or graph.declared.get(name)
+                at_stacks.append((name, (stacks, str(layout))))
+        return {name: bundle for bundle in bundles(at_stacks) for name in bundle}
+
+    def _as_bundle(self, index: int, names: list[str]) -> None:
+        title = f"{bundle_title(names)} ×{len(names)}"
+        self.cards[index] = self.cards[index]._replace(title=title, bundled=tuple(names))
+
+    def _add_inputs(self, closed: Mapping[int, Group]) -> None:
+        names, readers = self._graph.required_inputs, self._graph.topology.readers
+        bundled = self._bundles(((name, readers.get(name, ())) for name in names), closed)
+        for name in names:
+            first, *others = bundle = bundled.get(name, [name])
+            if name == first:
+                wire = self._add_input(name)
+                if others:
+                    self._as_bundle(len(self.cards) - 1, bundle)
+                    self._wire_of.update(dict.fromkeys(others, wire))
+
+    def _add_outputs(self, names: Sequence[str], closed: Mapping[int, Group]) -> None:
+        producers = self._graph.topology.producer
+        bundled = self._bundles(((name, [producers.get(name, -1)]) for name in names), closed)
+        for name in names:
+            first, *others = bundle = bundled.get(name, [name])
+            if name == first:
+                self._add_output(name)
+                if others:
+                    self._as_bundle(len(self.cards) - 1, bundle)
+
     def _add_input(self, name: str) -> int:
         producer = self._graph.topology.producer.get(name, -1)
         return self._add_wire(name, self._add(self._terminal(Kind.INPUT, name)), producer)
@@ -125,11 +169,16 @@ class CardGraph:
             self.edges.append((wire, index, -1, -1))
 
     def _add_group(self, group: Group) -> int:
-        ids = group.node_ids
+        stack = self._stacks.get(group, [group])
+        ids = [node_id for layer in stack for node_id in layer.node_ids]
+        title, kind = group.title, group.class_name
+        if len(stack) > 1:
+            title, kind = stack_title(stack), f"{len(stack)} {f'× {kind}' if kind else 'layers'}"
         count = "1 node" if len(ids) == 1 else f"{len(ids):,} nodes"
-        rows = tuple(Row("", text) for text in (group.class_name, count) if text)
+        rows = tuple(Row("", text) for text in (kind, count) if text)
         key = "/".join((*group.path, "group:"))
-        index = self._add(Card(key, Kind.GROUP, group.title, "group", rows, group=group.path), 3.0)
+        card = Card(key, Kind.GROUP, title, "group", rows, group=group.path, layers=len(stack))
+        index = self._add(card, 3.0)
         self.own += [(node_id, index) for node_id in ids]
         return index
 
@@ -170,6 +219,7 @@ class CardGraph:
             ):
                 continue
             port = operator.port_name(slot)
+            name = folding.widened.get(name, name)
             if constant := folding.constants.get(name) or folding.decoded.get(name):
                 rows.append(Row(port, operators.text_of(constant), name, slot))
             elif producer is not None:

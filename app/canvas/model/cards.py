@@ -11,13 +11,15 @@ from PySide6.QtGui import QFont, QFontMetricsF
 
 from opscope.app import theme
 from opscope.app.canvas.model.groups import GroupPath
+from opscope.app.widgets.shortening import Shortener, cut, one_line
 
 if TYPE_CHECKING:
     from opscope.engine.graph.fact import Fact
 
 HEADER_MARK = 14.0  # kept free at the end of a header, for the tick of an executed node
-MOST_VALUES, _MOST_CHARACTERS = 8, 120
+MOST_VALUES = 8
 _LIVE_ROW_WIDTH = 168.0
+_STACK_WIDTH = 420.0  # room for the sizes of a result and two caches
 
 
 class Kind(IntEnum):
@@ -49,6 +51,8 @@ class Card(NamedTuple):
     node: int = -1
     tensor: str = ""  # of an input or an output
     group: GroupPath | None = None  # what it can be opened or closed as
+    layers: int = 1  # of a stack, whose `group` is the first
+    bundled: tuple[str, ...] = ()  # the inputs or outputs that it stands for; `tensor` is the first
 
 
 class Style(IntEnum):
@@ -73,20 +77,13 @@ def text_width(text: str, style: Style) -> float:
 
 
 @lru_cache(maxsize=1 << 12)
-def elided(text: str, style: Style, width: float) -> str:
-    """On one line, and with its middle left out if it is too wide."""
-    text = "".join(c if c.isprintable() else " " for c in _clipped(text))
-    head = tail = len(text) // 2
-    shown = text
-    while head and text_width(shown, style) > width:
-        head, tail = head - 1, tail + 1
-        shown = f"{text[:head]}…{text[tail:]}"
-    return shown
+def elided(text: str, style: Style, width: float, among: Shortener | None = None) -> str:
+    """On one line. If it is too wide it loses its middle, or what the names `among` it share."""
 
+    def fits(shown: str) -> bool:
+        return text_width(shown, style) <= width
 
-def _clipped(text: str) -> str:
-    half = _MOST_CHARACTERS // 2
-    return text if len(text) <= _MOST_CHARACTERS else f"{text[:half]}…{text[-half:]}"
+    return among.fit(text, fits) if among else cut(one_line(text), fits)
 
 
 def fact_text(fact: Fact | None) -> str:
@@ -116,6 +113,8 @@ def card_height(rows: tuple[Row, ...]) -> float:
 
 def card_size(card: Card, thumbnail: bool) -> tuple[float, float]:
     width = _width(card.title, tuple([row[:2] for row in card.rows]))
+    if card.layers > 1:
+        width = _STACK_WIDTH
     if thumbnail and card.kind is Kind.NODE:
         return width + theme.THUMBNAIL_SIZE, max(card_height(card.rows), theme.THUMBNAIL_SIZE)
     return width, card_height(card.rows)
@@ -124,9 +123,9 @@ def card_size(card: Card, thumbnail: bool) -> tuple[float, float]:
 @lru_cache(maxsize=1 << 14)
 def _width(title: str, rows: tuple[tuple[str, str | None], ...]) -> float:
     widths = [
-        _LIVE_ROW_WIDTH if text is None else text_width(_clipped(f"{name}  {text}"), Style.ROW)
+        _LIVE_ROW_WIDTH if text is None else text_width(one_line(f"{name}  {text}"), Style.ROW)
         for name, text in rows
     ]
-    width = max([text_width(_clipped(title), Style.TITLE) + HEADER_MARK, *widths])
+    width = max([text_width(one_line(title), Style.TITLE) + HEADER_MARK, *widths])
     least, most = theme.CARD_WIDTHS
     return min(max(4 * math.ceil((width + 2 * theme.CARD_PADDING) / 4), least), most)

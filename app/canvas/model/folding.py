@@ -1,4 +1,4 @@
-"""Finds the nodes that need no card: constants, shape arithmetic and quantisation."""
+"""Finds the nodes that need no card: constants, their casts, shape arithmetic and so on."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from opscope.engine.graph.node import Node
 from opscope.engine.graph.tensor import Tensor
 
 _WEIGHT_DECODERS = ("quantise", "dequantise", "fakequantise", "cast")
+_HALF_FLOATS = ("float16", "bfloat16")
 
 
 class Folding:
@@ -33,11 +34,13 @@ class Folding:
         self.hidden: set[int] = set()
         self.bypassed: dict[str, str] = {}  # a dequantised tensor, to the one that was quantised
         self.decoded: dict[str, Tensor] = {}  # a decoded weight, to the one that is stored
+        self.widened: dict[str, str] = {}  # a cast of a 16-bit weight, to that weight
         nodes = graph.sorted_nodes()
         for node in nodes:
             if not node.inputs and (tensor := operators.constant_of(node)):
                 self.constants[node.outputs[0]] = tensor
                 self._hide(node)
+        self._fold_widening()
         self.shape_only = self._find_shape_only(nodes, operators)
         if shapes:
             for node in nodes:
@@ -58,6 +61,16 @@ class Folding:
     def _hide(self, node: Node) -> None:
         if self._can_hide(node):
             self.hidden.add(node.id)
+
+    def _fold_widening(self) -> None:
+        """A file with float16 weights casts each one, which says no more than the weight's type."""
+        for name, tensor in self.constants.items():
+            if tensor.dtype.itemsize == 2 and tensor.dtype.name in _HALF_FLOATS:
+                for node in self._graph.readers(name):
+                    is_cast = len(node.inputs) == 1 and self._operators.kind_of(node) == "cast"
+                    if is_cast and self._can_hide(node):
+                        self.widened[node.outputs[0]] = name
+                        self.hidden.add(node.id)
 
     def _find_shape_only(self, nodes: list[Node], operators: Operators) -> set[int]:
         """Those computed from sizes and constants alone, and the constant ones that feed them."""

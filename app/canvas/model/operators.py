@@ -59,6 +59,10 @@ class Operators:
             self._known[node.op] = operator
         return operator
 
+    def kind_of(self, node: Node) -> str:
+        """Of this very node: one type may bind to several operations."""
+        return self._binder.kind_of(node)
+
     def constant_of(self, node: Node) -> Tensor | None:
         binding = None if node.inputs or len(node.outputs) != 1 else self._binder.try_bind(node)
         return binding.op.tensor if binding and isinstance(binding.op, Constant) else None

@@ -23,6 +23,7 @@ from opscope.app.placement.network import (
     TRACK,
     Array,
 )
+from opscope.app.widgets.shortening import Shortener
 
 if TYPE_CHECKING:
     from opscope.engine.graph.node import Node
@@ -74,6 +75,10 @@ class Diagram:
         return np.array([index.get(c.family, index["other"]) for c in self.cards], np.int8)
 
     @cached_property
+    def titles(self) -> Shortener:
+        return Shortener([card.title for card in self.cards if card.node < 0])
+
+    @cached_property
     def by_key(self) -> dict[str, int]:
         return {card.key: index for index, card in enumerate(self.cards)}
 
@@ -98,7 +103,9 @@ class Diagram:
         having = (
             index
             for index, card in enumerate(self.cards)
-            if card.tensor == tensor or any(row.tensor == tensor for row in card.rows)
+            if card.tensor == tensor
+            or tensor in card.bundled
+            or any(row.tensor == tensor for row in card.rows)
         )
         return next(having, None)
 

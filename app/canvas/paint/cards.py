@@ -128,8 +128,12 @@ class CardPainter:
         painter, colours = self._painter, self._colours
         painter.setPen(pen(colours.edge))
         painter.setBrush(colour(colours.selected if card.kind is Kind.INPUT else colours.raised))
-        painter.drawRoundedRect(QRectF(0, 0, width, height), HEADER_HEIGHT / 2, HEADER_HEIGHT / 2)
-        title = elided(card.title, Style.TITLE, width - 2 * CARD_PADDING)
+        for by in (6, 3, 0) if card.bundled else (0,):
+            pill = QRectF(by, -by if card.kind is Kind.INPUT else by, width, height)
+            painter.drawRoundedRect(pill, HEADER_HEIGHT / 2, HEADER_HEIGHT / 2)
+        title = elided(
+            card.title, Style.TITLE, width - 2 * CARD_PADDING, self._scene.diagram.titles
+        )
         painter.setPen(colour(colours.text))
         middle = HEADER_HEIGHT / 2 if card.rows else height / 2
         self._write((width - text_width(title, Style.TITLE)) / 2, middle + 4, title, Style.TITLE)
@@ -142,8 +146,10 @@ class CardPainter:
         if card.kind is not Kind.FRAME and height > HEADER_HEIGHT:
             painter.setPen(pen(colours.card_border))
             painter.setBrush(colour(colours.card))
-            if card.group is not None:  # a stack of cards, since there are more inside
-                painter.drawRoundedRect(QRectF(3, 3, width, height), CARD_RADIUS, CARD_RADIUS)
+            if card.group is not None:  # a pile of cards, since there are more inside
+                for by in (9, 6, 3) if card.layers > 1 else (3,):
+                    pile = QRectF(by, 3 if card.layers == 1 else -by, width, height)
+                    painter.drawRoundedRect(pile, CARD_RADIUS, CARD_RADIUS)
             painter.drawRoundedRect(QRectF(0, 0, width, height), CARD_RADIUS, CARD_RADIUS)
         if picture is not None:
             width -= THUMBNAIL_SIZE
@@ -154,7 +160,8 @@ class CardPainter:
             painter.drawImage(area, picture)
         painter.fillPath(_header_shape(width, min(height, 60), picture is None), fill)
         painter.setPen(ink)
-        title = elided(card.title, Style.TITLE, width - 2 * CARD_PADDING - HEADER_MARK + 1)
+        among = self._scene.diagram.titles if card.node < 0 else None
+        title = elided(card.title, Style.TITLE, width - 2 * CARD_PADDING - HEADER_MARK + 1, among)
         slide = self._scrolled_past(self._scene.rect(index)) if card.kind is Kind.FRAME else 0
         self._write(CARD_PADDING + slide, 16.5, title, Style.TITLE)
         if flags & status.EXECUTED and not flags & status.STALE:

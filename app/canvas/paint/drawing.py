@@ -17,6 +17,7 @@ from opscope.app.canvas.model.scene import Scene
 from opscope.app.canvas.paint.cards import CardPainter, colour, fill_and_ink, pen, text_on
 from opscope.app.canvas.paint.wires import paint_labels, paint_wires
 from opscope.app.placement.network import Array
+from opscope.app.widgets.shortening import Shortener
 
 READABLE_ZOOM = 0.48
 MOST_BLOCKS = 600  # cards that Qt draws within a frame's time
@@ -195,7 +196,10 @@ def _paint_blocks(
             rect.setRight(rect.right() - side)
             painter.drawImage(QRectF(rect.right(), rect.top(), side, rect.height()), picture)
         size = min(pixels, int(rect.height()) + 1)
-        if size >= _LEAST_PIXELS and (caption := _caption(drawn.title, size, int(rect.width()))):
+        among = scene.diagram.titles if drawn.node < 0 else None
+        if size >= _LEAST_PIXELS and (
+            caption := _caption(drawn.title, size, int(rect.width()), among)
+        ):
             title, font, offset = caption
             painter.setFont(font)
             painter.setPen(fill_and_ink(fill)[1])
@@ -203,11 +207,14 @@ def _paint_blocks(
 
 
 @lru_cache(maxsize=1 << 12)
-def _caption(title: str, most_pixels: int, width: int) -> tuple[str, QFont, QPointF] | None:
+def _caption(
+    title: str, most_pixels: int, width: int, among: Shortener | None
+) -> tuple[str, QFont, QPointF] | None:
     """A block's title, and where it starts from the middle. A stump such as "Con" would mislead."""
-    title = elided(title, Style.ROW, 400)
+    title = elided(title, Style.ROW, 400, among)
     choices = [(title, size) for size in range(most_pixels, _LEAST_PIXELS - 1, -1)]
-    choices += [(f"{title[:end]}…", _LEAST_PIXELS) for end in range(len(title) - 2, 4, -1)]
+    stumps = (f"{title[:end]}…" for end in range(len(title) - 2, 4, -1))
+    choices += [(text, _LEAST_PIXELS) for text in (among.forms(title) if among else stumps)]
     for text, size in choices:
         font = theme.font(size)
         if (length := QFontMetricsF(font).horizontalAdvance(text)) <= width:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
@@ -18,9 +18,7 @@ from opscope.app.canvas.paint.cards import colour, pen
 from opscope.app.canvas.paint.lettering import Lettering
 from opscope.app.placement.network import Array, starts_of
 from opscope.app.theme import LABEL_BAND
-
-if TYPE_CHECKING:
-    from opscope.engine.graph.layout import Layout
+from opscope.engine.graph.layout import Layout
 
 _CORNER = 7.0
 _STEP = 512.0  # wires are cut off at multiples of this, so that the next frame has the same ones
@@ -123,6 +121,9 @@ def _label(scene: Scene, appearance: Appearance, wire: int) -> _Label | None:
     flags = int(appearance.flags[card := diagram.wire_card[wire]])
     is_invalid, (layout, replaced) = bool(flags & status.INVALID), appearance.label(wire)
     has_failed = flags & (status.ERROR | status.BLOCKED) and not is_invalid
+    in_run = None if replaced else appearance.size_in_run(wire)
+    if in_run is not None:
+        layout = (layout or Layout(None, None))._replace(shape=in_run)
     if layout is None or has_failed or flags & status.DIMMED:
         return None
     low, high = scene.label_room[:, wire].tolist()
@@ -132,7 +133,7 @@ def _label(scene: Scene, appearance: Appearance, wire: int) -> _Label | None:
     text = _label_text(layout, replaced, sizes, room, appearance.findings.abbreviate, in_full)
     width = text_width(text, Style.LABEL)
     corner = (5, -14) if scene.horizontal else (min(max(-width / 2, low + 2), high - 2 - width), 5)
-    shade = colours.changed if replaced else colours.muted
+    shade = colours.changed if replaced else colours.muted if in_run is None else colours.text
     if is_invalid:
         shade = colours.warning
     elif diagram.wire_names[wire] == appearance.selection.tensor:

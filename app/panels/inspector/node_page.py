@@ -18,7 +18,6 @@ from opscope.app.panels.inspector.provenance import add_metadata, add_provenance
 from opscope.app.panels.inspector.subject import Subject
 from opscope.app.shell.window import Window
 from opscope.app.widgets.basic import button, icon_button, label, spin_box, tooltip
-from opscope.app.widgets.form import paragraph
 from opscope.engine.dialects.base import AttributeSpec, PortSpec
 from opscope.engine.editing.memory import AttachMemory
 from opscope.engine.editing.names import RenameNode
@@ -27,13 +26,14 @@ from opscope.engine.feeds.files import read_array
 from opscope.engine.graph.tensor import Tensor
 from opscope.engine.ops.primitives import MutableData
 
-_FLAGS = ("constant", "in data flow", "output", "can share buffer")
 _LONGEST_HELP = 1200
 
 
 class NodePage(Page):
-    def __init__(self, window: Window, subject: Subject) -> None:
+    def __init__(self, window: Window, subject: Subject, order: Sequence[str] = ()) -> None:
+        """`order` is that of the attributes on the page that this one replaces after an edit."""
         super().__init__(window, subject)
+        self.order = list(order)
         assert subject.node is not None and subject.description is not None
         self._node = node = subject.node
         spec, topology = subject.spec, self.graph.topology
@@ -47,26 +47,24 @@ class NodePage(Page):
         name.setPlaceholderText(node.label)
         self.row("Name", name)
         self._add_state()
+        if node.outputs and node.outputs[0]:
+            self.live(self._result, "Result", "")
         self._add_attributes()
         self._add_primitive_controls()
-        if subject.provenance:
-            add_provenance(self, subject.provenance)
         self.list_tensors("Inputs", _ports(spec.inputs if spec else (), node.inputs))
         self.list_tensors("Outputs", _ports(spec.outputs if spec else (), node.outputs))
+        if subject.provenance:
+            add_provenance(self, subject.provenance)
         self.list_nodes("Users", [self.graph.nodes[i] for i in topology.users.get(node.id, ())])
         if subject.provenance:
             add_metadata(self, subject.provenance)
-        self.section("Program node")
-        if layout := next(iter(self.scope.layouts_of(node)), None):
-            self.layout_rows(layout)
-        self.row("Flags", ", ".join(f for f in _FLAGS if subject.description[f]) or "none")
-        self._kernel = paragraph("")
-        self.row("Kernel", self._kernel)
         self.add_description()
 
-    def show_description(self, description: dict[str, Any]) -> None:
-        super().show_description(description)
-        self._kernel.setText(description["implementation"])
+    def _result(self) -> str:
+        """The first output in one line, since the outputs are listed further down."""
+        name = self._node.outputs[0]
+        size = self.size_in_run(name) or str(self.scope.layout(name) or "")
+        return "  ·  ".join(filter(None, (size, self.values_of(name))))
 
     def _add_state(self) -> None:
         state = self.scope.states.get(self._node.id)
@@ -90,6 +88,8 @@ class NodePage(Page):
         known = {a.name: a for a in (spec.attributes if spec else ()) if "graph" not in a.kind}
         others = [AttributeSpec(name, "") for name in node.attributes if name not in known]
         rows = sorted([*known.values(), *others], key=lambda a: a.name not in node.attributes)
+        self.order += [row.name for row in rows if row.name not in self.order]
+        rows.sort(key=lambda row: self.order.index(row.name))
         if rows or node.subgraphs:
             self.section("Attributes")
         for attribute in rows:

@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
-import numpy as np
-from PySide6.QtWidgets import QApplication, QPlainTextEdit, QWidget
+from PySide6.QtWidgets import QApplication, QLabel, QPlainTextEdit, QWidget
 
 from opscope.app.marks import Selection
 from opscope.app.panels.inspector.fields import Choice, TextField
+from opscope.app.panels.inspector.provenance import listing
 from opscope.app.panels.inspector.subject import Subject
+from opscope.app.panels.inspector.values import in_columns, is_listed, listed, spread
 from opscope.app.shell.window import Window
 from opscope.app.theme import SMALL_TEXT_PIXELS, font
 from opscope.app.widgets.basic import Link, button, label
@@ -21,12 +22,21 @@ from opscope.engine.editing.base import Edit
 from opscope.engine.editing.names import RenameTensor
 from opscope.engine.editing.parsing import ELEMENT_TYPES
 from opscope.engine.editing.values import SetInputShape, SetInputType
+from opscope.engine.feeds.pictures import picture_axes
 from opscope.engine.graph.dims import Unknown, format_shape
 from opscope.engine.graph.layout import Layout
+from opscope.engine.graph.memory_format import PLAIN_FORMATS
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.shape_text import parse_shape
 
 MOST_ROWS = 60
+_SMALLEST_SIDE = 8
+_FLAGS = ("constant", "in data flow", "output", "can share buffer")
+_AXES = {"n": "batch", "c": "channels", "h": "height", "w": "width"}
+_PLAIN_FORMAT = (
+    "the plain one, in which the elements lie in the order of the sizes. "
+    "Its letters do not say what the axes mean, so NHWC data has it too."
+)
 
 
 class Page(Form):
@@ -35,6 +45,7 @@ class Page(Form):
         self.main, self.document, self.subject = window, window.document, subject
         self.scope, self.graph = subject.scope, subject.scope.graph
         self.editable = window.document.is_editable
+        self._live: list[tuple[Callable[[], str], list[QLabel]]] = []
 
     def edit(self, make: Callable[[], Edit], then: Callable[[], object] | None = None) -> None:
         """The edit is made on the worker, so that text that does not parse becomes a message."""
@@ -53,14 +64,46 @@ class Page(Form):
         return Link(node.label, partial(self.document.select, Selection((node.id,)), True))
 
     def tensor_summary(self, name: str) -> str:
-        fact = self.scope.fact(name)
-        if fact is None:
-            return "layout not known"
-        text = str(fact.layout)
-        if fact.content is not None and fact.content.size <= 8:
-            text += f" = {_contents(fact.content)}"
-        is_invalid = self.graph.topology.producer.get(name) in self.scope.invalid
-        return f"{text} (invalid)" if is_invalid else text
+        """Its layout and, on a second line, what is known of its values."""
+        fact, lines = self.scope.fact(name), []
+        text = "layout not known" if fact is None else str(fact.layout)
+        if self.graph.topology.producer.get(name) in self.scope.invalid:
+            return f"{text} (invalid)"
+        if fact and fact.content is not None and is_listed(fact.content):
+            return f"{text} = {listed(fact.content)}"
+        if size := self.size_in_run(name):
+            lines.append(f"{size} in this run")
+        return "\n".join(filter(None, (text, *lines, self.values_of(name))))
+
+    def size_in_run(self, name: str) -> str:
+        """Empty unless it tells more than the layout does."""
+        producer, layout = self.graph.topology.producer.get(name, -1), self.scope.layout(name)
+        size = self.main.runner.report.sizes.get((producer, name))
+        return "" if size is None or (layout and layout.shape == size) else format_shape(size)
+
+    def values_of(self, name: str) -> str:
+        found, producer = self.subject.stored.get(name), self.graph.producer(name)
+        if found is None and producer and producer.outputs[0] == name:
+            step = self.main.runner.report.steps.get(producer.id)
+            found = step.statistics if step else None
+        return spread(found) if found else ""
+
+    def live(self, text: Callable[[], str], caption: str | None = "", role: str = "muted") -> None:
+        """A row that follows the run, and is hidden while it has nothing to say."""
+        value = paragraph("", role)
+        value.setObjectName(f"live:{caption}")
+        widgets = [value]
+        if caption is None:
+            self.wide(value)
+        else:
+            widgets.append(self.row(caption, value))
+        self._live.append((text, widgets))
+
+    def follow_run(self) -> None:
+        for text, widgets in self._live:
+            widgets[0].setText(shown := text())
+            for widget in widgets:
+                widget.setVisible(bool(shown))
 
     def list_tensors(self, title: str, rows: Iterable[tuple[str, str]]) -> None:
         """Each row is a caption and a tensor's name."""
@@ -69,7 +112,7 @@ class Page(Form):
             self.section(title)
         for caption, name in rows[:MOST_ROWS]:
             self.row(caption, self.tensor_link(name))
-            self.row("", paragraph(self.tensor_summary(name), "muted"))
+            self.live(partial(self.tensor_summary, name))
         self.note_more(len(rows))
 
     def list_nodes(self, title: str, nodes: list[Node]) -> None:
@@ -83,15 +126,12 @@ class Page(Form):
         if count > MOST_ROWS:
             self.text(f"and {count - MOST_ROWS:,} more", "muted")
 
-    def layout_rows(self, layout: Layout) -> None:
-        self.row("Type", layout.type_name or "unknown")
-        self.row("Size", format_shape(layout.shape))
-        self.format_rows(layout)
-
     def format_rows(self, layout: Layout) -> None:
-        self.row("Format", layout.format)
-        lower, upper, _ = layout.padding
-        self.row("Padding", f"{list(lower)} to {list(upper)}" if layout.padding else "none")
+        """Only what is out of the ordinary. The program node has the rest."""
+        if layout.format not in PLAIN_FORMATS:
+            self.row("Format", layout.format, tip="The order of its elements in memory")
+        if layout.padding:
+            self.row("Padding", f"{list(layout.padding.lower)} to {list(layout.padding.upper)}")
 
     def input_editors(self, name: str) -> tuple[QWidget, QWidget]:
         """The fields for an input's size and type."""
@@ -112,23 +152,29 @@ class Page(Form):
         return shape, kind
 
     def add_description(self) -> None:
-        if self.subject.description is None:
+        if (description := self.subject.description) is None:
             return
+        form = self.fold("Program node", "program_node")
+        form.row("Flags", ", ".join(flag for flag in _FLAGS if description[flag]) or "none")
+        name = description["output layout"]["format"]
+        form.row("Format", f"{name}: {_PLAIN_FORMAT}" if name in PLAIN_FORMATS else name)
+        self._kernel = paragraph("")
+        form.row("Kernel", self._kernel)
         view = self._description = QPlainTextEdit(readOnly=True, tabChangesFocus=True)
-        self.show_description(self.subject.description)
+        self.show_description(description)
         view.setObjectName("description")
         view.setFont(font(SMALL_TEXT_PIXELS, fixed=True))
         view.setFixedHeight(220)
         view.setMinimumWidth(1)
         copy = button("Copy as JSON", lambda: QApplication.clipboard().setText(self._json))
         copy.setObjectName("copy")
-        self.section("Description")
-        self.wide(view)
-        self.wide(copy)
+        form.wide(view)
+        form.wide(copy)
 
     def show_description(self, description: dict[str, Any]) -> None:
         self._json = json.dumps(description, indent=1, ensure_ascii=False)
         self._description.setPlainText(self._json)
+        self._kernel.setText(description["implementation"])
 
 
 class ModelPage(Page):
@@ -151,7 +197,7 @@ class ModelPage(Page):
             self.section("Outputs")
         for output in self.graph.outputs[:MOST_ROWS]:
             self.wide(self.tensor_link(output))
-            self.text(self.tensor_summary(output), "muted")
+            self.live(partial(self.tensor_summary, output), None)
         self.note_more(len(self.graph.outputs))
 
 
@@ -169,19 +215,29 @@ class TensorPage(Page):
         self.row("Name", self.field("name", name, self._rename))
         if is_input:
             shape, dtype = self.input_editors(name)
-            self.row("Type", dtype)
             self.row("Size", shape)
-            self.format_rows(graph.inputs[name])
+            self.row("Type", dtype)
+            if axes := _picture_axes(name, graph.inputs[name]):
+                self.row("Axes", axes, tip="Judged by its sizes. A picture is fed in this order.")
         elif fact:
-            self.layout_rows(fact.layout)
+            self.row("Size", format_shape(fact.layout.shape))
+            self.row("Type", fact.layout.type_name or "unknown")
+        self.live(partial(self.size_in_run, name), "In this run", "")
         if fact:
+            self.format_rows(fact.layout)
             unknown = [size.reason for size in fact.layout.shape or () if isinstance(size, Unknown)]
             if reasons := dict.fromkeys(
                 unknown if fact.layout.shape is not None else [fact.reason]
             ):
                 self.row("Unknown as", "; ".join(reasons))
-            if fact.content is not None:
-                self.row("Values", _contents(fact.content))
+        content = fact.content if fact else None
+        if content is not None and is_listed(content):
+            self.row("Values", listed(content))
+        else:
+            self.live(partial(self.values_of, name), "Values", "")
+            if content is not None:
+                every = self.fold(f"All {content.size} values", "all_values")
+                every.wide(listing("values", in_columns(content)))
         if is_constant and self.editable:
             self.row("", button("Edit values…", window.commands.actions["edit.constant"].trigger))
         self.list_nodes("Producer", [producer] if producer else [])
@@ -193,6 +249,17 @@ class TensorPage(Page):
         self.edit(lambda: RenameTensor(old, new), lambda: document.select(Selection(tensor=new)))
 
 
-def _contents(content: Any) -> str:
-    texts = [str(item) for item in np.ravel(content)]
-    return f"[{', '.join(texts)}]" if content.ndim else texts[0]
+def _picture_axes(name: str, layout: Layout) -> str:
+    shape = layout.shape or ()
+    if len(shape) != 4 or not {shape[1], shape[3]} & {1, 3, 4}:
+        return ""
+    if any("seq" in str(size) for size in shape):  # a cache of three heads is no picture
+        return ""
+    order = picture_axes(name, layout)
+    if any(
+        isinstance(size, int) and size < _SMALLEST_SIDE
+        for size, axis in zip(shape, order, strict=True)
+        if axis in "hw"
+    ):
+        return ""
+    return f"{', '.join(_AXES[letter] for letter in order)} ({order.upper()})"

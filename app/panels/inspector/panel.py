@@ -15,6 +15,7 @@ from opscope.app.widgets.basic import Panel
 from opscope.app.widgets.form import FormView
 
 if TYPE_CHECKING:
+    from opscope.app.panels.inspector.page import Page
     from opscope.app.panels.inspector.subject import Subject
 
 
@@ -24,6 +25,7 @@ class Inspector(Panel):
         self._window, self._document = window, window.document
         self._view = FormView()
         self._selection: Selection | None = None  # that of the page on show
+        self._page: Page | None = None
         self._kernel = ""
         self._only_kernel_changed = False
         # An edit signals several times, and one page is enough.
@@ -31,7 +33,7 @@ class Inspector(Panel):
         self._soon.timeout.connect(self._look_up)
         self._document.shown_changed.connect(lambda: self._start_afresh())
         self._document.selection_changed.connect(self._start_afresh)
-        window.runner.changed.connect(self._follow_kernel)
+        window.runner.changed.connect(self._follow_run)
 
     def _start_afresh(self) -> None:
         self._only_kernel_changed = False
@@ -41,7 +43,9 @@ class Inspector(Panel):
         nodes = self._document.selection.nodes
         return self._window.runner.kernel_of(nodes[0]) if len(nodes) == 1 else ""
 
-    def _follow_kernel(self) -> None:
+    def _follow_run(self) -> None:
+        if self._page:
+            self._page.follow_run()
         if self._selected_kernel() != self._kernel:
             self._soon.start()
 
@@ -49,6 +53,7 @@ class Inspector(Panel):
         shown, selection = self._document.shown, self._document.selection
         self._kernel = kernel = self._selected_kernel()
         if shown is None:
+            self._page = None
             self.show_hint()
             return
 
@@ -69,12 +74,20 @@ class Inspector(Panel):
         from opscope.app.panels.inspector.page import ModelPage, TensorPage
 
         # A step must not rebuild the page, which is slow and would lose what is being typed.
-        on_show = self._view.widget()
+        on_show = self._page
         if self._only_kernel_changed and isinstance(on_show, NodePage) and subject.description:
             on_show.show_description(subject.description)
             return
-        page = NodePage if subject.node else ModelPage if subject.tensor is None else TensorPage
-        self._view.show_form(page(self._window, subject), selection == self._selection)
+        is_same = selection == self._selection
+        page: Page
+        if subject.node:
+            order = on_show.order if is_same and isinstance(on_show, NodePage) else ()
+            page = NodePage(self._window, subject, order)
+        else:
+            page = (ModelPage if subject.tensor is None else TensorPage)(self._window, subject)
+        page.follow_run()
+        self._page = page
+        self._view.show_form(page, is_same)
         self._selection, self._only_kernel_changed = selection, not self._soon.isActive()
         self.show_content(self._view)
 

@@ -46,7 +46,7 @@ def add_provenance(form: Form, found: Provenance) -> None:
     if stack or (module and (module.name or module.full_class)):
         form.section("Came from")
     if module and module.name:
-        name = _listing("module", module.name, wrap=True)
+        name = listing("module", module.name, wrap=True)
         form.row("Read by" if found.is_joined else "Module", name)
     if module and module.full_class:
         form.row("Class", kind := paragraph(module.class_name))
@@ -58,11 +58,11 @@ def add_provenance(form: Form, found: Provenance) -> None:
     if found.lines:
         form.wide(_excerpt(found.lines, stack[0].line))
     elif stack[0].text:
-        form.wide(_listing("source", stack[0].text, wrap=True))
+        form.wide(listing("source", stack[0].text, wrap=True))
     if len(stack) > 1:
         frames = (f"{x.place} in {x.function}\n  {x.text}".rstrip() for x in stack[:_MOST_ROWS])
         form.text("The stack, with your own code first", "muted")
-        form.wide(view := _listing("stack", "\n".join(frames)))
+        form.wide(view := listing("stack", "\n".join(frames)))
         view.setToolTip(tooltip("\n".join(dict.fromkeys(x.file for x in stack[:_MOST_ROWS]))))
 
 
@@ -71,10 +71,10 @@ def add_metadata(form: Form, found: Provenance) -> None:
         form.section("Metadata")
     for key, value in list(found.metadata.items())[:_MOST_ROWS]:
         form.text("Doc string" if key == DOC_STRING else key[:_LONGEST_VALUE], "muted")
-        form.wide(_listing(f"metadata:{key}", value, wrap=True))
+        form.wide(listing(f"metadata:{key}", value, wrap=True))
 
 
-def _listing(name: str, text: str, wrap: bool = False) -> QPlainTextEdit:
+def listing(name: str, text: str, wrap: bool = False) -> QPlainTextEdit:
     view = _Listing(readOnly=True, tabChangesFocus=True)
     view.setObjectName(name)
     view.setFont(font(SMALL_TEXT_PIXELS, fixed=True))
@@ -100,7 +100,7 @@ def _excerpt(lines: list[tuple[int, str]], marked: int) -> QPlainTextEdit:
     texts = textwrap.dedent("\n".join(text for _, text in lines)).split("\n")
     width = len(str(lines[-1][0]))
     numbered = (f"{n:>{width}} {text}" for (n, _), text in zip(lines, texts, strict=True))
-    view = _listing("source", "\n".join(numbered))
+    view = listing("source", "\n".join(numbered))
     colour, line = QColor(theme.colours.accent), QTextEdit.ExtraSelection()
     colour.setAlpha(60)
     line.format.setBackground(colour)

@@ -133,7 +133,7 @@ class SummaryPanel(Panel):
         if summary.parts:
             form.section("Groups")
             columns = [
-                Column("Group", lambda part: part.group.title),
+                Column("Group", lambda part: part.group.title, 96, grows=True),
                 Column("Nodes", lambda part: part.texts["Nodes"], 52, lambda part: part.nodes),
                 Column("Params", lambda p: p.texts["Parameters"], 60, lambda p: p.parameters),
                 Column("Bytes", lambda p: p.texts["Constants"], 66, lambda p: p.constant_bytes),

@@ -15,7 +15,7 @@ from opscope.app.running.report import Reading
 from opscope.app.shell.window import Window
 from opscope.app.viewer.surroundings import Surroundings
 from opscope.app.viewer.view import TensorView
-from opscope.app.widgets.basic import Link, icon_button, tooltip
+from opscope.app.widgets.basic import Link, NameChooser, icon_button, tooltip
 from opscope.engine.errors import OpscopeError
 
 _VIEW_WIDTH = 260
@@ -67,7 +67,7 @@ class Board(QWidget):
         self._window = window
         self._beside: list[tuple[LiveView, Link]] = []
         self.main = LiveView(window)
-        self.chooser = QComboBox()
+        self.chooser = NameChooser()
         self.chooser.setAccessibleName("Tensor")
         self.chooser.setSizeAdjustPolicy(
             QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
