@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from PySide6.QtWidgets import QMenu
 
 from opscope.app.debugging.display import RunDisplay
+from opscope.app.debugging.sizes import show_real_sizes
 from opscope.app.running.remembering import remember_run_settings
 from opscope.app.shell.command import Command
 from opscope.app.shell.window import Window
@@ -23,6 +24,7 @@ _NODE_MENU = ("run.to_node", "run.breakpoint", "run.type_breakpoint", "run.ignor
 
 def install(window: Window) -> None:
     RunDisplay(window)
+    show_real_sizes(window)
     remember_run_settings(window.document, window.runner)
     _add_movement(window)
     _add_breakpoints(window)

@@ -19,7 +19,6 @@ from opscope.app.widgets.basic import label, tooltip
 from opscope.app.widgets.shortening import cut, one_line
 
 _WIDEST_CAPTION = 112
-_OPEN_FOLDS: dict[str, bool] = {}
 
 
 class Form(QWidget):
@@ -55,8 +54,8 @@ class Form(QWidget):
         self._grid.addLayout(_side_by_side(tuple(widgets)), row, 1)
         return name
 
-    def fold(self, title: str, name: str) -> Form:
-        """A section that is closed until it is clicked. It then stays open on later pages."""
+    def fold(self, title: str, name: str, opened: set[str]) -> Form:
+        """A section that is closed until it is clicked. `opened` keeps that for later pages."""
         inner, switch = Form(), QToolButton()
         inner._grid.setContentsMargins(0, 0, 0, 0)
         switch.setObjectName(name)
@@ -65,14 +64,14 @@ class Form(QWidget):
         switch.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
 
         def show(is_open: bool) -> None:
-            _OPEN_FOLDS[name] = is_open
+            (opened.add if is_open else opened.discard)(name)
             inner.setVisible(is_open)
             switch.setIcon(theme.icon("chevron-down" if is_open else "chevron-right", "muted"))
 
         switch.clicked.connect(lambda: show(inner.isHidden()))
         self._grid.addWidget(switch, self._grid.rowCount(), 0, 1, 2, Qt.AlignmentFlag.AlignLeft)
         self._grid.addWidget(inner, self._grid.rowCount(), 0, 1, 2)
-        show(_OPEN_FOLDS.get(name, False))
+        show(name in opened)
         return inner
 
 

@@ -40,7 +40,7 @@ _CURVE = choice(
 
 @DIALECT.operator("Autoexposure", "color", curve=_CURVE)
 def autoexposure(layer: Layer) -> Op:
-    """The factor that makes an HDR image middle grey on average. For other curves it is 1."""
+    """Gives the factor that makes an HDR image middle grey on average. For other curves it is 1."""
     return Exposure(layer["curve"])
 
 
@@ -76,7 +76,7 @@ def crop(layer: Layer) -> Op:
 
 @DIALECT.operator("Conv", "x weight bias")
 def conv(layer: Layer) -> Op:
-    """A 3x3 convolution that keeps the size."""
+    """Applies a 3x3 convolution that keeps the size."""
     return Conv(pads=(1, 1, 1, 1), kernel=(3, 3))
 
 
@@ -88,7 +88,7 @@ def relu(layer: Layer) -> Op:
 
 @DIALECT.operator("Pool", "x")
 def pool(layer: Layer) -> Op:
-    """The largest of each 2x2 pixels."""
+    """Gives the largest of each 2x2 pixels."""
     return MaxPool(strides=(2, 2), kernel=(2, 2))
 
 

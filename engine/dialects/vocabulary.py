@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from opscope.engine.dialects.attribute_text import parse_attribute
 from opscope.engine.dialects.base import AttributeSpec, Binding, Dialect, OpSpec, ports
+from opscope.engine.dialects.sentences import one_of_several
 from opscope.engine.errors import GraphError, UnsupportedError
 from opscope.engine.graph.model import Model
 from opscope.engine.graph.node import Node, OpKey
@@ -49,12 +50,14 @@ class Vocabulary(Dialect):
         self.name = name
         self._versions: dict[str, dict[int, tuple[OpSpec, Bind]]] = {}
         self._spellings: dict[str, str] = {}
+        self._types_of: dict[Bind, set[str]] = {}
 
     def operator(
         self, types: str, inputs: str, outputs: str = "y", since: int = 1, **specs: AttributeSpec
     ) -> Callable[[BindT], BindT]:
         """Declares operators; the function's docstring is their help.
 
+        Where a function binds several types, `sentences` has each one's own first sentence.
         Types and ports are separated by spaces. A port ending in ? is optional, in * variadic.
         """
         attributes = tuple(replace(spec, name=name) for name, spec in specs.items())
@@ -66,6 +69,7 @@ class Vocabulary(Dialect):
                 spec = OpSpec(key, ports(inputs), ports(outputs), attributes, text)
                 self._versions.setdefault(op_type, {})[since] = spec, function
                 self._spellings[op_type.lower()] = op_type
+                self._types_of.setdefault(function, set()).add(op_type)
             return function
 
         return register
@@ -91,8 +95,12 @@ class Vocabulary(Dialect):
         return Layer(node, spec)
 
     def spec(self, key: OpKey, model: Model | None = None) -> OpSpec | None:
-        entry = self._find(key)
-        return entry and entry[0]
+        if (entry := self._find(key)) is None:
+            return None
+        spec, function = entry
+        if len(self._types_of[function]) == 1:
+            return spec
+        return replace(spec, help=one_of_several(key.type, spec.help))
 
     def operators(self, model: Model) -> list[OpKey]:
         return [found[max(found)][0].key for _, found in sorted(self._versions.items())]

@@ -39,12 +39,18 @@ _PLAIN_FORMAT = (
 )
 
 
+class _Folds:
+    def __init__(self, _: Window) -> None:
+        self.opened: set[str] = set()
+
+
 class Page(Form):
     def __init__(self, window: Window, subject: Subject) -> None:
         super().__init__()
         self.main, self.document, self.subject = window, window.document, subject
         self.scope, self.graph = subject.scope, subject.scope.graph
         self.editable = window.document.is_editable
+        self._opened = window.shared(_Folds).opened
         self._live: list[tuple[Callable[[], str], list[QLabel]]] = []
 
     def edit(self, make: Callable[[], Edit], then: Callable[[], object] | None = None) -> None:
@@ -154,7 +160,7 @@ class Page(Form):
     def add_description(self) -> None:
         if (description := self.subject.description) is None:
             return
-        form = self.fold("Program node", "program_node")
+        form = self.fold("Program node", "program_node", self._opened)
         form.row("Flags", ", ".join(flag for flag in _FLAGS if description[flag]) or "none")
         name = description["output layout"]["format"]
         form.row("Format", f"{name}: {_PLAIN_FORMAT}" if name in PLAIN_FORMATS else name)
@@ -236,7 +242,7 @@ class TensorPage(Page):
         else:
             self.live(partial(self.values_of, name), "Values", "")
             if content is not None:
-                every = self.fold(f"All {content.size} values", "all_values")
+                every = self.fold(f"All {content.size} values", "all_values", self._opened)
                 every.wide(listing("values", in_columns(content)))
         if is_constant and self.editable:
             self.row("", button("Edit values…", window.commands.actions["edit.constant"].trigger))

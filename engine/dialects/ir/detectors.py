@@ -95,7 +95,7 @@ def _ssd_anchors(layer: Layer) -> Iterator[Anchor]:
 
 @both("PriorBox", "features image", since=8, **_SSD, **_GRID)
 def prior_box(layer: Layer) -> Op:
-    """The corners and variances of boxes of several sizes and ratios at each cell."""
+    """Gives the corners and variances of boxes of several sizes and ratios at each cell."""
     step, anchors = layer["step"], tuple(_ssd_anchors(layer))
     offset, relative = layer["offset"] if step else 0.5, not layer["scale_all_sizes"]
     boxes = PriorBoxes(
@@ -114,7 +114,7 @@ def prior_box(layer: Layer) -> Op:
     "PriorBoxClustered", "features image", **_CLUSTERS, **_GRID, img_h=integer(0), img_w=integer(0)
 )
 def clustered_prior_box(layer: Layer) -> Op:
-    """The corners and variances of boxes of the given widths and heights at each cell."""
+    """Gives the corners and variances of boxes of the given widths and heights at each cell."""
     anchors = tuple(Anchor(*pair) for pair in zip(layer["width"], layer["height"], strict=True))
     steps = layer["step_w"] or layer["step"], layer["step_h"] or layer["step"]
     boxes = PriorBoxes(anchors, layer["variance"], steps, layer["offset"], layer["clip"])
@@ -144,7 +144,7 @@ _DETECTION_INPUTS = "offsets scores priors first_scores? first_offsets?"
 @modern("DetectionOutput", _DETECTION_INPUTS, since=8, **_DETECTION, normalized=flag())
 @legacy("DetectionOutput", _DETECTION_INPUTS, **_DETECTION, normalized=flag(True), clip=flag())
 def detection_output(layer: Layer) -> Op:
-    """Rows of (item, class, score, left, top, right, bottom). An item of -1 ends them."""
+    """Gives rows of (item, class, score, left, top, right, bottom). An item of -1 ends them."""
     return DetectionOutput(
         classes=layer["num_classes"],
         background=layer["background_label_id"],
@@ -179,7 +179,7 @@ _PROPOSAL = {
 
 @both("Proposal", "scores offsets image_info", "regions scores", since=4, **_PROPOSAL)
 def proposal(layer: Layer) -> Op:
-    """Faster R-CNN's best regions: rows of (item, left, top, right, bottom)."""
+    """Gives Faster R-CNN's best regions: rows of (item, left, top, right, bottom)."""
     return Proposal(
         base_size=layer["base_size"],
         ratios=layer["ratio"],
@@ -207,7 +207,7 @@ def proposal(layer: Layer) -> Op:
     output_type=element_type("i64"),
 )
 def non_max_suppression(layer: Layer) -> Op:
-    """Rows of (item, class, box) for the boxes that no better one overlaps."""
+    """Gives rows of (item, class, box) for the boxes that no better one overlaps."""
     suppression = NonMaxSuppression(layer["box_encoding"] == "center")
     return RankedSuppression(
         suppression, layer["sort_result_descending"], dtype_in(layer, "output_type")

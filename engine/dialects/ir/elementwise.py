@@ -96,13 +96,13 @@ def unary(layer: Layer) -> Op:
 
 @modern("Round", "x", since=5, mode=choice("half_to_even", "half_away_from_zero"))
 def round_(layer: Layer) -> Op:
-    """The nearest whole numbers."""
+    """Rounds each element to the nearest whole number."""
     return Unary("round" if layer["mode"] == "half_to_even" else "round_away")
 
 
 @modern("IsInf", "x", since=10, detect_negative=flag(True), detect_positive=flag(True))
 def is_infinite(layer: Layer) -> Op:
-    """Whether each element is infinite."""
+    """Tells whether each element is infinite."""
     names = ("never", "is_positive_inf"), ("is_negative_inf", "is_inf")
     return Unary(names[layer["detect_negative"]][layer["detect_positive"]])
 
@@ -120,7 +120,7 @@ def activation(layer: Layer) -> Op:
 
 @modern("Gelu", "x", since=7, approximation_mode=choice("ERF", "TANH"))
 def gelu(layer: Layer) -> Op:
-    """x times the normal distribution's share below x."""
+    """Multiplies each element by the share of the normal distribution below it."""
     return Activation("gelu" if layer["approximation_mode"] == "ERF" else "gelu_tanh")
 
 
@@ -148,7 +148,7 @@ def clamp(layer: Layer) -> Op:
 @modern("Elu", "x", alpha=number(1.0))
 @legacy("ELU", "x", alpha=number(1.0))
 def elu(layer: Layer) -> Op:
-    """alpha * (exp(x) - 1) where x is negative."""
+    """Replaces each negative element by alpha * (exp(x) - 1)."""
     return Activation("elu", layer["alpha"])
 
 
@@ -173,7 +173,7 @@ _BY_TYPE = {"relu": leaky_relu, "relu6": relu6, "clamp": clamp, "elu": elu, "pre
     max=number(),
 )
 def named_activation(layer: Layer) -> Op:
-    """The activation that its type names."""
+    """Applies the activation that its type names."""
     if (kind := layer["type"]) in _BY_TYPE:
         return _BY_TYPE[kind](layer)
     return _ACTIVATIONS.get(kind) or Casting(Unary(kind), results=(FLOAT32,))
@@ -181,7 +181,7 @@ def named_activation(layer: Layer) -> Op:
 
 @modern("HardSigmoid", "x alpha beta")
 def hard_sigmoid(layer: Layer) -> Op:
-    """x * alpha + beta, limited to the range from 0 to 1."""
+    """Approximates the sigmoid by x * alpha + beta, limited to the range from 0 to 1."""
     return HardSigmoid()
 
 
@@ -196,13 +196,13 @@ def legacy_activation(layer: Layer) -> Op:
 
 @modern("Selu", "x alpha lambda")
 def selu(layer: Layer) -> Op:
-    """An Elu that is scaled by lambda."""
+    """Applies an Elu that is scaled by lambda."""
     return Selu()
 
 
 @modern("Swish", "x beta?", since=4)
 def swish(layer: Layer) -> Op:
-    """x * sigmoid(x * beta)."""
+    """Multiplies each element by sigmoid(x * beta), a smooth form of ReLU."""
     return Swish() if layer.input(1) else Activation("swish", 1)
 
 
@@ -244,25 +244,27 @@ def eltwise(layer: Layer) -> Op:
 
 @both("Select", "condition then else", **_BROADCAST)
 def select(layer: Layer) -> Op:
-    """The elements of one input where the condition holds, and of the other elsewhere."""
+    """Gives the elements of one input where the condition holds, and of the other elsewhere."""
     return Casting(Where(), (0,), np.dtype(bool)) if is_legacy(layer) else Where()
 
 
 @legacy("Power", "x", power=number(REQUIRED), scale=number(REQUIRED), shift=number(REQUIRED))
 def power(layer: Layer) -> Op:
-    """(x * scale + shift) ^ power. Honours the dynamic batch limit."""
+    """Computes (x * scale + shift) ^ power. Honours the dynamic batch limit."""
     return Power(layer["power"], layer["scale"], layer["shift"])
 
 
 @legacy("ScaleShift", "x weights? biases?")
 def scale_shift(layer: Layer) -> Op:
-    """x * weights + biases, with a value for each channel or one for all."""
+    """Computes x * weights + biases, with a value for each channel or one for all."""
     return ScaleShift()
 
 
 @both("PreProcess", "x mean_images?*", mean=numbers(), scale=numbers())
 def pre_process(layer: Layer) -> Op:
-    """(x - mean) / scale for each channel of an input. It is saved as the file's pre-process."""
+    """Computes (x - mean) / scale for each channel of an input. It is saved as the file's pre-
+    process.
+    """
     return SubtractMean(layer["mean"], layer["scale"])
 
 
@@ -287,5 +289,7 @@ def convert_like(layer: Layer) -> Op:
 )
 @legacy("Quantize", "x input_low input_high output_low output_high", levels=integer(REQUIRED))
 def fake_quantize(layer: Layer) -> Op:
-    """Rounds to evenly spaced levels in the input range, and maps them to the output range."""
+    """Rounds to evenly spaced levels. They lie in the input range, and are mapped to the output
+    range.
+    """
     return FakeQuantize(layer["levels"])

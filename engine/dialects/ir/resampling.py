@@ -97,7 +97,7 @@ def interpolate(layer: Layer) -> Binding:
     pad_end=integer(0, "Negative, to crop."),
 )
 def interp(layer: Layer) -> Op:
-    """Bilinear resizing, to a height and width or by a factor."""
+    """Resizes bilinearly, to a height and width or by a factor."""
     resize = Resize("linear", "align_corners" if layer["align_corners"] else "asymmetric")
     zoom = Zoom.of(layer["factor"], layer["zoom_factor"], layer["shrink_factor"])
     return ResizeImages(
@@ -107,7 +107,7 @@ def interp(layer: Layer) -> Op:
 
 @legacy("Resample", "data like?", type=choice(_NEAREST, _LINEAR), **_TARGET, antialias=flag())
 def resample(layer: Layer) -> Op:
-    """Nearest or linear resizing, by a factor or to a height and width."""
+    """Resizes by the nearest pixel or linearly, by a factor or to a height and width."""
     if layer["type"] == _NEAREST:
         resize = Resize("nearest", rounding="round_prefer_ceil")
     else:

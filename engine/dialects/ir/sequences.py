@@ -81,7 +81,7 @@ def cell(layer: Layer) -> Binding:
 @modern("GRUSequence", "x h lengths w r b", "y h", since=5, **_GRU, direction=_DIRECTION)
 @modern("RNNSequence", "x h lengths w r b", "y h", since=5, **_CELL, direction=_DIRECTION)
 def sequence(layer: Layer) -> Binding:
-    """A recurrent network over (batch, steps, inputs)."""
+    """Runs a recurrent network. Its input is (batch, steps, inputs)."""
     return Binding(RecurrentSequence(_cell(layer, layer["direction"])), _operands(layer))
 
 
@@ -97,7 +97,7 @@ def legacy_cell(layer: Layer) -> Binding:
 @legacy("GRUSequence", "x h? lengths? weights biases?", "y h?", **_GRU, **_UNROLLED)
 @legacy("RNNSequence", "x h? lengths? weights biases?", "y h?", **_CELL, **_UNROLLED)
 def legacy_sequence(layer: Layer) -> Binding:
-    """A recurrent network over a sequence. Each row of weights is for x, then for h."""
+    """Gives a recurrent network over a sequence. Each row of weights is for x, then for h."""
     direction = "forward" if layer["direction"] == "Forward" else "reverse"
     return Binding(OneDirection(_cell(layer, direction), layer["axis"]), _operands(layer, "r"))
 
@@ -111,7 +111,7 @@ def legacy_sequence(layer: Layer) -> Binding:
     variable_type=text("f32"),
 )
 def read_value(layer: Layer) -> Op:
-    """What the previous run assigned to the variable; before that, the input, or zeros."""
+    """Gives what the previous run assigned to the variable; before that, the input, or zeros."""
     if layer.input(0):
         return ReadBuffer(layer["variable_id"])
     words = (layer["variable_shape"] or "").strip("[]").split(",")
@@ -135,7 +135,9 @@ def assign(layer: Layer) -> Op:
     shape=integers(help="Saved as the sizes of its port."),
 )
 def memory(layer: Layer) -> Op:
-    """Two layers with one id share a buffer: one reads what the other stored in the last run."""
+    """Keeps a tensor between runs. Two layers with one id share a buffer: one reads what the other
+    stored in the last run.
+    """
     if layer["index"] == 1:
         return ReadBuffer(layer["id"], layer["shape"] or None)
     if not layer.input(0):
@@ -183,7 +185,7 @@ def _links(
     back_edges=_EDGES,
 )
 def iterate(layer: Layer) -> Op:
-    """Runs its body for each part of its inputs or, as a Loop, for as long as a condition holds."""
+    """Runs its body once for each part of its inputs, or in a loop."""
     body, entries = _body(layer, "body"), parse_entries(layer["port_map"])
     counts = {"input": len(body.inputs), "output": len(body.outputs)}
     back_edges = tuple(

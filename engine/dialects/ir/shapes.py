@@ -78,13 +78,13 @@ _PAD_MODE = choice("constant", "edge", "reflect", "symmetric")
 @modern("Identity", "data", since=16)
 @legacy("Copy", "data")
 def identity(layer: Layer) -> Op:
-    """Passes its input on."""
+    """Passes its input on unchanged."""
     return Identity()
 
 
 @modern("Reshape", "data shape", special_zero=flag(True, "Whether 0 copies the input's size."))
 def reshape(layer: Layer) -> Op:
-    """The same elements in another shape, where -1 takes what is left."""
+    """Gives the same elements in another shape, where -1 takes what is left."""
     return Reshape(allow_zero=not layer["special_zero"])
 
 
@@ -95,7 +95,7 @@ def reshape(layer: Layer) -> Op:
     exact_dim=integers(help="Its port's sizes, for those that half precision rounded."),
 )
 def legacy_reshape(layer: Layer) -> Binding:
-    """The same elements in another shape, where 0 copies a size and -1 takes what is left."""
+    """Gives the same elements in another shape, where 0 copies a size and -1 takes what is left."""
     if not layer.input(1) and "dim" not in layer:
         raise GraphError("it has neither the attribute 'dim' nor a second input")
     if layer.input(1) and layer["exact_dim"]:
@@ -124,14 +124,14 @@ def unsqueeze(layer: Layer) -> Op:
 @modern("Transpose", "data order")
 @legacy("Permute", "data", order=integers(REQUIRED))
 def transpose(layer: Layer) -> Op:
-    """Axis i of the result is axis order[i] of the input."""
+    """Puts the axes in another order. Axis i of the result is axis order[i] of the input."""
     return Transpose(layer["order"] if is_legacy(layer) else None)
 
 
 @modern("ShapeOf", "data", since=3, output_type=element_type("i64"))
 @legacy("Shape", "data")
 def shape_of(layer: Layer) -> Op:
-    """The input's sizes."""
+    """Gives the size of each axis of its input."""
     return ShapeOf(dtype=INT32 if is_legacy(layer) else dtype_in(layer, "output_type"))
 
 
@@ -167,13 +167,13 @@ def legacy_split(layer: Layer) -> Binding:
 
 @modern("Slice", "data start stop step axes?", since=8)
 def slice_(layer: Layer) -> Binding:
-    """data[start:stop:step] along the given axes."""
+    """Cuts out data[start:stop:step] along the given axes."""
     return Binding(Slice(), [layer.input(slot) for slot in (0, 1, 2, 4, 3)])
 
 
 @both("StridedSlice", "data begin end stride?", **dict.fromkeys(_MASKS, integers()))
 def strided_slice(layer: Layer) -> Op:
-    """numpy's indexing. A bound is open where its mask is 1, or in legacy IR where it is 0."""
+    """Slices as numpy does. A bound is open where its mask is 1, or in legacy IR where it is 0."""
     marks = (0, 0, 1, 1, 1) if is_legacy(layer) else (1,) * 5
     return StridedSlice(
         *(
@@ -218,7 +218,7 @@ def legacy_pad(layer: Layer) -> Binding:
 @modern("Tile", "data repeats")
 @legacy("Tile", "data", axis=integer(REQUIRED), tiles=integer(REQUIRED))
 def tile(layer: Layer) -> Op:
-    """Repeats the input."""
+    """Repeats the input a given number of times along each axis."""
     return TileAxis(layer["axis"], layer["tiles"]) if is_legacy(layer) else Tile(any_rank=True)
 
 
@@ -236,19 +236,21 @@ def expand(layer: Layer) -> Op:
 
 @modern("Gather", "data indices axis", since=8, batch_dims=integer(0))
 def gather(layer: Layer) -> Op:
-    """The slices at the given indices. From opset8 on, an index that lies outside gives zeros."""
+    """Gives the slices at the given indices. From opset8 on, an index that lies outside gives
+    zeros.
+    """
     return AlongAxis(Gather(batch_dims=layer["batch_dims"], zero_outside=layer.version >= 8))
 
 
 @legacy("Gather", "data indices", axis=integer(0))
 def legacy_gather(layer: Layer) -> Op:
-    """The slices at the given indices."""
+    """Gives the slices at the given indices."""
     return with_indices(layer, Gather(layer["axis"]), 1)
 
 
 @modern("GatherND", "data indices", since=8, batch_dims=integer(0))
 def gather_nd(layer: Layer) -> Op:
-    """The slices at the given coordinates."""
+    """Gives the slices at the given coordinates."""
     if layer.version < 8 and layer["batch_dims"] > 1:
         raise UnsupportedError("before opset8, it is implemented for at most one batch axis")
     return GatherND(layer["batch_dims"])
@@ -256,7 +258,7 @@ def gather_nd(layer: Layer) -> Op:
 
 @modern("GatherElements", "data indices", since=6, axis=integer(0))
 def gather_elements(layer: Layer) -> Op:
-    """For each index, the element that it names along the axis."""
+    """Picks, for each index, the element that it names along the axis."""
     return GatherElements(layer["axis"])
 
 
@@ -299,7 +301,7 @@ def scatter_nd(layer: Layer) -> Op:
 @both("Range", "start stop step")
 @modern("Range", "start stop step", since=4, output_type=element_type())
 def range_(layer: Layer) -> Op:
-    """Evenly spaced numbers."""
+    """Gives evenly spaced numbers, from a start up to a limit."""
     if is_legacy(layer) or layer.version < 4:
         return Range()
     dtype = dtype_in(layer, "output_type")
@@ -315,7 +317,7 @@ def range_(layer: Layer) -> Op:
     negative_indices_mode=choice("ignore_negative", "normalize"),
 )
 def one_hot(layer: Layer) -> Op:
-    """A new axis that is on at each index, and off elsewhere."""
+    """Adds a new axis that is on at each index, and off elsewhere."""
     wraps = layer.version >= 16 and layer["negative_indices_mode"] == "normalize"
     return OneHotOf(OneHot(layer["axis"], wraps))
 
@@ -329,7 +331,7 @@ def one_hot(layer: Layer) -> Op:
     off_value=number(0.0),
 )
 def legacy_one_hot(layer: Layer) -> Binding:
-    """A new axis that is on at each index, and off elsewhere."""
+    """Adds a new axis that is on at each index, and off elsewhere."""
     values = (Tensor.of(layer[name], FLOAT32) for name in ("on_value", "off_value"))
     return Binding(one_hot(layer), [layer.input(0), ints(layer["depth"]), *values])
 
@@ -341,7 +343,7 @@ def legacy_one_hot(layer: Layer) -> Binding:
     precision=text(help="What its port declares."),
 )
 def fill(layer: Layer) -> Op:
-    """A tensor of the int32 sizes in dims, every element of which is the value."""
+    """Gives a tensor of the int32 sizes in dims, every element of which is the value."""
     if not any(layer.node.outputs):
         raise GraphError("expected 1 output, found none")
     dtype = dtype_in(layer, "precision") if "precision" in layer else None
@@ -380,7 +382,7 @@ def roll(layer: Layer) -> Op:
 
 @modern("Reverse", "data axes", mode=choice("index", "mask"))
 def reverse(layer: Layer) -> Op:
-    """Reverses axes."""
+    """Reverses the order of the elements along the given axes."""
     return Reverse()
 
 
@@ -392,13 +394,13 @@ def reverse_sequence(layer: Layer) -> Op:
 
 @modern("NonZero", "data", since=3, output_type=element_type("i64"))
 def non_zero(layer: Layer) -> Op:
-    """The coordinates of the elements that are not 0."""
+    """Gives the coordinates of the elements that are not 0."""
     return Casting(NonZero(least_rank=1), results=(dtype_in(layer, "output_type"),))
 
 
 @modern("Eye", "rows columns diagonal batch_shape?", since=9, output_type=element_type("f32"))
 def eye(layer: Layer) -> Op:
-    """Matrices with ones on a diagonal."""
+    """Gives matrices with ones on a diagonal."""
     return Eye(dtype_in(layer, "output_type"))
 
 
@@ -412,7 +414,7 @@ def eye(layer: Layer) -> Op:
     count_element_type=element_type("i64"),
 )
 def unique(layer: Layer) -> Op:
-    """The distinct elements or slices, where they are, and how often each occurs."""
+    """Gives the distinct elements or slices, where they are, and how often each occurs."""
     index, count = (dtype_in(layer, f"{what}_element_type") for what in ("index", "count"))
     op = Unique(sorted=layer["sorted"])
     return Casting(AlongAxis(op, 4) if layer.input(1) else op, results=(None, index, index, count))

@@ -11,11 +11,11 @@ from opscope.engine.ops.linear.spectra import Fourier, FrameSpectra
 @modern("DFT IDFT", "data axes signal_size?", since=7)
 @modern("RDFT IRDFT", "data axes signal_size?", since=9)
 def fourier(layer: Layer) -> Op:
-    """The Fourier transform over the axes. I marks the inverse, and R a real signal."""
+    """Gives the Fourier transform over the axes, or its inverse."""
     return Fourier(inverse=layer.type.startswith("I"), real="R" in layer.type)
 
 
 @modern("STFT", "signal window frame_size frame_step", since=15, transpose_frames=flag())
 def short_time_fourier(layer: Layer) -> Op:
-    """The spectrum of each frame of a real signal."""
+    """Gives the spectrum of each frame of a real signal."""
     return FrameSpectra(layer["transpose_frames"])

@@ -80,7 +80,7 @@ def reduce(layer: Layer) -> Op:
 
 @modern("CumSum", "data axis?", since=3, exclusive=flag(), reverse=flag())
 def cumulative_sum(layer: Layer) -> Binding:
-    """Running totals along an axis."""
+    """Gives running totals along an axis."""
     op = Cumulative("sum", layer["exclusive"], layer["reverse"])
     return Binding(op, [layer.input(0), layer.input(1) or ints(0)])
 
@@ -95,7 +95,7 @@ def softmax(layer: Layer) -> Op:
     "TopK", "data k", "values indices", since=11, **_RANKING, index_element_type=element_type("i32")
 )
 def top_k(layer: Layer) -> Op:
-    """The k largest or smallest elements along an axis, and where they are."""
+    """Gives the k largest or smallest elements along an axis, and where they are."""
     op = TopK(layer["axis"], layer["mode"] == "max", layer["sort"] == "index", clamps=True)
     return Casting(op, (1,), results=(None, dtype_in(layer, "index_element_type")))
 
@@ -108,7 +108,7 @@ def top_k(layer: Layer) -> Op:
     axis=integer(help="Without it, each whole item is ranked."),
 )
 def arg_max(layer: Layer) -> Op:
-    """The indices of the top_k largest elements or, with out_max_val, their values."""
+    """Gives the indices of the top_k largest elements or, with out_max_val, their values."""
     return BestClasses(layer["top_k"], layer["axis"], layer["out_max_val"])
 
 
@@ -120,13 +120,13 @@ def arg_max(layer: Layer) -> Op:
     with_right_bound=flag(True),
 )
 def bucketize(layer: Layer) -> Op:
-    """How many of the bounds lie below each element."""
+    """Counts how many of the bounds lie below each element."""
     return Bucketize(layer["with_right_bound"], dtype_in(layer, "output_type"))
 
 
 @both("CTCGreedyDecoder", "scores mask", ctc_merge_repeated=flag(True))
 def greedy_decoder(layer: Layer) -> Op:
-    """The best class of each step, without blanks, filled up with -1."""
+    """Gives the best class of each step, without blanks, filled up with -1."""
     # Callers of the legacy layer mark the start of a sequence with a 0.
     return MaskedGreedyDecode(layer["ctc_merge_repeated"], unmasked=int(is_legacy(layer)))
 
@@ -141,20 +141,20 @@ def greedy_decoder(layer: Layer) -> Op:
     sequence_length_type=element_type("i32"),
 )
 def greedy_decoder_with_lengths(layer: Layer) -> Op:
-    """The best class of each step, without blanks, filled up with -1, and their number."""
+    """Gives the best class of each step, without blanks, filled up with -1, and their number."""
     types = dtype_in(layer, "classes_index_type"), dtype_in(layer, "sequence_length_type")
     return Casting(GreedyDecode(layer["merge_repeated"]), results=types)
 
 
 @modern("BatchNormInference", "data gamma beta mean variance", since=5, epsilon=number(1e-5))
 def batch_norm(layer: Layer) -> Op:
-    """(data - mean) / sqrt(variance + epsilon) * gamma + beta, for each channel."""
+    """Normalises each channel: (data - mean) / sqrt(variance + epsilon) * gamma + beta."""
     return BatchNorm(layer["epsilon"])
 
 
 @modern("BatchNormInference", "gamma beta data mean variance", epsilon=number(1e-5))
 def first_batch_norm(layer: Layer) -> Binding:
-    """(data - mean) / sqrt(variance + epsilon) * gamma + beta, for each channel."""
+    """Normalises each channel: (data - mean) / sqrt(variance + epsilon) * gamma + beta."""
     return Binding(batch_norm(layer), [layer.input(slot) for slot in (2, 0, 1, 3, 4)])
 
 
@@ -214,7 +214,7 @@ def global_response_norm(layer: Layer) -> Op:
 
 @modern("LRN", "data axes", **_LRN, bias=number(1.0), size=integer(REQUIRED))
 def local_response_norm(layer: Layer) -> Op:
-    """data / (bias + alpha * the mean square over a window) ^ beta."""
+    """Normalises locally: data / (bias + alpha * the mean square over a window) ^ beta."""
     return LocalResponse(LRN(layer["size"], layer["alpha"], layer["beta"], layer["bias"]))
 
 
@@ -227,7 +227,7 @@ def local_response_norm(layer: Layer) -> Op:
     **dict.fromkeys(("local-size", "local_size"), integer()),
 )
 def legacy_local_response_norm(layer: Layer) -> Op:
-    """data / (k + alpha * the mean square over a window) ^ beta."""
+    """Normalises locally. It gives data / (k + alpha * the mean square over a window) ^ beta."""
     if (size := layer["local_size"] or layer["local-size"]) is None:
         raise GraphError("the attribute 'local-size' is missing")
     axes = (1,) if layer["region"].lower() == "across" else (2, 3)

@@ -103,7 +103,9 @@ def _window(layer: Layer, *names: str) -> dict[str, Any]:
 
 @modern("Convolution GroupConvolution", "data weights", **_CONV)
 def convolution(layer: Layer) -> Op:
-    """Weights are (outputs, inputs, *kernel), after an axis of groups in the grouped form."""
+    """Convolves. Weights are (outputs, inputs, *kernel), after an axis of groups in the grouped
+    form.
+    """
     conv = Conv(**_window(layer, "dilations"))
     return GroupedConv(conv) if layer.type.startswith("Group") else conv
 
@@ -115,7 +117,9 @@ def convolution(layer: Layer) -> Op:
     output_padding=integers(),
 )
 def transposed_convolution(layer: Layer) -> Op:
-    """Weights are (inputs, outputs, *kernel), after an axis of groups in the grouped form."""
+    """Convolves backwards. Weights are (inputs, outputs, *kernel), after an axis of groups in the
+    grouped form.
+    """
     window = _window(layer, "dilations")
     mode, is_sized = window.pop("auto_pad"), bool(layer.input(2))
     if is_sized:
@@ -131,7 +135,7 @@ def transposed_convolution(layer: Layer) -> Op:
 @legacy("Convolution Deconvolution", "data weights biases?", since=2, **_CHANNELS, **_SIDES)
 @legacy("Convolution Deconvolution", "data weights biases?", since=3, **_CHANNELS, **_LISTS)
 def legacy_convolution(layer: Layer) -> Op:
-    """A convolution, or its transpose, with a bias for each output channel."""
+    """Convolves, or does the transpose. Each output channel has a bias."""
     kind = Conv if layer.type == "Convolution" else ConvTranspose
     return DeclaredConv(
         kind(**_window(layer, "kernel", "dilations"), groups=layer["group"]), layer["output"]
@@ -143,7 +147,7 @@ def legacy_convolution(layer: Layer) -> Op:
 )
 @legacy("BinaryConvolution", "data weights", since=3, **_CHANNELS, **_LISTS, pad_value=number(0.0))
 def binary_convolution(layer: Layer) -> Op:
-    """A convolution in which bits of 0 and 1 stand for -1 and 1."""
+    """Applies a convolution in which bits of 0 and 1 stand for -1 and 1."""
     groups = layer["group"] if is_legacy(layer) else 1
     return BinaryConv(Conv(**_window(layer, "dilations"), groups=groups), layer["pad_value"])
 
@@ -157,7 +161,7 @@ def binary_convolution(layer: Layer) -> Op:
     bilinear_interpolation_pad=flag(),
 )
 def deformable_convolution(layer: Layer) -> Binding:
-    """A convolution whose taps are moved by offsets."""
+    """Applies a convolution whose taps are moved by offsets."""
     if not layer["bilinear_interpolation_pad"]:
         raise UnsupportedError("it is implemented only with bilinear_interpolation_pad")
     op = DeformConv(
@@ -202,7 +206,7 @@ def _pool(layer: Layer) -> dict[str, Any]:
     axis=integer(0),
 )
 def max_pool(layer: Layer) -> Op:
-    """The largest element of each window."""
+    """Gives the largest element of each window."""
     if not any(layer.node.outputs[1:]):
         return MaxPool(**_pool(layer))
     pool = MaxPool(**_pool(layer), with_indices=True)
@@ -211,7 +215,7 @@ def max_pool(layer: Layer) -> Op:
 
 @modern("AvgPool", "data", **_POOL, dilations=integers(), **{"exclude-pad": flag(True)})
 def average_pool(layer: Layer) -> Op:
-    """The mean of each window."""
+    """Gives the mean of each window."""
     pool = AveragePool(**_pool(layer), count_padding=not layer["exclude-pad"])
     return (
         WholeWindowMean(pool) if pool.ceil_mode and pool.count_padding and any(pool.pads) else pool
@@ -220,7 +224,7 @@ def average_pool(layer: Layer) -> Op:
 
 @modern("AdaptiveAvgPool", "data output_shape", since=8)
 def adaptive_average_pool(layer: Layer) -> Op:
-    """The means of windows that are sized to give the output shape."""
+    """Gives the means of windows that are sized to give the output shape."""
     return AdaptiveAveragePool()
 
 
@@ -230,7 +234,7 @@ _ROUNDING = dict.fromkeys(("rounding_type", "rounding-type"), choice("ceil", "fl
 @legacy("Pooling", "data", since=2, **_POOLING, **_SIDES, **_ROUNDING)
 @legacy("Pooling", "data", since=3, **_POOLING, **_LISTS, **_ROUNDING)
 def legacy_pooling(layer: Layer) -> Op:
-    """The largest element or the mean of each window."""
+    """Gives the largest element or the mean of each window."""
     window = _window(layer, "kernel")
     rounds_up = all(layer[name] == "ceil" for name in _ROUNDING) and not window["auto_pad"]
     if layer["pool-method"] == "max":
@@ -242,7 +246,7 @@ def legacy_pooling(layer: Layer) -> Op:
 
 @modern("MatMul", "a b", transpose_a=flag(), transpose_b=flag())
 def matmul(layer: Layer) -> MatMul:
-    """The matrix product; leading axes broadcast."""
+    """Gives the matrix product; leading axes broadcast."""
     return MatMul(layer["transpose_a"], layer["transpose_b"])
 
 
@@ -250,23 +254,23 @@ def matmul(layer: Layer) -> MatMul:
     "GEMM", "a b c?", alpha=number(1.0), beta=number(1.0), transpose_a=flag(), transpose_b=flag()
 )
 def gemm(layer: Layer) -> Op:
-    """alpha * a @ b + beta * c."""
+    """Multiplies two matrices and adds a third: alpha * a @ b + beta * c."""
     return BatchedGemm(matmul(layer), layer["alpha"], layer["beta"])
 
 
 @legacy("FullyConnected InnerProduct", "data weights biases?", **{"out-size": integer(REQUIRED)})
 def fully_connected(layer: Layer) -> Op:
-    """Multiplies each flattened item by weights of (out-size, elements), and adds the biases."""
+    """Multiplies by a matrix. Weights are (out-size, elements)."""
     return FullyConnected(layer["out-size"])
 
 
 @modern("Einsum", "operands*", since=7, equation=text(REQUIRED))
 def einsum(layer: Layer) -> Op:
-    """A sum of products, in Einstein's notation."""
+    """Gives a sum of products, in Einstein's notation."""
     return Einsum(layer["equation"])
 
 
 @modern("ScaledDotProductAttention", "query key value mask? scale?", since=13, causal=flag())
 def attention(layer: Layer) -> Op:
-    """softmax(query @ key.T * scale + mask) @ value."""
+    """Weighs the values by attention: softmax(query @ key.T * scale + mask) @ value."""
     return DotProductAttention(layer["causal"])

@@ -7,16 +7,16 @@ from opscope.engine.errors import UnsupportedError
 from opscope.engine.graph.node import Node
 from opscope.engine.ops.core.base import Op
 
-_TEXT = "As the standard operator of this name."
 
-
-@contrib("GatherND", "data indices -> output", _TEXT)
-@contrib("Range", "start limit delta -> Y", _TEXT)
-@contrib("Trilu", "X k? -> Y", _TEXT, upper=1)
+@contrib("GatherND", "data indices -> output", "Picks slices by tuples of coordinates.")
+@contrib(
+    "Range", "start limit delta -> Y", "Gives evenly spaced numbers, from a start up to a limit."
+)
+@contrib("Trilu", "X k? -> Y", "Keeps the upper or lower triangle of each matrix.", upper=1)
 @contrib(
     "LinearAttention",
     "query key value past_state? decay? beta? -> output present_state",
-    _TEXT,
+    "Applies attention that keeps a state of fixed size in place of a cache.",
     q_num_heads=Needed("int"),
     kv_num_heads=Needed("int"),
     update_rule="gated_delta",
@@ -25,7 +25,7 @@ _TEXT = "As the standard operator of this name."
 @contrib(
     "CausalConvWithState",
     "input weight bias? past_state? -> output present_state",
-    _TEXT,
+    "Convolves each channel along time, and keeps the last steps as its state.",
     activation="none",
     dilation=1,
 )
@@ -36,11 +36,18 @@ def adopted(node: Node) -> Op:
     return as_standard(node, node.type)
 
 
-@contrib("GridSample", "X Grid -> Y", _TEXT, mode="bilinear", padding_mode="zeros", align_corners=0)
+@contrib(
+    "GridSample",
+    "X Grid -> Y",
+    "Samples images at coordinates from -1 to 1.",
+    mode="bilinear",
+    padding_mode="zeros",
+    align_corners=0,
+)
 def grid_sample(node: Node) -> Op:
     return as_standard(node, node.type, 16)
 
 
-@contrib("ExpandDims", "X axis -> Y", "Unsqueeze, at one axis.")
+@contrib("ExpandDims", "X axis -> Y", "Inserts an axis of size 1.")
 def expand_dims(node: Node) -> Op:
     return as_standard(node, "Unsqueeze")

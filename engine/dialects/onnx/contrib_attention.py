@@ -39,7 +39,7 @@ def _multi_head(node: Node) -> MultiHeadAttention:
     "MultiHeadAttention",
     "query key? value? bias? key_padding_mask? attention_bias? past_key? past_value? "
     "past_sequence_length? cache_indirection? -> output present_key? present_value? qk?",
-    "Attention over projected queries, keys and values, to which it adds the projections' bias.",
+    "Adds the projections' bias to queries, keys and values, and applies attention.",
     **_HEADS,
 )
 def multi_head_attention(node: Node) -> Binding:
@@ -53,7 +53,7 @@ def multi_head_attention(node: Node) -> Binding:
     "Attention",
     "input weights bias? mask_index? past? attention_bias? past_sequence_length? "
     "-> output present?",
-    "Self-attention, with the projections of its queries, keys and values.",
+    "Applies self-attention, with the projections of its queries, keys and values.",
     qkv_hidden_sizes=Absent("ints"),
     **_HEADS,
 )
@@ -67,7 +67,7 @@ def self_attention(node: Node) -> Binding:
     "QAttention",
     "input weight bias input_scale weight_scale mask_index? input_zero_point? weight_zero_point? "
     "past? -> output present?",
-    "Self-attention whose projections are an integer product.",
+    "Applies self-attention whose projections are an integer product.",
     **_HEADS,
 )
 def quantized_self_attention(node: Node) -> QuantizedSelfAttention:
@@ -79,7 +79,7 @@ def quantized_self_attention(node: Node) -> QuantizedSelfAttention:
     "query key? value? past_key? past_value? seqlens_k total_sequence_length cos_cache? sin_cache? "
     "position_ids? attention_bias? head_sink? k_scale? v_scale? q_norm_weight? k_norm_weight? "
     "query_seqlens? -> output present_key? present_value? output_qk?",
-    "Causal attention with a cache, in which groups of query heads share a key and a value head.",
+    "Applies causal attention with a cache. Groups of query heads share a key and a value head.",
     num_heads=Needed("int"),
     kv_num_heads=Needed("int"),
     scale=Absent("float"),

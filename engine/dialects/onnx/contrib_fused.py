@@ -47,7 +47,7 @@ def _activation(node: Node, parameters: Iterable[tuple[str, float | None]]) -> O
 @contrib(
     "FusedConv",
     "X W B? Z? -> Y",
-    "A convolution, plus Z, through an activation.",
+    "Convolves, adds Z and applies an activation.",
     activation=Absent("string"),
     activation_params=Absent("floats"),
     group=1,
@@ -61,7 +61,7 @@ def fused_conv(node: Node) -> Activated:
 @contrib(
     "FusedGemm",
     "A B C? -> Y",
-    "Gemm, through an activation.",
+    "Multiplies two matrices, adds a third and applies an activation.",
     alpha=1.0,
     beta=1.0,
     transA=0,
@@ -77,12 +77,17 @@ def fused_gemm(node: Node) -> Activated:
 
 
 @contrib(
-    "TransposeMatMul", "A B -> Y", "The former name of FusedMatMul.", alpha=1.0, transA=0, transB=0
+    "TransposeMatMul",
+    "A B -> Y",
+    "Computes alpha * A @ B. It is the former name of FusedMatMul.",
+    alpha=1.0,
+    transA=0,
+    transB=0,
 )
 @contrib(
     "FusedMatMul",
     "A B -> Y",
-    "alpha * A @ B, either of which may be transposed first.",
+    "Computes alpha * A @ B, either of which may be transposed first.",
     alpha=1.0,
     transA=0,
     transB=0,
@@ -95,32 +100,34 @@ def fused_matmul(node: Node) -> ArrangedMatMul:
     return ArrangedMatMul(node.attributes["alpha"], (a, b), (batch_a, batch_b))
 
 
-@contrib("Gelu", "X -> Y", "x * (1 + erf(x / sqrt(2))) / 2.")
+@contrib("Gelu", "X -> Y", "Applies a smooth form of ReLU: x * (1 + erf(x / sqrt(2))) / 2.")
 def gelu(node: Node) -> Activation:
     return Activation("gelu")
 
 
-@contrib("BiasGelu", "A B -> C", "Gelu of A + B.")
+@contrib("BiasGelu", "A B -> C", "Applies Gelu to the sum of A and B.")
 def bias_gelu(node: Node) -> Biased:
     return Biased(Activation("gelu"))
 
 
-@contrib("FastGelu", "X bias? -> Y", "Gelu of X + bias, approximated with tanh.")
+@contrib("FastGelu", "X bias? -> Y", "Applies Gelu to X + bias, approximated with tanh.")
 def fast_gelu(node: Node) -> Biased:
     return Biased(Activation("gelu_tanh"))
 
 
-@contrib("GemmFastGelu", "X W bias? -> Y", "FastGelu of X @ W + bias.")
+@contrib("GemmFastGelu", "X W bias? -> Y", "Applies FastGelu to X @ W + bias.")
 def gemm_fast_gelu(node: Node) -> Activated:
     return Activated(MatMul(), 2, Activation("gelu_tanh"))
 
 
-@contrib("BiasSplitGelu", "X bias -> Y", "The first half of X + bias, times Gelu of the second.")
+@contrib(
+    "BiasSplitGelu", "X bias -> Y", "Multiplies the first half of X + bias by Gelu of the second."
+)
 def bias_split_gelu(node: Node) -> SplitGate:
     return SplitGate(Activation("gelu"))
 
 
-@contrib("QuickGelu", "X -> Y", "x * sigmoid(alpha * x).", alpha=1.702)
+@contrib("QuickGelu", "X -> Y", "Approximates Gelu by x * sigmoid(alpha * x).", alpha=1.702)
 def quick_gelu(node: Node) -> Activation:
     return Activation("swish", node.attributes["alpha"])
 
@@ -142,7 +149,7 @@ def simplified_layer_norm(node: Node) -> Op:
 @contrib(
     "SkipLayerNormalization",
     f"input skip gamma beta? bias? -> {_SKIP_OUTPUTS}",
-    "Layer normalisation of input + skip + bias.",
+    "Applies layer normalisation to input + skip + bias.",
     epsilon=1e-12,
 )
 def skip_layer_norm(node: Node) -> SkipNorm:
@@ -164,7 +171,7 @@ def skip_simplified_layer_norm(node: Node) -> Binding:
     "EmbedLayerNormalization",
     "input_ids segment_ids? word_embedding position_embedding segment_embedding? gamma beta mask? "
     "position_ids? -> output mask_index? embedding_sum?",
-    "Layer normalisation of the sum of each token's word, position and segment embeddings.",
+    "Normalises the sum of each token's word, position and segment embeddings.",
     epsilon=1e-12,
     mask_index_type=Absent("int"),
 )
@@ -172,6 +179,12 @@ def embed_layer_norm(node: Node) -> Binding:
     return reordered(EmbedNorm(node.attributes["epsilon"]), node, 2, 3, 4, 5, 6, 0, 1, 7, 8)
 
 
-@contrib("NhwcMaxPool", "x -> y", "MaxPool, with the channels last.", ceil_mode=0, **WINDOW)
+@contrib(
+    "NhwcMaxPool",
+    "x -> y",
+    "Takes the largest of each window, channels last.",
+    ceil_mode=0,
+    **WINDOW,
+)
 def channels_last_max_pool(node: Node) -> ChannelsLast:
     return ChannelsLast(as_standard(node, "MaxPool"))

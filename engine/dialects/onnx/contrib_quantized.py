@@ -39,12 +39,22 @@ def _unprefixed(node: Node) -> Op:
     return as_standard(node, node.type.removeprefix("QLinear"), node.attributes.get("opset"))
 
 
-@contrib("QuantizeLinear", "x y_scale y_zero_point? -> y", "As the standard's.", axis=1)
-@contrib("DequantizeLinear", "x x_scale x_zero_point? -> y", "As the standard's.", axis=1)
+@contrib(
+    "QuantizeLinear",
+    "x y_scale y_zero_point? -> y",
+    "Turns real values into codes, by a scale and a zero point.",
+    axis=1,
+)
+@contrib(
+    "DequantizeLinear",
+    "x x_scale x_zero_point? -> y",
+    "Turns codes into real values, by a scale and a zero point.",
+    axis=1,
+)
 @contrib(
     "QLinearConv",
     "x x_scale x_zero_point w w_scale w_zero_point y_scale y_zero_point B? -> y",
-    "As the standard's, and the channels may be last.",
+    "Convolves codes with quantised weights, and gives codes. The channels may be last.",
     channels_last=0,
     group=1,
     **WINDOW,
@@ -53,14 +63,22 @@ def like_the_standard(node: Node) -> Op:
     return _in_layout(node, as_standard(node, node.type))
 
 
-@contrib("QLinearSigmoid", _UNARY, "Sigmoid, from codes to codes.")
-@contrib("QLinearLeakyRelu", _UNARY, "LeakyRelu, from codes to codes.", alpha=0.01)
-@contrib("QLinearSoftmax", _UNARY, "Softmax, from codes to codes.", axis=-1, opset=Needed("int"))
-@contrib("QLinearGlobalAveragePool", _UNARY, "Each channel's mean, as codes.", channels_last=0)
+@contrib("QLinearSigmoid", _UNARY, "Applies the sigmoid, from codes to codes.")
+@contrib("QLinearLeakyRelu", _UNARY, "Scales negative elements, from codes to codes.", alpha=0.01)
+@contrib(
+    "QLinearSoftmax",
+    _UNARY,
+    "Turns scores into probabilities, from codes to codes.",
+    axis=-1,
+    opset=Needed("int"),
+)
+@contrib(
+    "QLinearGlobalAveragePool", _UNARY, "Gives each channel's mean, as codes.", channels_last=0
+)
 @contrib(
     "QLinearAveragePool",
     _UNARY,
-    "AveragePool, from codes to codes.",
+    "Averages each window, from codes to codes.",
     channels_last=0,
     ceil_mode=0,
     count_include_pad=0,
@@ -70,8 +88,8 @@ def unary(node: Node) -> Op:
     return _in_layout(node, OnRealValues(_unprefixed(node), _triples(0, 3), Coding(OUTPUT, 3, 4)))
 
 
-@contrib("QLinearAdd", _BINARY, "Add, from codes to codes.")
-@contrib("QLinearMul", _BINARY, "Mul, from codes to codes.")
+@contrib("QLinearAdd", _BINARY, "Adds two inputs, from codes to codes.")
+@contrib("QLinearMul", _BINARY, "Multiplies two inputs, from codes to codes.")
 def binary(node: Node) -> OnRealValues:
     return OnRealValues(_unprefixed(node), _triples(0, 6), Coding(OUTPUT, 6, 7))
 
@@ -79,7 +97,7 @@ def binary(node: Node) -> OnRealValues:
 @contrib(
     "QLinearWhere",
     "condition X x_scale x_zero_point Y y_scale y_zero_point z_scale z_zero_point -> Z",
-    "Where, from codes to codes.",
+    "Chooses by a condition, from codes to codes.",
 )
 def where(node: Node) -> OnRealValues:
     return OnRealValues(_unprefixed(node), (0, *_triples(1, 7)), Coding(OUTPUT, 7, 8))
@@ -88,7 +106,7 @@ def where(node: Node) -> OnRealValues:
 @contrib(
     "QLinearConcat",
     "Y_scale Y_zero_point inputs?* -> Y",
-    "Concat, from codes to codes. Each part is three inputs: codes, scale and zero point.",
+    "Joins codes along an axis. Each part is three inputs: codes, scale and zero point.",
     axis=Needed("int"),
 )
 def concat(node: Node) -> OnRealValues:
@@ -104,7 +122,7 @@ def concat(node: Node) -> OnRealValues:
     "segment_embedding_scale? gamma_scale beta_scale word_embedding_zero_point "
     "position_embedding_zero_point segment_embedding_zero_point? gamma_zero_point beta_zero_point "
     "-> layernorm_out mask_index_out",
-    "EmbedLayerNormalization with quantised tables.",
+    "Adds up each token's embeddings from quantised tables, and normalises them.",
     epsilon=1e-12,
 )
 def embed_layer_norm(node: Node) -> OnRealValues:
@@ -115,7 +133,7 @@ def embed_layer_norm(node: Node) -> OnRealValues:
 @contrib(
     "QGemm",
     "A a_scale a_zero_point B b_scale b_zero_point C? y_scale? y_zero_point? -> Y",
-    "Gemm on codes. It gives codes if it has y_scale, and otherwise float32.",
+    "Multiplies matrices of codes. It gives codes if it has y_scale, and otherwise float32.",
     alpha=1.0,
     transA=0,
     transB=0,
@@ -125,7 +143,7 @@ def gemm(node: Node) -> layers.QuantizedGemm:
     return layers.QuantizedGemm(given["alpha"], bool(given["transA"]), bool(given["transB"]))
 
 
-@contrib("MatMulInteger16", "A B -> Y", "The product of int16 matrices, in int32.")
+@contrib("MatMulInteger16", "A B -> Y", "Multiplies int16 matrices, in int32.")
 def matmul_integer16(node: Node) -> IntegerMatMul:
     return IntegerMatMul()
 
@@ -133,7 +151,7 @@ def matmul_integer16(node: Node) -> IntegerMatMul:
 @contrib(
     "MatMulIntegerToFloat",
     "A B a_scale b_scale a_zero_point? b_zero_point? bias? -> Y",
-    "MatMulInteger, scaled to real values.",
+    "Multiplies integer matrices, and scales to real values.",
 )
 def matmul_integer_to_float(node: Node) -> layers.ScaledMatMul:
     return layers.ScaledMatMul()
@@ -152,7 +170,7 @@ def dynamic_quantize_matmul(node: Node) -> layers.DynamicMatMul:
     "DynamicQuantizeLSTM",
     "X W R B? sequence_lens? initial_h? initial_c? P? W_scale W_zero_point R_scale R_zero_point "
     "-> Y? Y_h? Y_c?",
-    "LSTM with quantised weights, which quantises its input and state before each product.",
+    "Runs an LSTM with quantised weights, quantising its input and state for each product.",
     direction="forward",
     hidden_size=Absent("int"),
     activations=Absent("strings"),
@@ -169,7 +187,7 @@ def dynamic_quantize_lstm(node: Node) -> layers.DynamicLSTM:
 @contrib(
     "MatMulNBits",
     "A B scales zero_points? g_idx? bias? -> Y",
-    "A @ B, where each of B's N columns is quantised in blocks. It is computed in float32.",
+    "Gives A @ B, where each of B's N columns is quantised in blocks. It is computed in float32.",
     K=Needed("int"),
     N=Needed("int"),
     block_size=Needed("int"),
@@ -184,7 +202,7 @@ def matmul_n_bits(node: Node) -> BlockMatMul:
 @contrib(
     "MatMulBnb4",
     "A B absmax -> Y",
-    "A @ B, where B is in a 4-bit format of bitsandbytes: quant_type 0 is FP4 and 1 is NF4.",
+    "Gives A @ B, for B in a 4-bit format of bitsandbytes: quant_type 0 is FP4 and 1 is NF4.",
     K=Needed("int"),
     N=Needed("int"),
     block_size=Needed("int"),

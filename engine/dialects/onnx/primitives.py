@@ -23,7 +23,7 @@ def _describe(op_type: str, inputs: str, text: str, *attributes: AttributeSpec) 
 _describe(
     "Power",
     "x",
-    "y = (x * scale + shift) ^ power, in the format of x. Honours the dynamic batch limit.",
+    "Gives (x * scale + shift) ^ power, in the format of x. Honours the dynamic batch limit.",
     AttributeSpec("power", "float", 1.0, help="A negative base with a fractional power gives NaN."),
     AttributeSpec("scale", "float", 1.0),
     AttributeSpec("shift", "float", 0.0),
@@ -31,12 +31,12 @@ _describe(
 _describe(
     "Fill",
     "dims value",
-    "A tensor of the int32 sizes in dims, every element of which is the float32 or int32 value.",
+    "Fills a tensor of the int32 sizes in dims with the float32 or int32 value.",
 )
 _describe(
     "MutableData",
     "x?",
-    "A buffer that keeps its contents between runs. With no input it gives what the previous run "
+    "Keeps its contents in a buffer between runs. With no input it gives what the previous run "
     "stored. With one it stores that input and passes it on.",
     AttributeSpec("shape", "ints", help="The buffer's sizes."),
     AttributeSpec("dtype", "int", _FLOAT32_NUMBER, help="A TensorProto type number; 1 is float32."),
@@ -52,7 +52,7 @@ _describe(
 _describe(
     "Reorder",
     "x",
-    "The same elements in another memory format, or with padding around them.",
+    "Copies the elements to another memory format, or puts padding around them.",
     AttributeSpec("format", "string", PLAIN, choices=tuple(FORMATS)),
     AttributeSpec("pads_lower", "ints", help="Unused elements before each axis: b, f, y, x."),
     AttributeSpec("pads_upper", "ints", help="Unused elements after each axis: b, f, y, x."),

@@ -62,6 +62,13 @@ _WORDS = {
     "map_form": "DENSE SPARSE",
     "Momentum.mode": "standard nesterov",
 }
+# Their schemas say no more than their names.
+_SENTENCES = {
+    "Identity": "Passes its input on unchanged.",
+    "If": "Runs one of its two subgraphs, by whether the condition holds.",
+    "LinearClassifier": "Scores each class by a weighted sum of the features, and picks the best.",
+    "SVMClassifier": "Picks a class by comparing the features with support vectors.",
+}
 
 
 def schema_of(key: OpKey) -> onnx.defs.OpSchema | None:
@@ -85,9 +92,8 @@ def standard_spec(key: OpKey) -> OpSpec | None:
         attributes.append(
             AttributeSpec(name, kind, default, attribute.required, choices, attribute.description)
         )
-    return OpSpec(
-        key, _ports(schema.inputs), _ports(schema.outputs), tuple(attributes), schema.doc or ""
-    )
+    text = _SENTENCES.get(key.type) or schema.doc or ""
+    return OpSpec(key, _ports(schema.inputs), _ports(schema.outputs), tuple(attributes), text)
 
 
 def setting(node: Node, name: str) -> Any:

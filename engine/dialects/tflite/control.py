@@ -43,14 +43,16 @@ def loop(layer: Operator) -> Op:
 
 @operator("STABLEHLO_COMPOSITE", "inputs?*", "outputs*")
 def composite(layer: Operator) -> Op:
-    """A named operation that an accelerator may know. Its subgraph says what it computes."""
+    """Stands for a named operation that an accelerator may know. Its subgraph says what it
+    computes.
+    """
     ends = len(layer.inputs), len(layer.node.outputs)
     return FunctionCall(_called(layer, "decomposition", *ends))
 
 
 @operator("CALL_ONCE", "", "")
 def call_once(layer: Operator) -> Op:
-    """Its subgraph assigns what the variables hold before the first run."""
+    """Runs its subgraph once, to assign what the variables hold before the first run."""
     return Initialiser(_called(layer, "init", 0, 0))
 
 
@@ -74,7 +76,9 @@ def assign_variable(layer: Operator) -> Binding:
 
 @operator("READ_VARIABLE", "resource assigned?")
 def read_variable(layer: Operator) -> Binding:
-    """What the variable holds. If this run has assigned it already, an edge shows that value."""
+    """Gives what the variable holds. If this run has assigned it already, an edge shows that
+    value.
+    """
     name = _variable(layer)
     if layer.input(1):
         return Binding(Identity(), [layer.input(1)])

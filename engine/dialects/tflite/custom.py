@@ -27,13 +27,13 @@ _DIVISORS = ("y_scale", "x_scale", "h_scale", "w_scale")
 
 @operator("Convolution2DTransposeBias", "x weights bias", **_STRIDES)
 def transposed_conv(layer: Operator) -> Op:
-    """MediaPipe's transposed convolution, whose size follows from its padding."""
+    """Applies MediaPipe's transposed convolution, whose size follows from its padding."""
     return layer.activated(ImageConvTranspose(ConvTranspose(**window(layer))))
 
 
 @operator("MaxPoolingWithArgmax2D", "x", "y indices", **_WINDOW)
 def max_pooling(layer: Operator) -> Op:
-    """MediaPipe's max pool, which also gives where in its window each maximum was."""
+    """Applies MediaPipe's max pool, which also gives where in its window each maximum was."""
     if layer.activation:
         raise UnsupportedError("a fused activation is not implemented here")
     return MaxPoolWithPlaces(**window(layer, True))

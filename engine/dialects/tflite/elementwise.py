@@ -54,7 +54,9 @@ def unary(layer: Operator) -> Binding:
 
 @operator("GELU", "x")
 def gelu(layer: Operator) -> Binding:
-    """x times the normal distribution function of x, or its approximation by tanh."""
+    """Multiplies each element by the share of the normal distribution below it, which tanh may
+    approximate.
+    """
     return layer.coded(
         integer.Tabulated, Activation("gelu_tanh" if layer["approximate"] else "gelu")
     )
@@ -74,21 +76,21 @@ def prelu(layer: Operator) -> Binding:
 
 @operator("ADD SUB", "a b")
 def add(layer: Operator) -> Binding:
-    """Adds or subtracts, with broadcasting, and applies the fused activation."""
+    """Adds or subtracts. It then applies the fused activation."""
     real = layer.activated(Binary(layer.type.lower()))
     return layer.coded(integer.Sum, real, layer.get("pot_scale_int16", False))
 
 
 @operator("MUL DIV", "a b")
 def multiply(layer: Operator) -> Binding:
-    """Multiplies or divides, with broadcasting, and applies the fused activation."""
+    """Multiplies or divides. It then applies the fused activation."""
     form = integer.Product if layer.type == "MUL" else integer.Quotient
     return layer.coded(form, layer.activated(Binary(layer.type.lower())))
 
 
 @operator("SQUARED_DIFFERENCE", "a b")
 def squared_difference(layer: Operator) -> Binding:
-    """(a - b) squared, with broadcasting."""
+    """Squares the difference of two inputs, element by element, with broadcasting."""
     return layer.coded(integer.SquaredGap, SquaredDifference())
 
 
@@ -107,13 +109,13 @@ def compare(layer: Operator) -> Op:
 
 @operator("ADD_N", "inputs*")
 def add_n(layer: Operator) -> Binding:
-    """The sum of its inputs."""
+    """Gives the sum of its inputs."""
     return layer.coded(Coded, Variadic("add"))
 
 
 @operator("SELECT SELECT_V2", "condition a b")
 def select(layer: Operator) -> Op:
-    """a where the condition holds, and otherwise b. Only SELECT_V2 broadcasts."""
+    """Takes a where the condition holds, and otherwise b. Only SELECT_V2 broadcasts."""
     return SelectRows() if layer.type == "SELECT" else Where()
 
 

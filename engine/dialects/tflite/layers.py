@@ -78,7 +78,7 @@ def _weighted(
 
 @operator("CONV_2D DEPTHWISE_CONV_2D", "x weights bias?")
 def conv(layer: Operator) -> Binding:
-    """Convolves images of (batch, height, width, channels), and applies the fused activation."""
+    """Convolves. Images are (batch, height, width, channels), and the fused activation follows."""
     dilations = layer["dilation_h_factor"], layer["dilation_w_factor"]
     depthwise, weights = layer.type != "CONV_2D", layer.scaling(1)
     # In a dynamic-range layer, LiteRT gives the input a zero point only for such weights.
@@ -89,7 +89,7 @@ def conv(layer: Operator) -> Binding:
 
 @operator("TRANSPOSE_CONV", "output_shape weights x bias?")
 def transpose_conv(layer: Operator) -> Binding:
-    """The reverse of a convolution's walk, which enlarges images by its strides."""
+    """Enlarges images by its strides, with a transposed convolution."""
     return _weighted(layer, ImageConvTranspose(ConvTranspose(**window(layer))), True, (2, 1, 3, 0))
 
 
@@ -140,7 +140,7 @@ def softmax(layer: Operator) -> Binding:
 
 @operator("LOG_SOFTMAX", "x")
 def log_softmax(layer: Operator) -> Binding:
-    """The logarithm of the softmax along the last axis."""
+    """Gives the logarithm of the softmax along the last axis."""
     if layer.scaling():
         raise UnsupportedError("it is not implemented for codes")
     return Binding(Softmax(function="log_softmax"), layer.inputs)
@@ -157,7 +157,9 @@ def l2_normalization(layer: Operator) -> Binding:
 
 @operator("LOCAL_RESPONSE_NORMALIZATION", "x")
 def local_response(layer: Operator) -> Op:
-    """x / (bias + alpha * the sum of squares of the channels within the radius) ** beta."""
+    """Normalises locally: x / (bias + alpha * the sum of squares of the channels within the
+    radius) ** beta.
+    """
     size = 2 * layer["radius"] + 1
     return ChannelsLast(LRN(size, layer["alpha"] * size, layer["beta"], layer["bias"]))
 
@@ -176,7 +178,7 @@ def extreme(layer: Operator) -> Op:
 
 @operator("REDUCE_PROD", "x axes")
 def reduce_product(layer: Operator) -> Op:
-    """The product along the axes."""
+    """Gives the product along the axes."""
     if layer.scaling():
         raise UnsupportedError("it is not implemented for codes")
     return Reduce("prod", layer["keep_dims"], True)
@@ -184,7 +186,7 @@ def reduce_product(layer: Operator) -> Op:
 
 @operator("CUMSUM", "x axis")
 def cumsum(layer: Operator) -> Binding:
-    """Running totals along the axis."""
+    """Gives running totals along the axis."""
     return layer.coded(Coded, Cumulative("sum", layer["exclusive"], layer["reverse"]))
 
 
@@ -197,13 +199,13 @@ def arg_extreme(layer: Operator) -> Op:
 
 @operator("TOPK_V2", "x k", "values indices")
 def top_k(layer: Operator) -> Op:
-    """The k largest elements along the last axis, and their indices."""
+    """Gives the k largest elements along the last axis, and their indices."""
     return Casting(TopK(), (1,), results=(None, INT32))
 
 
 @operator("RFFT2D", "x fft_length")
 def rfft2d(layer: Operator) -> Op:
-    """The Fourier transform of real numbers over the last two axes."""
+    """Gives the Fourier transform of real numbers over the last two axes."""
     return RealSpectrum2D()
 
 
@@ -244,7 +246,7 @@ _LSTM_INPUTS = (
     intermediate_zero_points=integers(),
 )
 def lstm(layer: Operator) -> Op:
-    """An LSTM over a whole sequence. Its state lasts from run to run."""
+    """Runs an LSTM over a whole sequence. Its state lasts from run to run."""
     if layer["diagonal_recurrent_tensors"]:
         raise UnsupportedError("diagonal recurrent weights are not implemented")
     inner = zip(layer["intermediate_scales"], layer["intermediate_zero_points"], strict=False)

@@ -36,19 +36,19 @@ def conv_3d(layer: Operator) -> Op:
 
 @operator("L2_POOL_2D", "x")
 def l2_pool(layer: Operator) -> Op:
-    """The root mean square of each window of each channel."""
+    """Gives the root mean square of each window of each channel."""
     return layer.activated(OfSquares(ChannelsLast(AveragePool(**window(layer, True)))))
 
 
 @operator("UNIQUE", "x", "values indices")
 def unique(layer: Operator) -> Op:
-    """The distinct elements, and which of them each element is."""
+    """Gives the distinct elements, and which of them each element is."""
     return Distinct(layer.dtype("idx_out_type"))
 
 
 @operator("BUCKETIZE", "x")
 def bucketize(layer: Operator) -> Binding:
-    """How many of the boundaries each element has reached."""
+    """Counts how many of the boundaries each element has reached."""
     bounds = Tensor.of(layer["boundaries"], np.float64)
     op = Casting(Bucketize(False, INT32), (0,), np.float64, (INT32,))
     return Binding(op, [layer.input(0), bounds])

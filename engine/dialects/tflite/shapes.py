@@ -31,18 +31,22 @@ _PLAIN: dict[str, tuple[str, Op, str]] = {
     "TRANSPOSE": ("x perm", Transpose(), "Puts the axes in another order."),
     "EXPAND_DIMS": ("x axis", Unsqueeze(), "Adds an axis of size 1."),
     "SLICE": ("x begin size", stacking.SliceBySize(), "Cuts out a part. A size of -1 is the rest."),
-    "TILE": ("x multiples", Tile(), "Repeats each axis."),
-    "BROADCAST_TO": ("x shape", Expand(), "Broadcasts to a shape."),
-    "BROADCAST_ARGS": ("a b", stacking.BroadcastSizes(), "The shape that two broadcast to."),
+    "TILE": ("x multiples", Tile(), "Repeats the input a given number of times along each axis."),
+    "BROADCAST_TO": ("x shape", Expand(), "Repeats axes of size 1 to reach a shape."),
+    "BROADCAST_ARGS": ("a b", stacking.BroadcastSizes(), "Gives the shape that two broadcast to."),
     "GATHER_ND": ("x indices", GatherND(), "Picks slices by tuples of coordinates."),
-    "SCATTER_ND": ("indices updates shape", stacking.ScatterIntoZeros(), "Adds slices to zeros."),
+    "SCATTER_ND": (
+        "indices updates shape",
+        stacking.ScatterIntoZeros(),
+        "Adds slices to a tensor of zeros.",
+    ),
     "REVERSE_V2": ("x axes", Reverse(), "Reverses the order along the axes."),
-    "FILL": ("dims value", stacking.FillWith(), "A tensor that holds one value throughout."),
-    "ZEROS_LIKE": ("x", stacking.ZerosLike(), "Zeros of the input's type and shape."),
-    "RANK": ("x", stacking.RankOf(), "The number of axes."),
-    "RANGE": ("start limit delta", Range(), "Evenly spaced numbers, without the limit."),
-    "WHERE": ("condition", stacking.Coordinates(), "The coordinates of the true elements."),
-    "DYNAMIC_UPDATE_SLICE": ("x update starts", stacking.UpdateSlice(), "Replaces a part."),
+    "FILL": ("dims value", stacking.FillWith(), "Fills a tensor with one value."),
+    "ZEROS_LIKE": ("x", stacking.ZerosLike(), "Gives zeros of the input's type and shape."),
+    "RANK": ("x", stacking.RankOf(), "Counts the axes of its input."),
+    "RANGE": ("start limit delta", Range(), "Gives evenly spaced numbers, without the limit."),
+    "WHERE": ("condition", stacking.Coordinates(), "Gives the coordinates of the true elements."),
+    "DYNAMIC_UPDATE_SLICE": ("x update starts", stacking.UpdateSlice(), "Replaces a part of a tensor."),
 }
 
 
@@ -88,7 +92,7 @@ def squeeze(layer: Operator) -> Binding:
 
 @operator("SHAPE", "x")
 def shape(layer: Operator) -> Op:
-    """The size of each axis."""
+    """Gives the size of each axis."""
     return ShapeOf(dtype=layer.dtype("out_type"))
 
 

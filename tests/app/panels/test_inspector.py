@@ -9,7 +9,7 @@ import pytest
 from onnx import helper
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication, QFileDialog, QLabel
+from PySide6.QtWidgets import QApplication, QFileDialog, QLabel, QScrollArea
 
 from opscope.resources import sample_path
 from tests.support.models import make_model
@@ -103,8 +103,45 @@ def test_manual_mode_recalculates_on_request(sample):
 
 def test_the_description_is_copied_as_json(sample):
     sample.click_node("at_least")
+    assert not sample.find("description").isVisible()
+    sample.click(sample.find("program_node"))
     sample.click(sample.find("copy"))
     assert json.loads(QApplication.clipboard().text())["dependencies"] == ["mix", "fill"]
+
+
+def test_attributes_keep_their_rows_while_they_are_edited(sample):
+    def rows():
+        fields = sample.window.panels["Inspector"].findChild(QScrollArea).widget().children()
+        return [x.objectName() for x in fields if x.objectName().startswith("attribute:")]
+
+    sample.click_node("features")
+    before = rows()
+    assert "group" not in sample.document.snapshot.model.locate("features")[1].attributes
+    sample.type_into(sample.find("attribute:group"), "1")
+    assert "group" in sample.document.snapshot.model.locate("features")[1].attributes
+    assert rows() == before
+
+
+def test_values_are_summed_up_and_channels_last_is_named(ui, tmp_path):
+    nodes, bias = [helper.make_node("Add", ["x", "b"], ["y"], "add")], np.arange(64, dtype="f4")
+    model = make_model(nodes, {"x": ("n", 64, 8, 3)}, ["y"], {"b": bias.reshape(64, 1, 1)})
+    onnx.save(model, tmp_path / "m.onnx")
+    ui.open(tmp_path / "m.onnx")
+
+    def texts(tensor):
+        ui.document.select_name(tensor, True)
+        ui.wait(lambda: ui.find("name").text() == tensor)
+        labels = ui.window.panels["Inspector"].findChildren(QLabel)
+        return " | ".join(label.text() for label in labels if label.isVisible())
+
+    assert "0 to 63, mean 31.5" in texts("b") and "62.0" not in texts("b")
+    ui.click(ui.find("all_values"))
+    assert ui.find("values").isVisible() and "62.0" in ui.find("values").toPlainText()
+    assert "batch, height, width, channels (NHWC)" in texts("x") and "bfyx" not in texts("x")
+    ui.click_node("add")
+    ui.press("F5")
+    ui.wait(lambda: "mean" in ui.find("live:Result").text())
+    assert ui.find("live:Result").text().startswith("1x64x8x3")
 
 
 def test_the_buffer_controls(sample, tmp_path, monkeypatch):

@@ -1,0 +1,124 @@
+"""Stacks of layers, bundled caches, nodes without cards and the sizes of a run."""
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, numpy_helper
+from onnx.helper import make_node
+from PySide6.QtCore import Qt
+from PySide6.QtTest import QTest
+
+from opscope.app.canvas.model.arrangement import Arrangement
+from opscope.app.canvas.model.compose import Composer
+from opscope.app.canvas.model.groups import Group
+from tests.support import user as do
+from tests.support.models import make_model, session_of
+
+
+def decoder(layers=6, odd=None):
+    """Each layer reads a cache and writes one. The `odd` one has other operators."""
+    nodes, inputs, outputs = [make_node("Relu", ["x"], ["h0"], "/embed/Relu")], {"x": ["n", 4]}, []
+    for i in range(layers):
+        one, at = numpy_helper.from_array(np.float32([1])), f"/layers.{i}/"
+        nodes += [
+            make_node("Constant", [], [f"c{i}"], at + "Constant", value=one),
+            make_node("Sub" if i == odd else "Add", [f"h{i}", f"c{i}"], [f"h{i + 1}"], at + "Add"),
+            make_node("Concat", [f"past.{i}", f"h{i}"], [f"present.{i}"], at + "Concat", axis=0),
+        ]
+        inputs[f"past.{i}"] = [2, 4]
+        outputs.append(f"present.{i}")
+    nodes.append(make_node("Relu", [f"h{layers}"], ["y"], "/head/Relu"))
+    return make_model(nodes, inputs, ["y", *outputs])
+
+
+def closed_titles(model, **choices):
+    analysis = session_of(model).snapshot.analysis
+    groups = list(Group.of(analysis.model).walk())
+    scene = Composer().compose(analysis, Arrangement(**choices).with_closed(groups, True))
+    return {card.title for card in scene.diagram.cards}
+
+
+@pytest.fixture
+def opened(ui, tmp_path):
+    onnx.save(decoder(), tmp_path / "decoder.onnx")
+    ui.open(tmp_path / "decoder.onnx")
+    do.rest(ui)
+    return ui
+
+
+def titles(ui):
+    return {card.title for card in ui.window.canvas.live_scene.scene.diagram.cards}
+
+
+def test_only_layers_that_are_alike_are_stacked():
+    ends = {"x", "embed", "head", "y"}
+    assert closed_titles(decoder()) == ends | {"layers.0 to 5", "past.* ×6", "present.* ×6"}
+    found = closed_titles(decoder(odd=1))
+    assert {"layers.0", "layers.1", "past.1", "layers.2 to 5", "past.* ×4"} <= found
+    assert {"layers.3", "past.3"} <= closed_titles(decoder(), stack_layers=False)
+
+
+def test_a_double_click_opens_the_first_layer_of_a_stack(opened):
+    opened.press("Ctrl+[")
+    do.rest(opened)
+    canvas, first = opened.window.canvas, do.node(opened, "/layers.0/Add").id
+    assert canvas.live_scene.scene.diagram.card_of_tensor("present.4") is not None
+    canvas.navigator.reveal(first, animate=False, opening=False)
+    do.rest(opened)
+    QTest.mouseDClick(canvas, Qt.MouseButton.LeftButton, pos=canvas.point_of(first))
+    opened.wait(lambda: "layers.1 to 5" in titles(opened))
+    assert {"Add", "Concat", "past.0", "past.* ×5"} <= titles(opened)
+
+
+def test_the_outline_reads_as_the_model_does(opened):
+    opened.window.show_panel("Outline")
+    outline = opened.window.panels["Outline"]
+    opened.wait(lambda: outline.topLevelItemCount())
+    assert [item.text(0) for item in outline.items_shown()] == ["embed", "layers.0 to 5", "head"]
+    opened.click_node("/layers.4/Add")
+    layer = outline.currentItem().parent()
+    assert layer.text(0) == "layers.4"
+    assert [item.text(0) for item in outline.items_shown(layer)] == ["Add", "Concat", "Constants"]
+
+
+def test_steps_pass_over_constants_unless_one_has_a_breakpoint(opened):
+    def press(keys):
+        opened.press(keys)
+        opened.wait(lambda: not opened.window.runner.busy)
+        return opened.window.runner.report.current.label
+
+    assert [press("F10"), press("F10")] == ["/layers.0/Add", "/layers.0/Concat"]
+    assert press("F10") == "/layers.1/Add" and do.selected(opened) == ["/layers.0/Concat"]
+    assert press("Shift+F10") == "/layers.0/Concat"
+    opened.window.runner.set_breakpoints(nodes=frozenset(["/layers.1/Constant"]))
+    assert [press("F10"), press("F10")] == ["/layers.1/Constant", "/layers.1/Concat"]
+
+
+def test_edges_show_the_sizes_of_a_run(opened):
+    def label(tensor):
+        opened.window.canvas.reveal(tensor, animate=False)
+        do.rest(opened)
+        opened.window.canvas.grab()
+        appearance = opened.window.canvas.live_scene.appearance
+        return appearance.labels[appearance.diagram.wire_of(tensor)].text
+
+    assert label("h0") == "[n, 4]"
+    opened.press("F5")
+    opened.wait(lambda: opened.window.runner.report.finished)
+    assert [label("x"), label("h0"), label("present.0")] == ["1x4", "1x4", "3x4"]
+    opened.window.commands.actions["view.real_sizes"].trigger()
+    assert label("h0") == "[n, 4]"
+
+
+@pytest.mark.parametrize(("dtype", "has_card"), [(np.float16, False), (np.int32, True)])
+def test_the_cast_of_a_float16_weight_is_a_row(dtype, has_card):
+    nodes = [
+        make_node("Cast", ["w"], ["wide"], to=TensorProto.FLOAT),
+        make_node("MatMul", ["x", "wide"], ["y"]),
+    ]
+    model = make_model(nodes, {"x": [2, 4]}, ["y"], {"w": np.ones((4, 3), dtype)})
+    scene = Composer().compose(session_of(model).snapshot.analysis, Arrangement())
+    cards = {card.title: card for card in scene.diagram.cards}
+    assert ("Cast" in cards) == has_card
+    rows = [(row.text, row.tensor) for row in cards["MatMul"].rows]
+    assert rows == ([] if has_card else [("4x3 float16", "w")])

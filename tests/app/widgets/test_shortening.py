@@ -1,0 +1,80 @@
+"""Shortened names stay apart, and numbers stay whole."""
+
+import random
+import re
+
+import pytest
+
+from opscope.app.widgets.shortening import Shortener, cut
+from opscope.app.widgets.table import Column, Table, figure
+
+RESNET = [
+    f"/model/resnet/encoder/stages.{stage}/layers.{block}/layer/layer.{layer}/{end}"
+    for stage in range(4)
+    for block in range(3)
+    for layer in range(3)
+    for end in ("convolution/Conv", "activation/Relu")
+]
+KERAS = [
+    f"StatefulPartitionedCall/mobilenetv2_1.00_224/block_{block}_{part}_BN/FusedBatchNormV3:0"
+    for block in range(1, 17)
+    for part in ("expand", "depthwise", "project")
+]
+
+
+def within(count):
+    return lambda text: len(text) <= count
+
+
+@pytest.mark.parametrize("names", [RESNET, KERAS])
+@pytest.mark.parametrize("room", [26, 34, 60])
+def test_names_that_share_both_ends_stay_apart(names, room):
+    shortener = Shortener(names)
+    shown = [shortener.fit(name, within(room)) for name in names]
+    assert len(set(shown)) == len(names) and max(map(len, shown)) <= room
+
+
+def test_what_is_shared_goes_first():
+    assert Shortener(RESNET).fit(RESNET[26], within(32)) == "…stages.1/layers.1…layer.1…Conv"
+    assert Shortener(KERAS).fit(KERAS[4], within(20)) == "…block_2_depthwise…"
+    assert Shortener(KERAS).fit(KERAS[4], within(100)) == KERAS[4]
+    sentence = f"'{RESNET[26]}' expected 1024 channels"
+    shown = Shortener([sentence, *RESNET]).fit(sentence, within(58))
+    assert shown == "'…stages.1/layers.1…layer.1…Conv' expected 1024 channels"
+
+
+def test_no_form_of_a_name_is_a_form_of_another():
+    pick, words = random.Random(0), ["encoder", "encoding", "layer.1", "layer.12", "q_proj", "Add"]
+    for _ in range(40):
+        names = {"/".join(pick.choices(words, k=pick.randint(1, 5))) for _ in range(30)}
+        shortener, owners = Shortener(names), {}
+        for name in names:
+            for form in shortener.forms(name):
+                assert owners.setdefault(form, name) == name
+
+
+@pytest.mark.parametrize("keep_end", [True, False])
+def test_a_number_is_whole_or_absent(keep_end):
+    text, number = "eps: [1.25e-05, -4.0779327e-07] → [1,024, 65504]", r"-?\d[\d.,e-]*\d|\d"
+    for room in range(1, len(text)):
+        shown = cut(text, within(room), keep_end)
+        assert len(shown) <= room
+        assert set(re.findall(number, shown)) <= set(re.findall(number, text))
+
+
+def test_a_table_widens_for_numbers_and_shows_no_part_of_one(qtbot):
+    table = Table([Column("Node", str, 220, grows=True), figure("SNR", 20, lambda _: -123.25, str)])
+    qtbot.addWidget(table)
+    table.set_rows(RESNET)
+    table.resize(400, 300)
+    table.show()
+
+    def column(place):
+        return [table.shown_text(table.model().index(row, place)) for row in range(len(RESNET))]
+
+    qtbot.waitUntil(lambda: column(1)[0] == "-123.25")
+    assert len(set(column(0))) == len(RESNET) and column(0) != RESNET
+    table.resize(260, 300)
+    qtbot.waitUntil(lambda: column(1)[0] == "…")
+    table.horizontalScrollBar().setValue(table.horizontalScrollBar().maximum())
+    assert column(1)[0] == "-123.25"
