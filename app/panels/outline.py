@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QSignalBlocker, Qt
@@ -168,7 +169,7 @@ class Outline(QTreeWidget):
             if not node.inputs and shown and shown.analysis.binder.kind_of(node) == "constant"
         ]
         stacks = stacks_among(group.children.values())
-        gathered = {id(entry) for part in (constants, *stacks) for entry in part}
+        gathered = set(map(id, chain(constants, *stacks)))
         firsts = {id(stack[0]): stack for stack in stacks}
         parts: list[_Entry] = []
         for entry in entries:

@@ -138,7 +138,7 @@ class NameChooser(QComboBox):
         names = Shortener(map(self.itemText, range(self.count())))
         width_of = self.fontMetrics().horizontalAdvance
         option.currentText = names.fit(self.currentText(), lambda text: width_of(text) <= room)
-        with QStylePainter(self) as painter:
+        with (painter := QStylePainter(self)):
             painter.drawComplexControl(control, option)
             painter.drawControl(QStyle.ControlElement.CE_ComboBoxLabel, option)
 

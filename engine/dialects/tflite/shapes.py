@@ -46,7 +46,11 @@ _PLAIN: dict[str, tuple[str, Op, str]] = {
     "RANK": ("x", stacking.RankOf(), "Counts the axes of its input."),
     "RANGE": ("start limit delta", Range(), "Gives evenly spaced numbers, without the limit."),
     "WHERE": ("condition", stacking.Coordinates(), "Gives the coordinates of the true elements."),
-    "DYNAMIC_UPDATE_SLICE": ("x update starts", stacking.UpdateSlice(), "Replaces a part of a tensor."),
+    "DYNAMIC_UPDATE_SLICE": (
+        "x update starts",
+        stacking.UpdateSlice(),
+        "Replaces a part of a tensor.",
+    ),
 }
 
 

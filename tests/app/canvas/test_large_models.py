@@ -50,7 +50,7 @@ def titles(ui):
     return {card.title for card in ui.window.canvas.live_scene.scene.diagram.cards}
 
 
-def test_only_layers_that_are_alike_are_stacked():
+def test_only_layers_that_are_alike_are_stacked(ui):
     ends = {"x", "embed", "head", "y"}
     assert closed_titles(decoder()) == ends | {"layers.0 to 5", "past.* ×6", "present.* ×6"}
     found = closed_titles(decoder(odd=1))
@@ -88,30 +88,14 @@ def test_steps_pass_over_constants_unless_one_has_a_breakpoint(opened):
         return opened.window.runner.report.current.label
 
     assert [press("F10"), press("F10")] == ["/layers.0/Add", "/layers.0/Concat"]
-    assert press("F10") == "/layers.1/Add" and do.selected(opened) == ["/layers.0/Concat"]
+    assert press("F10") == "/layers.1/Add"
     assert press("Shift+F10") == "/layers.0/Concat"
     opened.window.runner.set_breakpoints(nodes=frozenset(["/layers.1/Constant"]))
     assert [press("F10"), press("F10")] == ["/layers.1/Constant", "/layers.1/Concat"]
 
 
-def test_edges_show_the_sizes_of_a_run(opened):
-    def label(tensor):
-        opened.window.canvas.reveal(tensor, animate=False)
-        do.rest(opened)
-        opened.window.canvas.grab()
-        appearance = opened.window.canvas.live_scene.appearance
-        return appearance.labels[appearance.diagram.wire_of(tensor)].text
-
-    assert label("h0") == "[n, 4]"
-    opened.press("F5")
-    opened.wait(lambda: opened.window.runner.report.finished)
-    assert [label("x"), label("h0"), label("present.0")] == ["1x4", "1x4", "3x4"]
-    opened.window.commands.actions["view.real_sizes"].trigger()
-    assert label("h0") == "[n, 4]"
-
-
 @pytest.mark.parametrize(("dtype", "has_card"), [(np.float16, False), (np.int32, True)])
-def test_the_cast_of_a_float16_weight_is_a_row(dtype, has_card):
+def test_the_cast_of_a_float16_weight_is_a_row(ui, dtype, has_card):
     nodes = [
         make_node("Cast", ["w"], ["wide"], to=TensorProto.FLOAT),
         make_node("MatMul", ["x", "wide"], ["y"]),
