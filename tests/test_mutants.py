@@ -20,6 +20,8 @@ REAL = (
     "ir/samplenet_v10_fp32.xml",
     "ir/summator_v10_stateful.xml",
     "legacy/samplenet_v2_fp32.xml",
+    "tflite/hey_mycroft_while.tflite",
+    "tflite/micro_speech_int8.tflite",
     "tza/rt_ldr_small.tza",
 )
 

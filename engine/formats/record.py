@@ -47,6 +47,7 @@ class Format:
     # Any other runtime gets an export to ONNX.
     runtimes: Mapping[str, str] = field(default_factory=dict)
     normalisation: Callable[[Path], Normalisation | None] = lambda path: None  # if a file says
+    channels_last: bool = False  # whether its layers take images in that order
 
     @property
     def suffix(self) -> str:

@@ -8,8 +8,8 @@ from ai_edge_litert.interpreter import OpResolverType
 
 from opscope.engine import Workspace
 from tests.conformance.test_tflite_corpus import EXACT, ROUNDED, model
-from tests.support.corpus import arrays_beside, corpus_file
-from tests.support.tflite_peer import assert_saves, in_litert
+from tests.support.corpus import arrays_beside, assert_matches, corpus_file
+from tests.support.tflite_peer import assert_saves, exported, in_litert
 
 MEDIAPIPE = ("hair_segmentation", "selfie_fp16")  # which only XNNPACK runs
 
@@ -47,3 +47,26 @@ def test_custom_options(tmp_path):
     workspace.set_attribute(node, "padding", "VALID")
     feeds = arrays_beside(path, "inputs")
     assert_saves(workspace, tmp_path / path.name, feeds, 1e-3, resolver=OpResolverType.AUTO)
+
+
+@pytest.mark.parametrize(
+    ("name", "transposes"),
+    [("resnet8", 1), ("blazeface_fp16", 5), ("dtln_1", 0), ("selfie_fp16", 1), ("basic_pitch", 2)],
+)
+def test_an_export_matches_in_onnx_runtime(name, transposes, tmp_path):
+    path = model(name)
+    feeds = arrays_beside(path, "inputs")
+    outputs, counts = exported(Workspace.open(path), tmp_path / "model.onnx", feeds)
+    assert_matches(outputs, arrays_beside(path, "expected"))
+    assert counts["Transpose"] == transposes  # at the inputs and the outputs
+
+
+@pytest.mark.parametrize("name", ["resnet8_int8", "mobilenet_v1_uint8", "mobilenet_v2_torch_int8"])
+def test_a_quantised_export_is_qdq(name, tmp_path):
+    path = model(name)
+    feeds = arrays_beside(path, "inputs")
+    outputs, counts = exported(Workspace.open(path), tmp_path / "model.onnx", feeds)
+    assert counts["Transpose"] <= 1 and counts["QuantizeLinear"] >= counts["Conv"] > 0
+    for key, want in arrays_beside(path, "expected").items():
+        assert outputs[key].dtype == want.dtype
+        assert np.abs(outputs[key].astype(int) - want).max() <= 12  # LiteRT's kernels differ by 11

@@ -7,8 +7,10 @@ import shutil
 import time
 from functools import cache
 
+import flatbuffers
 import numpy as np
 import onnx
+from ai_edge_litert import schema_py_generated as schema
 from onnx import numpy_helper
 
 from opscope.engine.failures import log_path
@@ -26,6 +28,8 @@ def write_mutant(source, folder, seed):
         data = _damaged(data, rng)
     elif source.suffix == ".onnx":
         data = _rewritten_onnx(data, rng)
+    elif source.suffix == ".tflite":
+        data = _rewritten_tflite(data, rng)
     else:
         data = _rewritten_xml(data, rng)
     (folder / source.name).write_bytes(data)
@@ -190,3 +194,52 @@ def _rewritten_xml(data, rng):
             whole = data[start : start + 1] in (b" ", b"<")
             data = data[:start] + (rng.choice((b"", other)) if whole else new) + data[end:]
     return data
+
+
+def _rewritten_tflite(data, rng):
+    root = schema.ModelT.InitFromPackedBuf(data, 0)
+    for _ in range(rng.choice((1, 1, 2, 4))):
+        graph = rng.choice(root.subgraphs[:1] * 2 + root.subgraphs)
+        operator, tensor = rng.choice(graph.operators), rng.choice(graph.tensors)
+        buffers = [root.buffers[x.buffer % len(root.buffers)] for x in graph.tensors if x.type == 2]
+        settings = [x for x in buffers if x.data is not None and 0 < len(x.data) <= 64]
+        if settings and rng.random() < 0.25:  # sizes, axes and paddings, which are int32
+            buffer = rng.choice(settings)
+            buffer.data = _other(buffer.data.view(np.int32), rng).view(np.uint8)
+            continue
+        options = operator.builtinOptions or operator.builtinOptions2
+        code = root.operatorCodes[operator.opcodeIndex % len(root.operatorCodes)]
+        fed = graph.tensors[graph.inputs[0] % len(graph.tensors)] if len(graph.inputs) else None
+        tables = [options] * 3 + [operator, tensor, tensor.quantization] * 2
+        tables += [code, fed, graph, tensor.sparsity, *(root.signatureDefs or ())[:1]]
+        table = rng.choice([table for table in tables if table])
+        fields = [
+            (name, value)
+            for name, value in vars(table).items()
+            if isinstance(value, int | float | np.ndarray) and not name.endswith("Type")
+        ]
+        if fields:
+            name, old = rng.choice(fields)
+            setattr(table, name, _other(old, rng))
+            try:
+                table.Pack(flatbuffers.Builder(0))
+            except TypeError:  # the field's type has no such number
+                setattr(table, name, old)
+    builder = flatbuffers.Builder(0)
+    builder.Finish(root.Pack(builder), b"TFL3")
+    return bytes(builder.Output())
+
+
+def _other(value, rng):
+    """Another number, or the vector with one element changed, dropped or doubled."""
+    if isinstance(value, bool):
+        return not value
+    if isinstance(value, float):
+        return rng.choice(_FLOATS)
+    if isinstance(value, int):
+        return rng.choice((rng.choice(_NUMBERS), rng.randrange(20), rng.randrange(160)))
+    items = value.tolist()
+    if items:
+        at = rng.randrange(len(items))
+        items[at : at + 1] = [_other(items[at], rng)] * rng.choice((1, 1, 1, 1, 0, 2))
+    return np.array(items).astype(value.dtype)

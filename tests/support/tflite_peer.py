@@ -1,6 +1,10 @@
-"""Holds a saved .tflite file against the workspace that saved it."""
+"""Holds a saved or exported .tflite file against the workspace that saved it."""
+
+from collections import Counter
 
 import numpy as np
+import onnx
+import onnxruntime
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
@@ -42,3 +46,15 @@ def assert_saves(workspace, path, feeds, tolerance=1e-4, **peer):
         allowed = tolerance * np.abs(want).max() if want.dtype.kind == "f" else 0
         np.testing.assert_allclose(got, want, 0, allowed)
     return expected
+
+
+def exported(workspace, path, feeds):
+    """The outputs in ONNX Runtime, and how many nodes of each type the export has."""
+    workspace.save(path)
+    onnx.checker.check_model(str(path), full_check=True)
+    options = onnxruntime.SessionOptions()
+    # Its fused int8 kernels saturate on processors without VNNI.
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    outputs = onnxruntime.InferenceSession(path, options).run(workspace.outputs, feeds)
+    counts = Counter(node.op_type for node in onnx.load(path).graph.node)
+    return dict(zip(workspace.outputs, outputs, strict=True)), counts

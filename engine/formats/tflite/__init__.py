@@ -37,5 +37,6 @@ FORMAT = Format(
     read=_read,
     write=_write,
     normalisation=_normalisation,
+    channels_last=True,
     signature=lambda head: head[4:8] == b"TFL3",
 )

@@ -79,6 +79,16 @@ def emit(op: Op, f: Builder, *operands: Any) -> Any:
     raise UnsupportedError("no standard operator does this")
 
 
+@singledispatch
+def emit_complex(op: Op, f: Builder, *operands: Any) -> Any:
+    """For complex operands. Their wires hold the two parts along a further, last axis."""
+    raise UnsupportedError("no standard operator takes complex numbers")
+
+
+def is_complex(x: Fact | None) -> bool:
+    return x is not None and x.dtype is not None and x.dtype.kind == "c"
+
+
 class Builder(Formula):
     """Calling it applies an operation; `node` adds one standard operator as it is."""
 
@@ -159,7 +169,7 @@ class Builder(Formula):
         return [self.constant(Tensor.of(plain(ctx, value))) for value in values]
 
     def _emitted(self, op: Op, operands: Sequence[Any], facts: Sequence[Fact]) -> list[Traced]:
-        found = emit(op, self, *operands)
+        found = (emit_complex if any(map(is_complex, operands)) else emit)(op, self, *operands)
         results = self._traced(found if isinstance(found, tuple) else [found])
         return [Traced(fact, x.wire) for fact, x in zip(facts, results, strict=False)]
 
@@ -191,7 +201,7 @@ class Builder(Formula):
 
     def _graph(self, body: Body, name: str) -> Graph:
         nodes = []
-        for step in _needed(body, set()):
+        for step in needed(body, set()):
             label = step.label
             if not step.outputs[0].named:
                 label = f"{label}/{step.op_type}"
@@ -221,7 +231,7 @@ def _fresh(name: str, taken: set[str]) -> str:
     return name
 
 
-def _needed(body: Body, wanted: set[Wire | None]) -> list[_Step]:
+def needed(body: Body, wanted: set[Wire | None]) -> list[_Step]:
     """The steps that lead to its outputs. What they read is added to `wanted`."""
     wanted.update(x.wire for x in body.outputs)
     kept = []
@@ -231,7 +241,7 @@ def _needed(body: Body, wanted: set[Wire | None]) -> list[_Step]:
             wanted.update(step.inputs)
             for inner in step.attributes.values():
                 if isinstance(inner, Body):
-                    _needed(inner, wanted)
+                    needed(inner, wanted)
     return kept[::-1]
 
 

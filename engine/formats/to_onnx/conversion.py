@@ -12,12 +12,16 @@ from opscope.engine.errors import FileError, InternalError, OpscopeError, Unsupp
 from opscope.engine.failures import own_failure
 from opscope.engine.formats.ir.captures import with_captures_mapped
 from opscope.engine.formats.onnx.read import empty_model
+from opscope.engine.formats.registry import format_of
 from opscope.engine.formats.to_onnx import (  # noqa: F401  (they register their emitters)
     emit_arithmetic,
     emit_shapes,
+    emit_spectra,
     emit_windows,
 )
-from opscope.engine.formats.to_onnx.builder import Builder, Traced
+from opscope.engine.formats.to_onnx.builder import Builder, Traced, is_complex
+from opscope.engine.formats.to_onnx.channels_first import ChannelsFirstBuilder
+from opscope.engine.formats.to_onnx.codes import BYTES_OPSET, has_only_bytes
 from opscope.engine.formats.to_onnx.emit_control import emit_control
 from opscope.engine.formats.to_onnx.lowering import STATEFUL, buffer_contents, stateful_buffers
 from opscope.engine.formats.to_onnx.refusal import refusal
@@ -34,7 +38,10 @@ def convert(analysis: Analysis) -> Model:
     """Tensors keep their names. Raises `NotStandardError` for nodes that have no standard form."""
     analysis = with_captures_mapped(analysis)
     graph, target = analysis.graph, empty_model()
-    f = Builder(target, {*graph.inputs, *graph.constants, *graph.topology.producer})
+    if has_only_bytes(analysis.model):
+        target = replace(target, opsets={"": BYTES_OPSET})
+    kind = ChannelsFirstBuilder if format_of(analysis.model).channels_last else Builder
+    f = kind(target, {*graph.inputs, *graph.constants, *graph.topology.producer})
     converter = _Converter(analysis, f)
     with f.body() as body:
         body.inputs.extend(
@@ -44,6 +51,8 @@ def convert(analysis: Analysis) -> Model:
             graph, dict(zip(graph.required_inputs, body.inputs, strict=True))
         )
         for name, x in zip(graph.outputs, results, strict=True):
+            if is_complex(x) and (node := graph.producer(name)):
+                converter.refused[node] = "its output is complex"
             if x.wire.tensor is not None or not x.wire.named or x.wire.name != name:
                 f.label = name
                 if x.wire.name == name:
@@ -123,6 +132,9 @@ class _Converter:
             f.constant(x) if isinstance(x, Tensor) else values[x] if x else None
             for x in binding.operands
         ]
+        read = ((name, values.get(name)) for name in node.inputs)
+        if any(is_complex(x) and not graph.producer(name) for name, x in read):
+            raise UnsupportedError("no standard operator takes complex numbers")
         if (op.reads_state or op.writes_state) in self._stateful:
             raise UnsupportedError(STATEFUL)
         if isinstance(op, ReadBuffer):

@@ -13,7 +13,7 @@ from opscope.engine.formats.to_onnx.builder import Builder, emit
 from opscope.engine.graph.tensor import Tensor
 from opscope.engine.ops.core.formula import FLOAT32, INT32, ints
 from opscope.engine.ops.elementwise.activations import Activation
-from opscope.engine.ops.elementwise.binary import Binary, Where
+from opscope.engine.ops.elementwise.binary import Binary, Variadic, Where
 from opscope.engine.ops.elementwise.cast import Cast, CastLike
 from opscope.engine.ops.elementwise.unary import FRACTIONAL, Unary
 from opscope.engine.ops.linear.einsum import Einsum
@@ -105,6 +105,11 @@ def _binary(op: Binary, f: Builder, a: Any, b: Any) -> Any:
         case "bit_and" | "bit_or" | "bit_xor" if a.dtype == bool:
             return f.binary(op.function.removeprefix("bit_"), a, b)
     return f.node(_operator(op.function), a, b)
+
+
+@emit.register
+def _variadic(op: Variadic, f: Builder, *operands: Any) -> Any:
+    return f.node("Sum" if op.function == "add" else _operator(op.function), *operands)
 
 
 @emit.register

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,7 +13,9 @@ from opscope.engine.formats.to_onnx.builder import Body, Builder, Traced
 from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.tensor import Tensor
+from opscope.engine.ops.control import explicit
 from opscope.engine.ops.control.port_mapped import Arm, Branch, Cut, Iterate
+from opscope.engine.ops.control.subgraphs import FunctionCall
 from opscope.engine.ops.core.base import ControlOp
 from opscope.engine.ops.core.checks import axis_index
 from opscope.engine.ops.core.formula import END, INT64, ints
@@ -29,6 +32,13 @@ def emit_control(op: ControlOp, f: Builder, bodies: Bodies, operands: Sequence[A
         return _branch(op, f, bodies, operands)
     if isinstance(op, Iterate):
         return _loop(op, f, bodies, operands)
+    if isinstance(op, explicit.Branch):
+        arms = [partial(_call, bodies, g, operands[1:]) for g in (op.then_branch, op.else_branch)]
+        return _choice(f, operands[0], arms, len(op.then_branch.outputs))
+    if isinstance(op, explicit.While):
+        return _while(op, f, bodies, operands)
+    if isinstance(op, FunctionCall):
+        return _call(bodies, op.body, operands)
     raise UnsupportedError("no standard operator does this")
 
 
@@ -47,13 +57,37 @@ def _branch(op: Branch, f: Builder, bodies: Bodies, operands: Sequence[Any]) -> 
         inputs = dict(zip(arm.body.inputs, arm.arguments(operands), strict=True))
         return arm.results(bodies.results(arm.body, inputs))
 
-    if operands[0].is_numeric:
-        return results(op.arms[not operands[0].numbers()[0]])
+    arms = [partial(results, arm) for arm in op.arms]
+    return _choice(f, operands[0], arms, len(op.arms[1].outputs))
+
+
+def _choice(f: Builder, condition: Any, arms: Sequence[Any], outputs: int) -> list[Any]:
+    if condition.is_numeric:
+        return arms[not condition.numbers()[0]]()
     branches = {}
-    for key, arm in zip(("then_branch", "else_branch"), op.arms, strict=True):
+    for key, arm in zip(("then_branch", "else_branch"), arms, strict=True):
         with f.body() as branches[key]:
-            _close(f, branches[key], results(arm))
-    return _several(f, "If", f.cast(operands[0], bool), outputs=len(arm.outputs), **branches)
+            _close(f, branches[key], arm())
+    return _several(f, "If", f.cast(condition, bool), outputs=outputs, **branches)
+
+
+def _call(bodies: Bodies, graph: Graph, operands: Sequence[Any]) -> list[Any]:
+    return bodies.results(graph, dict(zip(graph.inputs, operands, strict=True)))
+
+
+def _while(op: explicit.While, f: Builder, bodies: Bodies, initial: Sequence[Any]) -> list[Any]:
+    """ONNX's body gives the next condition, so that is asked before the loop and at each end."""
+
+    def holds(values: Sequence[Any]) -> Any:
+        return f.reshape(f.cast(_call(bodies, op.condition, values)[0], bool))
+
+    starts, facts = holds(initial), bodies.facts(op.body)
+    with f.body() as body:
+        carried = [f.variable(facts[name], name) for name in op.body.inputs]
+        body.inputs.extend([*(f.variable(Fact.of(dtype, ())) for dtype in (INT64, bool)), *carried])
+        results = _call(bodies, op.body, carried)
+        _close(f, body, [holds(results), *results])
+    return _several(f, "Loop", None, starts, *initial, outputs=len(initial), body=body)
 
 
 def _span(f: Builder, x: Any, cut: Cut) -> tuple[Any, Any]:

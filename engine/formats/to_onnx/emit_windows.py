@@ -12,12 +12,15 @@ import numpy as np
 from opscope.engine.errors import UnsupportedError
 from opscope.engine.formats.to_onnx.builder import Builder, emit
 from opscope.engine.graph.tensor import Tensor
+from opscope.engine.ops.convolution.channels_last import ChannelsLast
 from opscope.engine.ops.convolution.conv import Conv, ConvTranspose
 from opscope.engine.ops.convolution.pooling import AveragePool, MaxPool
+from opscope.engine.ops.convolution.unpooling import MaxPoolWithPlaces, MaxUnpool
 from opscope.engine.ops.convolution.window import Axis, Window
 from opscope.engine.ops.core.evaluate import infer_op
-from opscope.engine.ops.core.formula import FLOAT32, ints
+from opscope.engine.ops.core.formula import END, FLOAT32, ints
 from opscope.engine.ops.shape.padding import Pad
+from opscope.engine.ops.shape.shaping import DepthToSpace
 from opscope.engine.ops.vision.anchors import PriorBoxes
 from opscope.engine.ops.vision.regions import MaxRoiPool, NonMaxSuppression, RoiAlign
 from opscope.engine.ops.vision.resize import Resize
@@ -101,7 +104,40 @@ def _pool(op: MaxPool | AveragePool, f: Builder, x: Any) -> Any:
 
 
 @emit.register
+def _pool_with_places(op: MaxPoolWithPlaces, f: Builder, x: Any) -> Any:
+    rows, columns = op.kernel
+    axes = op.axes(x.shape[1:3], op.kernel)
+    if op.kernel != op.strides or any(axis.lower != 0 or axis.upper != 0 for axis in axes):
+        raise UnsupportedError("its windows overlap, leave gaps or reach into padding")
+
+    def met(row: int, column: int) -> Any:
+        band = f.cut(x, 1, row, row + 1 - rows or END, rows)
+        return f.cut(band, 2, column, column + 1 - columns or END, columns)
+
+    best, places = met(0, 0), Tensor.of(0, x.dtype)
+    for column, row in np.ndindex(columns, rows):  # the order that decides among equals
+        pixels = met(row, column)
+        place = Tensor.of(row * columns + column, x.dtype)
+        places = f.where(f.binary("greater", pixels, best), place, places)
+        best = f.binary("max", best, pixels)
+    return best, places
+
+
+@emit.register
+def _unpool(op: MaxUnpool, f: Builder, x: Any, places: Any) -> Any:
+    zero, count = Tensor.of(0, x.dtype), op.kernel[0] * op.kernel[1]
+    if op.kernel[0] != op.kernel[1]:
+        raise UnsupportedError("its windows are not square")
+    parts = [f.where(f.binary("equal", places, place), x, zero) for place in range(count)]
+    return f(ChannelsLast(DepthToSpace(op.kernel[0])), f.concat(3, *parts))
+
+
+@emit.register
 def _resize(op: Resize, f: Builder, x: Any, roi: Any, scales: Any, sizes: Any = None) -> Any:
+    if op.axes and sizes is not None:  # few runtimes take `axes`
+        own = {axis % x.ndim: f.take(sizes, [i]) for i, axis in enumerate(op.axes)}
+        sizes = f.listed(*(own.get(axis) or f.size(x, axis) for axis in range(x.ndim)))
+        op = replace(op, axes=())
     if op.coordinates == "tf_half_pixel_for_nn" and (op.mode, op.rounding) == ("nearest", "floor"):
         op = replace(op, coordinates="half_pixel", rounding="round_prefer_ceil")
     if op.rounding == "simple" and scales and scales.is_numeric and min(scales.numbers()) >= 1:
