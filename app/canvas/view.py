@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from PySide6.QtCore import QEvent, QPoint, QPointF, Qt, Signal
+from PySide6.QtCore import QEvent, QPoint, QPointF, QRect, Qt, Signal
 from PySide6.QtGui import (
     QContextMenuEvent,
     QDragLeaveEvent,
@@ -21,6 +21,12 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QApplication, QMenu, QToolTip
 
+from opscope.app.canvas.interact.corners import (
+    LEGEND_CORNERS,
+    MINIMAP_CORNERS,
+    free_corner,
+    selected_areas,
+)
 from opscope.app.canvas.interact.gestures import Gesture, gesture_for, paint_port
 from opscope.app.canvas.interact.navigator import Navigator
 from opscope.app.canvas.interact.overlays import Breadcrumb, Legend, Minimap
@@ -124,16 +130,42 @@ class GraphView(Viewport):
         return self.camera.to_widget(scene.wire_point(wire)).toPoint()
 
     def refresh(self) -> None:
-        scene, minimap, bar = self.live_scene.scene, self.minimap, self.replay_bar
-        overflows = scene is not None and not self.camera.seen.contains(scene.bounds)
-        minimap.setVisible(self.shows_minimap and overflows and bool(scene and scene.diagram.cards))
+        minimap, bar = self.minimap, self.replay_bar
         right, bottom = self.width() - SPACING, self.height() - SPACING
-        minimap.move(right - minimap.width(), bottom - minimap.height())
-        self.legend.move(right - self.legend.width(), SPACING)
         self.breadcrumb.move(SPACING, SPACING)
         bar.resize(min(right - minimap.width() - 2 * SPACING, 540), bar.sizeHint().height())
         bar.move(SPACING, bottom - bar.height())
+        if not (minimap.underMouse() and QApplication.mouseButtons()):  # it is being dragged in
+            self._place_overlays()
         self.update()
+
+    def _place_overlays(self) -> None:
+        """Each takes a corner that is clear of the selection, or else stays away."""
+        scene = self.live_scene.scene
+        overflows = bool(
+            scene and scene.diagram.cards and not self.camera.seen.contains(scene.bounds)
+        )
+        taken = selected_areas(self)
+        taken += [bar.geometry() for bar in (self.breadcrumb, self.replay_bar) if bar.isVisible()]
+        for overlay, corners, is_wanted in (
+            (self.legend, LEGEND_CORNERS, self.document.marks.colouring is not None),
+            (self.minimap, MINIMAP_CORNERS, self.shows_minimap and overflows),
+        ):
+            place = free_corner(self.rect(), overlay.size(), corners, taken) if is_wanted else None
+            if place:
+                overlay.move(place.topLeft())
+                taken.append(place)
+            overlay.setVisible(place is not None)
+
+    def _keep_selection_in_view(self, before: QRect) -> None:
+        """A panel that opens must not cover what the user has just chosen."""
+        areas = [area for area in selected_areas(self) if before.intersects(area)]
+        room = self.rect()
+        if areas and not any(room.contains(area) for area in areas):
+            area = areas[0].adjusted(-SPACING, -SPACING, SPACING, SPACING)
+            x = min(area.left(), max(area.right() - room.right(), 0))
+            y = min(area.top(), max(area.bottom() - room.bottom(), 0))
+            self.camera.follow(QPointF(x, y) / self.camera.zoom)
 
     def paintEvent(self, event: QPaintEvent) -> None:
         scene, appearance = self.navigator.scene_now(), self.live_scene.appearance
@@ -152,9 +184,11 @@ class GraphView(Viewport):
         if event.oldSize().isValid():  # keep the middle of the flow in the middle
             grown = (event.size() - event.oldSize()) / (2 * self.camera.zoom)
             sideways = self.live_scene.arrangement.horizontal
-            self.camera.follow(
-                -QPointF(0, grown.height()) if sideways else -QPointF(grown.width(), 0)
-            )
+            shift = QPointF(0, grown.height()) if sideways else QPointF(grown.width(), 0)
+            self.camera.follow(-shift)
+            if not self.camera.glide.is_running:
+                before = QRect((shift * self.camera.zoom).toPoint(), event.oldSize())
+                self._keep_selection_in_view(before)
         self.refresh()
 
     def event(self, event: QEvent) -> bool:

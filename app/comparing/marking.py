@@ -58,7 +58,6 @@ class Marking(QObject):
         if window.colours.currentData() not in COLOURINGS:
             window.colours.choose("error")
         window.show_panel("Compare")
-        window.make_room("Compare", height=0.38)
         self.select_cause()
 
     def _refresh(self) -> None:
@@ -93,6 +92,4 @@ class Marking(QObject):
 
             self.sides = SidesView(self._document)
         self.sides.show_sides(comparer.comparison, found)
-        if not self.sides.isVisible():
-            self._window.make_room("Tensor", width=0.46)
         return self.sides

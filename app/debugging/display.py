@@ -30,6 +30,7 @@ class RunDisplay(QObject):
         for key, measure in MEASURES.items():
             window.colours.add(key, measure.title, partial(self._colouring, measure))
         self._drawn: tuple[Any, ...] = ()
+        self._told: Message | None = None  # of the stop that the run is at
         self._progress, self._memory = window.status_field(10), window.status_field(20)
         self._runner.changed.connect(self._refresh)
         self._runner.halted.connect(self._announce)
@@ -44,6 +45,10 @@ class RunDisplay(QObject):
         self._progress.setText("running" if runner.busy else place + progress_text(report))
         self._memory.setText(f"{bytes_text(report.kept_bytes)} kept" if report.started else "")
         self._window.commands.refresh()
+        if self._told and report.stop is None:
+            told, self._told = self._told, None
+            if self._window.banner.message is told:
+                self._document.message.emit(None)
         drawn = report, points, runner.thumbnails
         if shown is None or list(map(id, drawn)) == list(map(id, self._drawn)):
             return
@@ -77,10 +82,14 @@ class RunDisplay(QObject):
         text = stop.message[0].upper() + stop.message[1:]
         text = f"Stopped{place}: {stop.message}" if place else text
         if stop.reason == "error" and report.current:
-            document.message.emit(Message("error", text, self._ways_past(report.current)))
+            self._tell(Message("error", text, self._ways_past(report.current)))
         elif stop.reason != "breakpoint":
             buttons = ("Go on", runner.run), ("Ignore this node", partial(self._ignore, stop.node))
-            document.message.emit(Message("warning", f"Stopped{place}: {stop.message}.", buttons))
+            self._tell(Message("warning", f"Stopped{place}: {stop.message}.", buttons))
+
+    def _tell(self, message: Message) -> None:
+        self._told = message
+        self._document.message.emit(message)
 
     def _ignore(self, node: str) -> None:
         self._runner.set_breakpoints(ignored=self._runner.breakpoints.ignored | {node})

@@ -52,7 +52,8 @@ class Host:
         self._fed_from: Timeline | None = None  # the one that the machine has its feeds from
         self._key: Any = None  # of the timeline's feeds
         self._steps: dict[int, Step] = {}  # by the token of the result
-        self._computed, self._started, self._pausing = 0, False, False
+        self._computed: set[int] = set()
+        self._started, self._pausing = False, False
         self._on_step: Callable[[], None] = lambda: None
         self.progress: Progress | None = None
 
@@ -116,7 +117,7 @@ class Host:
         with reporting_compiles(on_compile):
             debugger, self._pausing = self.debugger, False
             debugger.breakpoints = self._breakpoints(self.timeline.run.index)
-            debugger.machine.computed, self._started, self._on_step = 0, True, on_step
+            debugger.machine.computed_ids, self._started, self._on_step = set(), True, on_step
             try:
                 action(self)
                 self._note(overwrite=False)
@@ -125,7 +126,7 @@ class Host:
                     raise
             finally:
                 self._on_step = lambda: None
-                self._computed = self._debugger.machine.computed if self._debugger else 0
+                self._computed = self._debugger.machine.computed_ids if self._debugger else set()
 
     def play(self) -> None:
         """Go on to the next stop, or to the end of the last run. From there, start again."""
@@ -262,7 +263,7 @@ class Host:
             stack=tuple(debugger.stack),
             stop=debugger.stop and replace(debugger.stop, slots=dict.fromkeys(debugger.stop.slots)),  # type: ignore[arg-type]
             patches=tuple(name for patches in machine.patches.values() for name in patches),
-            computed=self._computed,
+            computed=len(self._computed & steps.keys()),
             peak_flops=peak_flops() if survey and any(s.flops for s in steps.values()) else 0.0,
             surveyed=surveyed,
             fed=self._fed(),

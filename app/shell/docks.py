@@ -1,30 +1,21 @@
-"""Arranges the panels, hides them behind the welcome page, and remembers where they were."""
+"""Arranges the panels for each activity, and remembers where the user has put them."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from enum import Enum
 
 from PySide6.QtCore import QByteArray, QDataStream, QObject, Qt, QTimer
-from PySide6.QtWidgets import QDockWidget, QMainWindow, QTabWidget, QWidget
+from PySide6.QtWidgets import QDockWidget, QMainWindow, QTabBar, QTabWidget, QWidget
 
 from opscope.app.settings import settings
+from opscope.app.shell.folding import Folding, lay_out
+from opscope.app.shell.holder import Holder
+from opscope.app.shell.plans import PLANS, Activity, Place
+
+__all__ = ["DockArrangement", "Place"]
 
 _Area = Qt.DockWidgetArea
 _STATE_VERSION = 1
-
-
-class Place(Enum):
-    """Where a panel docks until the user moves it. The panels of one place share a set of tabs."""
-
-    LEFT = _Area.LeftDockWidgetArea, 0.185, 0.0
-    UPPER_RIGHT = _Area.RightDockWidgetArea, 0.29, 0.36
-    LOWER_RIGHT = _Area.RightDockWidgetArea, 0.0, 0.5
-    BOTTOM = _Area.BottomDockWidgetArea, 0.0, 0.2
-
-    def __init__(self, area: Qt.DockWidgetArea, width: float, height: float) -> None:
-        """The sizes are shares of the window. With 0, the place takes what the others leave it."""
-        self.area, self.width, self.height = area, width, height
 
 
 class DockArrangement(QObject):
@@ -32,66 +23,125 @@ class DockArrangement(QObject):
         super().__init__(window)
         self._window = window
         self._docks: dict[QDockWidget, tuple[Place, int]] = {}
-        self._are_shown = False
-        stored = settings().value("window/docks")
-        self._state = stored if isinstance(stored, QByteArray) else None
+        self.holders: dict[QDockWidget, Holder] = {}
+        self.folding = Folding(window, self.holders)
+        self._activity: Activity | None = None  # None while the docks are hidden
+        self._states: dict[Activity, QByteArray] = {}  # of those that this window has been in
         window.setDockOptions(window.dockOptions() | QMainWindow.DockOption.GroupedDragging)
         window.setTabPosition(_Area.AllDockWidgetAreas, QTabWidget.TabPosition.North)
         window.setCorner(Qt.Corner.BottomRightCorner, _Area.RightDockWidgetArea)
-        self._retitle_soon = QTimer(self, singleShot=True, interval=0)
-        self._retitle_soon.timeout.connect(self._retitle)
+        self._tidy_soon = QTimer(self, singleShot=True, interval=0)
+        self._tidy_soon.timeout.connect(self._tidy)
 
-    def add(self, dock: QDockWidget, place: Place, order: int) -> None:
-        self._docks[dock] = place, order
-        dock.topLevelChanged.connect(lambda: self._retitle_soon.start())
-        dock.visibilityChanged.connect(lambda: self._retitle_soon.start())
+    def add(self, dock: QDockWidget, widget: QWidget, place: Place, order: int) -> None:
+        self._docks[dock], self.holders[dock] = (place, order), Holder(widget)
+        dock.setWidget(self.holders[dock])
+        for signal in (dock.topLevelChanged, dock.visibilityChanged):
+            signal.connect(lambda: self._tidy_soon.start())
+        self.holders[dock].fill_changed.connect(self.folding.update_soon)
 
-    def set_shown(self, shown: bool) -> None:
-        if shown == self._are_shown:
+    def show(self, activity: Activity | None) -> None:
+        """With None, the docks are hidden."""
+        before, focused = self._activity, self._window.focusWidget()
+        if activity is before:
             return
-        self._are_shown = shown
-        if not shown:
-            self._state = self._window.saveState(_STATE_VERSION)
+        in_use = self._in_use()
+        self._keep_state()
+        self._activity = activity
+        if activity is None:
             for dock in self._docks:
                 dock.hide()
-        elif self._state and self._window.restoreState(self._state, _STATE_VERSION):
-            self._place_newcomers(self._state)
+            return
+        state = self._states.get(activity) or settings().value(activity.setting)
+        if isinstance(state, QByteArray) and self._window.restoreState(state, _STATE_VERSION):
+            self._place_newcomers(state)
         else:
-            self.reset()
+            self._follow_plan()
+        if {before, activity} == {Activity.EXPLORING, Activity.DEBUGGING}:
+            for dock in in_use:  # these two take turns often, which must not turn the user's tabs
+                dock.raise_()
+        self._tidy()
+        if focused and not focused.visibleRegion().isEmpty():
+            focused.setFocus()
 
     def reset(self) -> None:
-        window = self._window
-        self.group()
-        for _, docks in self._groups():
-            for dock in docks:
-                dock.show()
-            docks[0].raise_()
-        firsts = [(docks[0], place) for place, docks in self._groups()]
-        widths = {dock: int(p.width * window.width()) for dock, p in firsts if p.width}
-        heights = {dock: int(p.height * window.height()) for dock, p in firsts if p.height}
-        window.resizeDocks(list(widths), list(widths.values()), Qt.Orientation.Horizontal)
-        window.resizeDocks(list(heights), list(heights.values()), Qt.Orientation.Vertical)
+        """Put the docks of the current activity back as they were at first."""
+        self.folding.unfold_all()
+        self._follow_plan()
+        self._tidy()
 
     def remember(self) -> None:
-        if state := self._window.saveState(_STATE_VERSION) if self._are_shown else self._state:
-            settings().setValue("window/docks", state)
+        self._keep_state()
+        for activity, state in self._states.items():
+            settings().setValue(activity.setting, state)
 
     def group(self) -> None:
         """It leaves the docks hidden: Qt lays the window out for each visible one that moves."""
+        for dock in self._docks:
+            dock.hide()
+            dock.setFloating(False)
         for place, docks in self._groups():
             for dock in docks:
-                dock.hide()
-                dock.setFloating(False)
                 _show_title(dock, len(docks) == 1)
                 self._window.addDockWidget(place.area, dock)
                 if dock is not docks[0]:
                     self._window.tabifyDockWidget(docks[0], dock)
 
+    def _keep_state(self) -> None:
+        if self._activity:
+            self.folding.unfold_all()
+            self._states[self._activity] = self._window.saveState(_STATE_VERSION)
+
+    def _in_use(self) -> list[QDockWidget]:
+        """The docks in sight that show something, but for those that the activity brought up."""
+        own = PLANS[self._activity].in_front if self._activity else ()
+        return [
+            dock
+            for dock, holder in self.holders.items()
+            if not (holder.is_empty or dock.visibleRegion().isEmpty() or dock.objectName() in own)
+        ]
+
+    def _follow_plan(self) -> None:
+        assert self._activity is not None
+        window, plan, fronts = self._window, PLANS[self._activity], {}
+        self.group()
+        for place, docks in self._groups():
+            for dock in docks:
+                dock.show()
+            leading = (dock for dock in docks if dock.objectName() in plan.in_front)
+            fronts[place] = next(leading, docks[0])
+            fronts[place].raise_()
+        lay_out(window)
+        widths = {
+            fronts[place]: max(int(share * window.width()), self._tabs_width(fronts[place]))
+            for place, share in plan.widths.items()
+            if place in fronts
+        }
+        heights = {
+            fronts[place]: int(share * window.height())
+            for place, share in plan.heights.items()
+            if place in fronts
+        }
+        window.resizeDocks(list(widths), list(widths.values()), Qt.Orientation.Horizontal)
+        window.resizeDocks(list(heights), list(heights.values()), Qt.Orientation.Vertical)
+
     def _groups(self) -> Iterator[tuple[Place, list[QDockWidget]]]:
+        """The panels that are at home in a place come before those that were moved there."""
+        moves = PLANS[self._activity or Activity.EXPLORING].moves
         in_order = sorted(self._docks, key=lambda dock: self._docks[dock][1])
         for place in Place:
-            if docks := [dock for dock in in_order if self._docks[dock][0] is place]:
+            homes = [place] * (place not in moves) + [old for old in moves if moves[old] is place]
+            if docks := [d for home in homes for d in in_order if self._docks[d][0] is home]:
                 yield place, docks
+
+    def _tab_bars(self) -> list[QTabBar]:
+        return self._window.findChildren(QTabBar, options=Qt.FindChildOption.FindDirectChildrenOnly)
+
+    def _tabs_width(self, dock: QDockWidget) -> int:
+        for bar in self._tab_bars():
+            if bar.isVisible() and dock.windowTitle() in map(bar.tabText, range(bar.count())):
+                return bar.sizeHint().width()
+        return 0
 
     def _place_newcomers(self, state: QByteArray) -> None:
         """Qt leaves a dock that `state` does not know hidden, among whichever docks it finds."""
@@ -125,11 +175,16 @@ class DockArrangement(QObject):
         dock.show()
         front.raise_()
 
-    def _retitle(self) -> None:
-        """A tab names its dock and drags it, so a title bar under it would only take room."""
+    def _tidy(self) -> None:
+        # A tab names its dock and drags it, so a title bar under it would only take room.
         for dock in self._docks:
             has_tab = any(other.isVisible() for other in self._window.tabifiedDockWidgets(dock))
             _show_title(dock, not has_tab)
+        lay_out(self._window)
+        for bar in self._tab_bars():  # tabs that do not fit scroll, and keep their names whole
+            if bar.elideMode() != Qt.TextElideMode.ElideNone:
+                bar.setElideMode(Qt.TextElideMode.ElideNone)
+        self.folding.update()
 
 
 def _knows(state: QByteArray, dock: QDockWidget) -> bool:

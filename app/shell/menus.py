@@ -9,6 +9,7 @@ from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QMainWindow, QMenu, QToolBar, QWidget, QWidgetAction
 
 from opscope.app.shell.command import MENUS, Command
+from opscope.app.shell.keys import shortcuts
 from opscope.app.theme import ICON_PIXELS, theme
 
 
@@ -26,7 +27,7 @@ class Commands(QObject):
     def add(self, *commands: Command) -> None:
         for command in commands:
             action = QAction(command.title, self)
-            action.setShortcuts(QKeySequence.listFromString(command.shortcut))
+            action.setShortcuts(shortcuts(command.shortcut))
             keys = action.shortcut().toString(QKeySequence.SequenceFormat.NativeText)
             action.setToolTip(f"{command.title} ({keys})" if keys else command.title)
             action.setCheckable(command.checked is not None)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from operator import is_not
+
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QProgressBar, QPushButton, QWidget
 
 from opscope.app.document import Document, Message
 from opscope.app.jobs import Job
+from opscope.app.running.runner import Runner
 from opscope.app.theme import SPACING
 from opscope.app.widgets.basic import button, icon_button, label
 
@@ -14,10 +17,16 @@ _PROGRESS_STEPS = 1000
 
 
 class Banner(QFrame):
-    """One message at a time, which blocks nothing."""
+    """One message at a time, which blocks nothing.
 
-    def __init__(self, document: Document) -> None:
+    An error is about the model and the run's settings as they were, so it goes when they change.
+    """
+
+    def __init__(self, document: Document, runner: Runner) -> None:
         super().__init__()
+        self._document, self._runner = document, runner
+        self.message: Message | None = None
+        self._about: tuple[object, ...] = ()
         self.setProperty("role", "banner")
         self.text = label(wrap=True)
         self.text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
@@ -28,8 +37,19 @@ class Banner(QFrame):
         self._row.addWidget(icon_button("close", "Dismiss", self.hide))
         self.hide()
         document.message.connect(self.show_message)
+        runner.changed.connect(self._drop_outdated_error)  # which follows every edit, too
+
+    def _circumstances(self) -> tuple[object, ...]:
+        shown, runner = self._document.shown, self._runner
+        return shown and shown.model, runner.plan, runner.breakpoints, runner.batch_limit
+
+    def _drop_outdated_error(self) -> None:
+        if self._about and any(map(is_not, self._about, self._circumstances())):
+            self._document.message.emit(None)
 
     def show_message(self, message: Message | None) -> None:
+        self.message = message
+        self._about = self._circumstances() if message and message.level == "error" else ()
         while self.buttons:
             self.buttons[-1].hide()
             self.buttons.pop().deleteLater()

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from PySide6.QtCore import QByteArray, QSize, Qt, Signal
+from PySide6.QtCore import QByteArray, QPoint, QSize, Qt, Signal
 from PySide6.QtGui import QCloseEvent
 from PySide6.QtWidgets import (
     QDockWidget,
@@ -22,10 +22,14 @@ from opscope.app.canvas.view import GraphView
 from opscope.app.document import Document
 from opscope.app.running.runner import Runner
 from opscope.app.settings import settings
+from opscope.app.shell.activities import Activities
 from opscope.app.shell.colour_chooser import ColourChooser
 from opscope.app.shell.command import Command
 from opscope.app.shell.docks import DockArrangement, Place
+from opscope.app.shell.folding import lay_out
+from opscope.app.shell.holder import Holder
 from opscope.app.shell.menus import Commands
+from opscope.app.shell.plans import LEADING_PANELS
 from opscope.app.shell.status import Banner, Progress
 from opscope.app.shell.welcome import WelcomePage
 from opscope.app.theme import SPACING
@@ -47,7 +51,7 @@ class Window(QMainWindow):
         self.colours = ColourChooser(self.document, self.commands)
         self.canvas = GraphView(self.document)
         self.welcome = WelcomePage(self.open_file, lambda key: self.commands.actions[key].trigger())
-        self.banner, self.progress = Banner(self.document), Progress(self.document)
+        self.banner, self.progress = Banner(self.document, self.runner), Progress(self.document)
         self.panels: dict[str, QWidget] = {}
         self.docks: dict[str, QDockWidget] = {}
         # Asked before the model is replaced or closed; it calls its argument to go ahead.
@@ -57,14 +61,19 @@ class Window(QMainWindow):
         self._build_centre()
         self._shared: dict[object, Any] = {}
         self._arrangement = DockArrangement(self)
+        self.activities = Activities(self.document, self.runner)
         for install in installers:
             install(self)
         self._arrangement.group()
+        self._switches = self.activities.add_commands(self.commands)
         self._add_panel_commands()
         self.commands.build()
         for _, field in sorted(self._status_fields.items()):
             self.statusBar().addWidget(field)
         self.statusBar().addPermanentWidget(self.progress)
+        self.statusBar().addPermanentWidget(self._switches)
+        self.statusBar().setMinimumWidth(1)  # or a long status would widen the window
+        self.activities.changed.connect(self._arrange)
         document = self.document
         document.opened.connect(self._show_page)
         document.changed.connect(self._show_title)
@@ -88,9 +97,10 @@ class Window(QMainWindow):
     def add_panel(self, title: str, place: Place, order: int, widget: QWidget) -> QDockWidget:
         dock = QDockWidget(title, self)
         dock.setObjectName(title)
-        dock.setWidget(widget)
         self.panels[title], self.docks[title] = widget, dock
-        self._arrangement.add(dock, place, order)
+        self._arrangement.add(dock, widget, place, order)
+        if title in LEADING_PANELS:
+            self._arrangement.holders[dock].fill_changed.connect(partial(self._follow_lead, title))
         return dock
 
     def is_in_sight(self, title: str) -> bool:
@@ -98,8 +108,12 @@ class Window(QMainWindow):
         return not self.panels[title].visibleRegion().isEmpty()
 
     def show_panel(self, title: str, focus: bool = False) -> None:
-        self.docks[title].show()
-        self.docks[title].raise_()
+        dock = self.docks[title]
+        activity = LEADING_PANELS.get(title)
+        if activity and not self._arrangement.holders[dock].is_empty:
+            self.activities.begin(activity)
+        dock.show()
+        dock.raise_()
         if focus:
             self.panels[title].setFocus()
             self.panels[title].focusNextChild()
@@ -107,12 +121,11 @@ class Window(QMainWindow):
     def make_room(self, title: str, width: float = 0.0, height: float = 0.0) -> None:
         """Grow a panel to at least these shares of the window."""
         dock = self.docks[title]
-        for wanted, has, direction in (
-            (int(width * self.width()), dock.width(), Qt.Orientation.Horizontal),
-            (int(height * self.height()), dock.height(), Qt.Orientation.Vertical),
-        ):
-            if wanted > has:
-                self.resizeDocks([dock], [wanted], direction)
+        lay_out(self)
+        if (wanted := int(width * self.width())) > dock.width():
+            self.resizeDocks([dock], [wanted], Qt.Orientation.Horizontal)
+        if height:
+            self._arrangement.folding.grow(dock, int(height * self.height()))
 
     def status_field(self, order: int) -> QLabel:
         field = self._status_fields[order] = label(role="muted")
@@ -135,9 +148,10 @@ class Window(QMainWindow):
 
     def _build_centre(self) -> None:
         self._pages = QStackedWidget()
-        self._pages.addWidget(self.welcome)
+        self._pages.addWidget(Holder(self.welcome))
         self._pages.addWidget(self.canvas)
         centre = QWidget()
+        centre.setMinimumSize(self.canvas.minimumSize())  # whatever a banner or a prompt holds
         self.centre_column = QVBoxLayout(centre)
         self.centre_column.setContentsMargins(0, 0, 0, 0)
         self.centre_column.setSpacing(0)
@@ -160,17 +174,32 @@ class Window(QMainWindow):
                 enabled=is_open,
             ),
             Command(
-                "panel.reset", "Reset the arrangement", self._arrangement.reset, "View/Panels", 101,
-                enabled=is_open,
+                "panel.reset", "Reset this arrangement", self._arrangement.reset,
+                "View/Arrangement", 101, enabled=is_open,
             ),
         )  # fmt: skip
 
     def _show_page(self) -> None:
         is_open = self.document.snapshot is not None
-        self._pages.setCurrentWidget(self.canvas if is_open else self.welcome)
-        self._arrangement.set_shown(is_open)
+        self._pages.setCurrentIndex(int(is_open))
+        self._switches.setVisible(is_open)
+        self._arrange()
         if is_open:
             self.canvas.setFocus()
+
+    def _arrange(self) -> None:
+        canvas, camera = self.canvas, self.canvas.camera
+        corner, width, origin = canvas.mapTo(self, QPoint()), canvas.width(), camera.origin
+        self._arrangement.show(self.activities.current if self.document.snapshot else None)
+        if canvas.mapTo(self, QPoint()) == corner and canvas.width() > width:
+            camera.follow(origin - camera.origin)  # room that comes back leaves the cards still
+
+    def _follow_lead(self, title: str) -> None:
+        dock, activity = self.docks[title], LEADING_PANELS[title]
+        if self._arrangement.holders[dock].is_empty:
+            self.activities.end(activity)
+        elif self.is_in_sight(title):
+            self.activities.begin(activity)
 
     def _show_title(self) -> None:
         snapshot = self.document.snapshot

@@ -76,6 +76,7 @@ class Machine:
         self.feeds = store.feed(feeds)
         self.patches: Patches = {}
         self.computed = 0  # nodes that were really executed, not found in the store
+        self.computed_ids: set[int] = set()  # those and their holders; a loop's nodes count once
         self.fallbacks: dict[str, None] = {}  # names of the nodes that ran on `onnx.reference`
         self.mutable_buffers, self.buffers = mutable_buffers, mutable_buffers.contents(model)
         self.finished: list[tuple[Frame, Node]] | None = None  # if a list, each node joins it
@@ -187,6 +188,7 @@ class Machine:
                 result = Result((), roots)
                 result.key, result.node, result.binding = key, node, binding
                 result.sources = sources
+                self.computed_ids.add(node.id)
                 if not isinstance(op, ControlOp):
                     self._compute(node, op, result)
                 elif not self._begin(op, result):

@@ -309,6 +309,25 @@ class Navigator(QObject):
         cards = np.arange(len(x)) if among is None else among
         return int(cards[distance[cards].argmin()]) if len(cards) else None
 
+    def _worth_holding(self, before: Scene, cards: Array) -> Array:
+        """When a run adds thumbnails, cards spread out. Those in view that ran should stay put.
+
+        A frame would not do: its branches could move out of view on both sides of its middle.
+        """
+        diagram, document = before.diagram, self._document
+        cards = np.unique(cards)
+        if diagram.arrangement.thumbnails == self._live_scene.arrangement.thumbnails:
+            return cards
+        members = diagram.members
+        for preferred in (
+            before.cards_in(self._camera.seen),
+            np.flatnonzero(diagram.kinds != Kind.FRAME),
+            members.card[members.among({*document.marks.executed, *document.selection.nodes})],
+        ):
+            if len(fewer := np.intersect1d(cards, preferred)):
+                cards = fewer
+        return cards
+
     def _keep_view(self, before: Scene | None) -> None:
         """Hold what the user is looking at still, and let the other cards glide."""
         scene, camera = self._live_scene.scene, self._camera
@@ -323,7 +342,7 @@ class Navigator(QObject):
             return
         old = _counterparts(before, scene)
         known = np.flatnonzero(old >= 0)
-        if (anchor := self._anchor(before, np.unique(old[known]))) is None:
+        if (anchor := self._anchor(before, self._worth_holding(before, old[known]))) is None:
             self.go_to_inputs()
             return
         self._shift = np.zeros((2, len(old)))

@@ -5,16 +5,17 @@ from __future__ import annotations
 from functools import partial
 
 from PySide6.QtCore import QPointF, QRectF, Qt, QTimer, Signal
-from PySide6.QtGui import QLinearGradient, QMouseEvent, QPainter, QPaintEvent, QPixmap, QTransform
+from PySide6.QtGui import QMouseEvent, QPainter, QPaintEvent, QPixmap, QTransform
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QToolButton, QWidget
 
 from opscope.app.canvas.interact.camera import Camera
 from opscope.app.canvas.interact.live_scene import LiveScene
-from opscope.app.canvas.model.cards import Style, elided, font_of
+from opscope.app.canvas.model.cards import Style, elided
 from opscope.app.canvas.model.groups import GroupKind
 from opscope.app.canvas.paint.cards import colour, pen
 from opscope.app.canvas.paint.drawing import paint_scene
-from opscope.app.theme import HEAT_RAMP, SPACING, theme
+from opscope.app.canvas.paint.legend import LEGEND_SIZE, paint_legend
+from opscope.app.theme import theme
 from opscope.app.widgets.basic import label, tooltip
 
 _LONG_SIDE, _SHORT_SIDE, _INSET = 190, 76, 6
@@ -86,34 +87,16 @@ class Legend(QFrame):
     def __init__(self, live_scene: LiveScene, parent: QWidget) -> None:
         super().__init__(parent)
         self.setProperty("role", "overlay")
-        self.setFixedSize(184, 58)
+        self.setFixedSize(LEGEND_SIZE)
         self._document = live_scene.document
-        self._document.marks_changed.connect(self._refresh)
-        self._refresh()
-
-    def _refresh(self) -> None:
-        self.setVisible(self._document.marks.colouring is not None)
-        self.update()
+        self._document.marks_changed.connect(self.update)
+        self.hide()
 
     def paintEvent(self, event: QPaintEvent) -> None:
         super().paintEvent(event)
-        if not (colouring := self._document.marks.colouring):
-            return
-        inside = QRectF(self.rect()).adjusted(SPACING, 5, -SPACING, -5)
-        gradient = QLinearGradient(inside.topLeft(), inside.topRight())
-        for index, stop in enumerate(HEAT_RAMP):
-            gradient.setColorAt(index / (len(HEAT_RAMP) - 1), stop)
-        align = Qt.AlignmentFlag
-        with QPainter(self) as painter:
-            painter.fillRect(QRectF(inside.left(), 24, inside.width(), 9), gradient)
-            painter.setFont(font_of(Style.ROW))
-            painter.setPen(colour(theme.colours.text))
-            painter.drawText(
-                inside, align.AlignTop, elided(colouring.title, Style.ROW, inside.width())
-            )
-            painter.setPen(colour(theme.colours.muted))
-            painter.drawText(inside, align.AlignBottom, colouring.low)
-            painter.drawText(inside, align.AlignBottom | align.AlignRight, colouring.high)
+        if colouring := self._document.marks.colouring:
+            with QPainter(self) as painter:
+                paint_legend(painter, QRectF(self.rect()), colouring, theme.colours)
 
 
 class Breadcrumb(QFrame):

@@ -110,3 +110,16 @@ class TestRender:
     def test_a_bad_target_is_refused_in_one_line(self, tmp_path, out, cause):
         outcome = opscope("render", sample_path("digits"), tmp_path / out)
         assert outcome.status == 2 and cause in outcome.err and outcome.err.count("\n") == 1
+
+
+def test_a_picture_has_the_legend_of_its_colours(ui, tmp_path):
+    ui.open(sample_path("digits"))
+    ui.press("F5")
+    for name, colours in (("plain", None), ("timed", "time")):
+        if colours:
+            ui.window.colours.choose(colours)
+        ui.press("Ctrl+Shift+E")
+        do.choose_file(ui, tmp_path / name)
+    legend = ui.document.marks.colouring
+    assert legend.title not in texts_in(tmp_path / "plain.svg")
+    assert texts_in(tmp_path / "timed.svg")[-3:] == [legend.title, legend.low, legend.high]

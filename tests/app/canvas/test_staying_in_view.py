@@ -1,0 +1,47 @@
+"""What the user is looking at stays in sight."""
+
+import pytest
+from PySide6.QtCore import QPoint
+
+from opscope.resources import sample_path
+from tests.support import user as do
+from tests.support.corpus import corpus_file
+
+
+@pytest.mark.parametrize("name", ["legend", "minimap"])
+def test_an_overlay_moves_away_from_the_selection(ui, name):
+    ui.window.resize(1366, 740)
+    ui.open(sample_path("digits"))
+    ui.press("F5")
+    ui.window.colours.choose("time")
+    ui.click_node("conv2")
+    do.rest(ui)
+    canvas, chosen = ui.window.canvas, do.node(ui, "conv2").id
+    overlay = getattr(canvas, name)
+    home = overlay.geometry()
+    assert overlay.isVisible()
+    start = QPoint(30, canvas.height() // 2)
+    do.drag(ui, start, start + home.center() - canvas.point_of(chosen))
+    assert home.contains(canvas.point_of(chosen)) and do.selected(ui) == ["conv2"]
+    assert overlay.isVisible() and not overlay.geometry().intersects(home)
+    assert not canvas.legend.geometry().intersects(canvas.minimap.geometry())
+    ui.click(canvas, start)
+    assert not do.selected(ui) and overlay.geometry() == home
+
+
+@pytest.mark.parametrize("model", ["digits", "onnx/silero_vad.onnx"])
+def test_a_run_leaves_the_cards_in_view(ui, model):
+    ui.window.resize(1366, 740)
+    ui.open(corpus_file(model) if "/" in model else sample_path(model))
+    do.rest(ui)
+    canvas = ui.window.canvas
+
+    def in_view():
+        scene = canvas.live_scene.scene
+        return {scene.diagram.cards[card].key for card in scene.cards_in(canvas.camera.seen)}
+
+    before, zoom = in_view(), canvas.camera.zoom
+    ui.press("F5")
+    do.rest(ui)
+    assert ui.window.runner.report.finished and canvas.camera.zoom == zoom
+    assert len(before & in_view()) >= 0.7 * len(before)

@@ -1,0 +1,37 @@
+"""The status bar and the banner say only what is true now."""
+
+import onnx
+
+from opscope.resources import sample_path
+from tests.support import user as do
+from tests.support.models import doubling_loop
+
+
+def test_the_nodes_of_a_loop_are_counted_once(ui, tmp_path):
+    onnx.save(doubling_loop(9), tmp_path / "loop.onnx")
+    ui.open(tmp_path / "loop.onnx")
+    ui.press("F5")
+    report = ui.window.runner.report
+    assert report.computed == len(report.steps) == len(do.labels(ui))
+
+
+def test_an_error_goes_with_its_cause(ui):
+    ui.open(sample_path("digits"))
+    ui.click_node("conv1")
+    do.rest(ui)
+    ui.press("Del")
+    ui.press("F5")
+    assert ui.window.banner.message.level == "error"
+    ui.click_node("relu1")
+    assert do.banner_text(ui)
+    ui.press("Ctrl+Z")
+    assert not do.banner_text(ui)
+
+
+def test_the_notice_of_a_stop_goes_when_the_run_starts_again(ui):
+    ui.open(sample_path("planted_nan"))
+    ui.window.runner.set_breakpoints(nonfinite=True)
+    ui.press("F5")
+    assert do.banner_text(ui).startswith("Stopped")
+    ui.press("Ctrl+Shift+F5")
+    assert not do.banner_text(ui)
