@@ -22,6 +22,10 @@ _MATTERS = 0.05  # of an output's error
 _SUBTLE = 2e-6  # an own error below this is float32's rounding, whatever comes of it
 _FEW, _ONE_LAYER = 4, 12  # nodes that can be named together: any, and those around one product
 _PASSIVE = frozenset(("identity", "dropout"))
+_FLIPPED_CODES = (
+    "No node is the cause: given the same inputs, each agrees to within its rounding. Inner "
+    "tensors differ because a code that rounds the other way spreads through later layers."
+)
 
 
 class Inquiry:
@@ -72,7 +76,7 @@ class Inquiry:
         if inner := [found for found in self._beside_loops if found.stands_out]:
             return self._name(max(inner, key=_own_size))
         if not self._is_wrong:
-            return Finding()
+            return Finding(_FLIPPED_CODES if self._are_codes_flipped() else "")
         inputs = self._run.analysis.graph.inputs
         if fed := [name for name in inputs if name in self._pairs.tainted and self._is_fed(name)]:
             return Finding(f"No node is the cause: the two sides get different '{fed[0]}'.")
@@ -82,6 +86,12 @@ class Inquiry:
         if self.effects and (most := max(each.moved for each in self.effects.values())):
             text += f" The weightiest that was tried moves an output by {_share(most)}."
         return Finding(text)
+
+    def _are_codes_flipped(self) -> bool:
+        over = [found for found in self._main if found.is_over(Tolerance())]
+        is_fed_alike = self._pairs.tainted.isdisjoint(self._run.analysis.graph.inputs)
+        is_rounding = all(d.precision == QUANTISED and d.own for d in over)
+        return bool(over) and is_fed_alike and is_rounding
 
     def _is_fed(self, name: str) -> bool:
         """Whether an input differs by more than its conversion to the other side's type."""
@@ -163,7 +173,8 @@ class Inquiry:
             count = f"{len(nodes)}{'' if span.is_whole else ' or more'}"
             return Finding(
                 f"The cause cannot be located: it is among the {count} nodes that lead to "
-                f"'{found.tensor}', and the tensors between them have no twin."
+                f"'{found.tensor}', and the tensors between them have no twin.",
+                among=tuple(map(self._run.source, nodes)),
             )
         named = tuple(map(self._run.source, nodes))
         return Finding(f"The cause is {_listed(named)}{self._evidence(found)}", named, found.tensor)

@@ -23,6 +23,7 @@ from opscope.engine.compare.tensor_matching import Twin
 from opscope.engine.compare.tolerance import EXACT, Tolerance, coarsest
 from opscope.engine.compare.verdict import Finding, Verdict
 from opscope.engine.errors import InternalError, RunError
+from opscope.engine.provenance.modules import lineages_in
 
 
 class Comparison:
@@ -48,6 +49,7 @@ class Comparison:
         self._located = Finding()
         self._notes: list[str] = []
         self._done = 0.0
+        self._lineages = lineages_in(run.analysis.model)
         self._mirrored: dict[str, Difference] = {}
         self._inquiry: Inquiry | None = None
         self._mirror = self._make_mirror(by_hand or {})
@@ -68,7 +70,7 @@ class Comparison:
             for run in runs:
                 run.on_step = lambda: None
         self.differences = list(self._rows.values())
-        used = {twin.name for twin in self.twins.values()}
+        used = {twin.name for twin in self.twins.values()}.union(self.reference.covered)
         self.unmatched = [name for name in self._pairs.names if name not in self.twins]
         self.unmatched_in_reference = [name for name in self.reference.names if name not in used]
 
@@ -78,6 +80,7 @@ class Comparison:
             reference.title, tolerance, self.outputs, list(reference.interface), self._located,
             self.differences, reference.findings, [*self._notes, *reference.notes], self.unmatched,
             self.unmatched_in_reference, reference.changes, self.stopped,
+            lineages=self._lineages, arrays=reference.arrays,
         )  # fmt: skip
 
     def values(self, name: str) -> tuple[Any, Any]:

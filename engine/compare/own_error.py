@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opscope.engine.compare.metrics import Errors, logical, measure
+from opscope.engine.analysis.real_values import find_quantisation
+from opscope.engine.compare.metrics import Errors, line_up, logical, measure
 from opscope.engine.compare.pairs import Pairs
 from opscope.engine.compare.sides import as_operand
-from opscope.engine.compare.tolerance import ROUNDING, Tolerance, is_above_rounding
+from opscope.engine.compare.tolerance import EXACT, ROUNDING, Tolerance, is_above_rounding
 from opscope.engine.errors import InternalError, RunError
 from opscope.engine.graph.node import Node
 from opscope.engine.ops.core.values import NARROW_FLOATS, is_float
@@ -93,6 +94,9 @@ def _jittered(value: Any, amount: float, chance: np.random.Generator) -> Any:
 
 
 def _computed(pairs: Pairs, name: str, span: Span, given: Mapping[str, Any]) -> Any:
+    made = {output for node in span.nodes for output in node.outputs}
+    scales = [x for x in _differing_scales(pairs, name) if x not in made]
+    given = {**(_reference_operands(pairs, scales) or {}), **given}
     try:
         for node, read in pairs.run.run_part(span.nodes, given):
             if name in node.outputs:
@@ -102,6 +106,23 @@ def _computed(pairs: Pairs, name: str, span: Span, given: Mapping[str, Any]) -> 
     except RunError:
         pass
     return None
+
+
+def _differing_scales(pairs: Pairs, name: str) -> list[str]:
+    """Dynamic quantisation makes the scales from the data, so each side has its own."""
+    index = pairs.run.graph_index
+    is_whole_numbers = index.own_precision(name) == EXACT
+    coding = is_whole_numbers and find_quantisation(index.graph, name, index.analysis.binder)
+    differing = [x for x in (coding.sources if coding else ()) if x in pairs.tainted]
+    return differing if pairs.twins.keys() >= set(differing) else []
+
+
+def _codes_of_twin(pairs: Pairs, name: str, stored: Any) -> Any:
+    """They go with the twin's scales. Coded anew with ours, they would fit neither side's."""
+    if not _differing_scales(pairs, name):
+        return None
+    codes = pairs.reference.side.stored(pairs.twin_name(name))
+    return line_up(stored, codes) if getattr(codes, "dtype", None) == stored.dtype else None
 
 
 def _reference_operands(pairs: Pairs, names: Iterable[str]) -> dict[str, Any] | None:
@@ -117,6 +138,9 @@ def _reference_operands(pairs: Pairs, names: Iterable[str]) -> dict[str, Any] | 
         dtype = getattr(stored, "dtype", None)
         if getattr(twin, "dtype", None) == dtype:
             given[name] = twin
+            continue
+        if (codes := _codes_of_twin(pairs, name, stored)) is not None:
+            given[name] = codes
             continue
         given[name] = as_operand(run, name, twin := logical(twin))
         if dtype in NARROW_FLOATS and (np.isfinite(given[name]) != np.isfinite(twin)).any():

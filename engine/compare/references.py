@@ -2,26 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from opscope.engine.analysis.infer import Analysis
+from opscope.engine.compare.dump_matching import DumpMatch
 from opscope.engine.compare.graph_index import GraphIndex
 from opscope.engine.compare.interface import interface_changes
 from opscope.engine.compare.metrics import channel_orders
 from opscope.engine.compare.node_matching import NodeMatch, pair_names
 from opscope.engine.compare.sides import Dump, Run, Side, real_values
 from opscope.engine.compare.structure import Change, structural_diff
-from opscope.engine.compare.tensor_matching import (
-    Neighbours,
-    Twin,
-    comparable,
-    match_dump,
-    match_tensors,
-)
+from opscope.engine.compare.tensor_matching import Neighbours, Twin, comparable, match_tensors
 from opscope.engine.compare.tolerance import EXACT
 from opscope.engine.compare.verdict import Finding
 from opscope.engine.errors import FeedError
@@ -54,6 +49,8 @@ class Reference:
     notes: Sequence[str] = ()
     neighbours: Neighbours | None = None  # where the pairs are guesses, which values may refute
     deployed_precision: str = EXACT  # the narrowest type that those runs compute in
+    arrays: Mapping[str, Any] | None = None  # with the feeds, if it consists of arrays by name
+    covered: Collection[str] = ()  # of its names, those that need no twin of their own
 
     def real(self, name: str) -> Any:
         return real_values(self.graph_index, self.side, name, self.side.stored(name))
@@ -112,10 +109,16 @@ def another_input(run: Run, title: str, feeds: Mapping[str, Any], store: Store) 
     return Reference(title, other, names, _themselves(names), other.graph_index, inputs=inputs)
 
 
-def saved_tensors(run: Run, title: str, arrays: Mapping[str, Any]) -> Reference:
-    names = [name for name in arrays if name not in run.analysis.graph.inputs]
-    dump = Dump(arrays, run)
-    return Reference(title, dump, names, match_dump(run.graph_index, names), run.graph_index)
+def saved_tensors(
+    run: Run, title: str, arrays: Mapping[str, Any], wait: Callable[[], None]
+) -> Reference:
+    results = {name: x for name, x in arrays.items() if name not in run.analysis.graph.inputs}
+    run.on_step = wait
+    match = DumpMatch(run, results, wait)
+    return Reference(
+        title, Dump(arrays, run), list(results), match.twins, run.graph_index, notes=match.notes,
+        arrays={**arrays, **run.feeds}, covered=match.covered,
+    )  # fmt: skip
 
 
 def _themselves(names: Sequence[str]) -> dict[str, Twin]:

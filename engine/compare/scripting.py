@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +15,7 @@ from opscope.engine.analysis.infer import Analysis
 from opscope.engine.compare import targets
 from opscope.engine.compare.runtimes.registry import RUNTIMES, Deployment
 from opscope.engine.compare.tolerance import Tolerance
+from opscope.engine.compare.torch_reference import IN_TRAINING, as_array, is_module, is_training
 from opscope.engine.compare.verdict import Verdict
 from opscope.engine.errors import OpscopeError
 from opscope.engine.feeds.samples import complete_feeds
@@ -29,12 +31,16 @@ def target_of(reference: Any, tolerance: Tolerance, provider: str, level: str) -
         return reference
     if isinstance(reference, str | os.PathLike):
         return targets.from_file(Path(reference))
+    if is_module(reference):
+        if is_training(reference):
+            warnings.warn(IN_TRAINING, stacklevel=4)  # the script's line, past `taking_turns`
+        return targets.TorchModule(reference)
     if isinstance(reference, Mapping):
-        arrays = {name: np.asarray(value) for name, value in reference.items()}
+        arrays = {name: np.asarray(as_array(value)) for name, value in reference.items()}
         return targets.SavedTensors("the given arrays", arrays)
     raise OpscopeError(
-        "the reference must be a path, a workspace, a runtime's name or arrays by name, "
-        f"not {type(reference).__name__}"
+        "the reference must be a path, a workspace, a runtime's name, arrays by name or a "
+        f"PyTorch module, not {type(reference).__name__}"
     )
 
 
@@ -47,7 +53,7 @@ def verdict_on(
     by_hand: Mapping[str, str] | None,
 ) -> Verdict:
     """Inputs that are not given come from the reference, or else get sample data."""
-    model = analysis.model
+    model, feeds = analysis.model, {name: as_array(value) for name, value in feeds.items()}
     given = {**feeds, **target.inputs(model, model.graph.required_inputs.keys() - feeds.keys())}
     sampled: list[str] = []
     if model.graph.required_inputs.keys() - given.keys():

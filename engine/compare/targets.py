@@ -17,6 +17,7 @@ from opscope.engine.compare.runtimes.deployed import runtime_reference
 from opscope.engine.compare.runtimes.registry import Deployment
 from opscope.engine.compare.sides import Run
 from opscope.engine.compare.tolerance import Tolerance
+from opscope.engine.compare.torch_reference import IN_TRAINING, is_training, module_outputs
 from opscope.engine.feeds.conform import conform
 from opscope.engine.feeds.files import read_named
 from opscope.engine.formats.detect import read_model
@@ -90,11 +91,23 @@ class SavedTensors(Target):
     arrays: Mapping[str, Array]
 
     def reference(self, run: Run, wait: Callable[[], None]) -> Reference:
-        return references.saved_tensors(run, self.title, self.arrays)
+        return references.saved_tensors(run, self.title, self.arrays, wait)
 
     def inputs(self, model: Model, wanted: Iterable[str]) -> dict[str, Any]:
         layouts = model.graph.inputs
         return {n: conform(n, self.arrays[n], layouts[n]) for n in wanted if n in self.arrays}
+
+
+@dataclass(eq=False)
+class TorchModule(Target):
+    module: Any
+
+    def reference(self, run: Run, wait: Callable[[], None]) -> Reference:
+        feeds = {name: run.feeds[name] for name in run.analysis.graph.required_inputs}
+        title, arrays = type(self.module).__name__, module_outputs(self.module, feeds)
+        reference = references.saved_tensors(run, f"PyTorch's {title}", arrays, wait)
+        notes = [IN_TRAINING] * is_training(self.module)
+        return replace(reference, notes=[*notes, *reference.notes])
 
 
 def from_file(path: Path) -> Target:

@@ -16,7 +16,7 @@ _FOLDED_ACTIVATIONS = ({"quantiser", "relu"}, {"quantiser", "clip"})
 
 
 class Twin(NamedTuple):
-    """`matched_by` is name, structure, values or hand."""
+    """`matched_by` is name, structure, values, module or hand."""
 
     name: str
     matched_by: str
@@ -204,24 +204,3 @@ def _chain(graph_index: GraphIndex, name: str, paired: Collection[int]) -> list[
             break
         chain.append(node.outputs[0])
     return chain
-
-
-def match_dump(graph_index: GraphIndex, keys: Collection[str]) -> dict[str, Twin]:
-    """A key names a tensor, a node or, as hooks in PyTorch have it, a module."""
-    ends: dict[str, str] = {}
-    for node in graph_index.nodes:
-        if node.outputs and not graph_index.is_static(node):
-            ends.update(dict.fromkeys([node.label, *_modules(node.name)], node.outputs[0]))
-    twins = {ends[key]: Twin(key, "name") for key in keys if key in ends}
-    twins |= {key: Twin(key, "name") for key in keys}
-    return {name: twins[name] for name in comparable(graph_index) if name in twins}
-
-
-def _modules(node_name: str) -> Iterator[str]:
-    """`/layer1/layer1.0/conv1/Conv` lies in layer1, layer1.0 and layer1.0.conv1."""
-    path: list[str] = []
-    for scope in filter(None, node_name.split("/")[:-1]):
-        if path and scope.startswith(f"{path[-1]}."):
-            path.pop()
-        path.append(scope)
-        yield ".".join(path)

@@ -40,17 +40,18 @@ def verdict_lines(verdict: Verdict, verbose: bool = False) -> list[str]:
 
 def _table(verdict: Verdict, rows: Sequence[Difference], verbose: bool) -> Iterator[str]:
     titles = ["node", "operator", "tensor", "relative", "own", "effect"]
-    titles += ["absolute", "cosine", "SNR dB", "NaN/Inf"]
+    titles += ["absolute", "cosine", "SNR dB", "NaN/Inf", "module", "source"]
     table = [[*titles, ""], *(_cells(verdict, found) for found in rows)]
-    shown = range(len(titles)) if verbose else (0, 1, 3, 4, 5, 9)
+    shown = [*range(10)] if verbose else [0, 1, 3, 4, 5, 9]
+    shown += [column for column in (10, 11) if any(row[column] for row in table[1:])]
     widths = {column: max(len(row[column]) for row in table) for column in shown}
     for row in table:
-        cells = (row[i].ljust(n) if i < 3 else row[i].rjust(n) for i, n in widths.items())
+        cells = (row[i].rjust(n) if 3 <= i < 10 else row[i].ljust(n) for i, n in widths.items())
         yield "  ".join([*cells, row[-1]]).rstrip()
 
 
 def _cells(verdict: Verdict, found: Difference) -> list[str]:
-    errors = found.accumulated
+    errors, (module, _, source) = found.accumulated, verdict.provenance(found.node)
     return [
         _end_of(found.node.label, _WIDEST_NAME),
         _end_of(found.node.type, _WIDEST_OPERATOR),
@@ -62,6 +63,9 @@ def _cells(verdict: Verdict, found: Difference) -> list[str]:
         f"{errors.cosine:.6f}",
         f"{errors.snr:.1f}",
         str(errors.nonfinite),
+        # A name such as /encoder/layer.2/Add has said it already.
+        "" if "/" in found.node.label else _end_of(module, _WIDEST_NAME),
+        _end_of(source.place, _WIDEST_NAME) if source else "",
         f"{verdict.finding(found)} {errors.mismatch}",
     ]
 
@@ -74,13 +78,15 @@ def spreadsheet_rows(verdict: Verdict) -> Iterator[Sequence[Any]]:
     """The titles, then every tensor."""
     yield (
         "node", "operator", "tensor", "finding", "relative", "own", "effect", "absolute", "cosine",
-        "snr_db", "nonfinite", "mismatch", "tolerance", "twin", "matched_by",
+        "snr_db", "nonfinite", "mismatch", "tolerance", "twin", "matched_by", "module", "class",
+        "source",
     )  # fmt: skip
     for found in verdict.differences:
-        errors = found.accumulated
+        errors, (module, kind, source) = found.accumulated, verdict.provenance(found.node)
         yield (
             found.node.label, found.node.type, found.tensor, verdict.finding(found),
             errors.relative, found.own and found.own.relative, found.effect, errors.absolute,
             errors.cosine, errors.snr, errors.nonfinite, errors.mismatch,
             verdict.tolerance.relative_for(found.precision), found.twin.name, found.twin.matched_by,
+            module, kind, source and str(source),
         )  # fmt: skip

@@ -2,25 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from opscope.engine.compare.difference import Difference
 from opscope.engine.compare.outputs import OutputCheck
+from opscope.engine.compare.provenance import Provenance, provenance_of, provenance_sentences
 from opscope.engine.compare.structure import Change
 from opscope.engine.compare.tolerance import Tolerance
+from opscope.engine.errors import OpscopeError
 from opscope.engine.graph.node import Node
+from opscope.engine.provenance.scopes import Lineage
+from opscope.engine.runtime.export import save_arrays
 
 _MOST_NAMED = 4
 
 
 class Finding(NamedTuple):
-    """A sentence, with the nodes that it blames and the tensor that shows it, if any."""
+    """A sentence, with the nodes that it blames and the tensor that shows it, if any.
+
+    `among` has the nodes that hold the cause, where they are too many to blame.
+    """
 
     text: str = ""
     nodes: tuple[Node, ...] = ()
     tensor: str | None = None
+    among: tuple[Node, ...] = ()
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,6 +54,8 @@ class Verdict:
     changes: Sequence[Change] = ()
     stopped: str = ""
     runs: int = 1
+    lineages: Mapping[int, Lineage] = field(default_factory=dict)
+    arrays: Mapping[str, Any] | None = None
 
     @property
     def outputs_agree(self) -> bool | None:
@@ -60,6 +72,23 @@ class Verdict:
     @property
     def cause(self) -> list[str]:
         return list(dict.fromkeys(node.label for node in self.blamed.nodes))
+
+    def provenance(self, node: Node) -> Provenance:
+        return provenance_of(node, self.lineages)
+
+    @property
+    def has_modules(self) -> bool:
+        return any(lineage and lineage[-1].name for lineage in self.lineages.values())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the feeds and the modules' outputs as an `.npz`, to compare with in the window."""
+        if self.arrays is None:
+            raise OpscopeError(
+                "only a comparison with a PyTorch module or with arrays can be saved"
+            )
+        if Path(path).suffix.lower() != ".npz":
+            raise OpscopeError(f"the name must end in .npz, unlike '{Path(path).name}'")
+        save_arrays(Path(path), self.arrays.items())
 
     @property
     def first_difference(self) -> str | None:
@@ -144,6 +173,7 @@ class Verdict:
             *interface,
             *(found.text for found in self.findings),
             self.located.text if self.blamed is self.located else "",
+            *provenance_sentences(self.blamed.nodes or self.blamed.among, self.lineages),
             self.stopped and f"The comparison stopped at {self.stopped}.",
             self.coverage,
             *self.notes,
@@ -156,13 +186,20 @@ class Verdict:
             "outputs_agree": self.outputs_agree,
             "interface": self.interface,
             "cause": self.cause,
+            "cause_nodes": [
+                {"node": node.label, **self.provenance(node).to_json()}
+                for node in self.blamed.nodes
+            ],
             "first_difference": self.first_difference,
             "reference": self.reference,
             "runs": self.runs,
             "stopped": self.stopped or None,
             "outputs": [check.to_json(self.tolerance) for check in self.outputs],
             "culprits": [found.tensor for found in self.culprits],
-            "tensors": {d.tensor: d.to_json(self.tolerance) for d in self.differences},
+            "tensors": {
+                d.tensor: d.to_json(self.tolerance) | self.provenance(d.node).to_json()
+                for d in self.differences
+            },
             "unmatched": list(self.unmatched),
             "unmatched_in_reference": list(self.unmatched_in_reference),
             "changes": [change.to_json() for change in self.changes],

@@ -36,7 +36,7 @@ class Modules:
                 if node_id not in self.own:
                     around = [self.lineages[u] for u in users[node_id] if u in self.lineages]
                     if around:
-                        self.lineages[node_id] = _shared(around)
+                        self.lineages[node_id] = shared_lineage(around)
 
     def lineage(self, node: Node) -> Lineage:
         return self.lineages.get(node.id, ())
@@ -114,7 +114,7 @@ def _with_calls_merged(named: Mapping[str, Lineage], constants: Set[str]) -> dic
     return {prefix: merged(lineage) for prefix, lineage in named.items()}
 
 
-def _shared(lineages: Iterable[Lineage]) -> Lineage:
+def shared_lineage(lineages: Iterable[Lineage]) -> Lineage:
     shared, *others = lineages
     for other in others:
         while shared != other[: len(shared)]:

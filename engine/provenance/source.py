@@ -57,17 +57,25 @@ class Source(Mapping[str, Any]):
 
 def stack_of(node: Node) -> list[Source]:
     """The user's own frames, then the libraries', then PyTorch's. Each from the innermost out."""
+    return sorted(_frames(node), key=lambda x: (x.is_library, bool(_PYTORCH.search(x.file))))
+
+
+def _frames(node: Node) -> list[Source]:
     text = node.metadata.get(STACK_TRACE) or node.metadata.get(DOC_STRING, "")
     text = text[-_LONGEST_TRACE:].replace("\r\n", "\n")
-    frames = [
+    return [
         Source(file, int(line), code.strip(), function)
         for file, line, function, code in reversed(_TRACEBACK.findall(text))
     ] or [Source(file, int(line), "", name) for file, line, name in _TORCHSCRIPT.findall(text)]
-    return sorted(frames, key=lambda x: (x.is_library, bool(_PYTORCH.search(x.file))))
 
 
 def source_of(node: Node) -> Source | None:
     return next(iter(stack_of(node)), None)
+
+
+def written_at(node: Node) -> Source | None:
+    """The innermost frame outside PyTorch, which may be a library's."""
+    return next((x for x in _frames(node) if not _PYTORCH.search(x.file)), None)
 
 
 def lines_around(source: Source, folder: Path | None = None) -> list[tuple[int, str]]:

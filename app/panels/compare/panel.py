@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from opscope.engine.compare.verdict import Verdict
 
 _STRUCTURE_TAB, _RUNS_TAB = 1, 3
+_PROVENANCE_COLUMNS = 3, 14, 15
 _FINDING_COLOURS = {
     "cause": "error",
     "culprit": "error",
@@ -104,11 +105,16 @@ class ComparePanel(Panel):
             where = f"{errors.nonfinite:,}, first at {list(errors.first_nonfinite or ())}"
             return where if errors.nonfinite else errors.mismatch
 
+        def provenance(part: int, found: Difference) -> str:
+            verdict = self._comparer.verdict
+            return str(verdict.provenance(found.node)[part] or "") if verdict else ""
+
         short = "{:.2e}".format
         return [
             Column("Node", lambda d: d.node.label, 140, colour=colour),
             Column("Operator", lambda d: d.node.type, 80),
             Column("Finding", finding, 62, colour=colour),
+            Column("Module", partial(provenance, 0), 200),
             figure("Relative", 70, lambda d: d.accumulated.relative, short),
             figure("Own", 70, lambda d: d.own.relative if d.own else None, short),
             figure("Effect", 70, lambda d: d.effect, short),
@@ -119,6 +125,8 @@ class ComparePanel(Panel):
             Column("Tensor", lambda d: d.tensor, 150),
             Column("Twin", lambda d: d.twin.name, 150),
             Column("Matched by", lambda d: d.twin.matched_by, 90),
+            Column("Class", partial(provenance, 1), 120),
+            Column("Source", partial(provenance, 2), 300),
         ]
 
     def _build_unmatched(self) -> Any:
@@ -187,6 +195,9 @@ class ComparePanel(Panel):
             self.plot.picked.connect(self._choose)
             self._errors.addWidget(self.plot)
             self._errors.setSizes([620, 380])
+        verdict = self._comparer.verdict
+        for column in _PROVENANCE_COLUMNS:
+            self.tensors.setColumnHidden(column, not (verdict and verdict.has_modules))
         self._list_tensors()
         self.changes.set_rows(comparison.reference.changes)
         self.ours.set_rows(comparison.unmatched)
@@ -213,7 +224,7 @@ class ComparePanel(Panel):
         sentences = verdict.sentences
         at = sentences.index(verdict.coverage)
         outdated = ["The model or its inputs have changed since."] * self._comparer.is_outdated
-        self.verdict.setText(" ".join([*outdated, *sentences[:at]]))
+        self.verdict.setText(_paragraph([*outdated, *sentences[:at]]))
         self.details.setText(" ".join(sentences[at:]))
         self.details.setToolTip(tooltip("\n".join(sentences[at:])))
 
@@ -243,6 +254,11 @@ class ComparePanel(Panel):
         if not self._document.is_editable:
             self._document.show(None)
         self._document.select(selection, reveal=True)
+
+
+def _paragraph(sentences: list[str]) -> str:
+    """A line of code has no full stop, so a line break ends it."""
+    return "".join(text + (" " if text.endswith(".") else "\n") for text in sentences).strip()
 
 
 PANEL = PanelRecord(

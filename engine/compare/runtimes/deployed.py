@@ -81,11 +81,11 @@ class _Check:
         )
 
     def _worth_exposing(self) -> list[str]:
-        """A runtime need not fill in a further output that nothing reads, such as a mask."""
-        graph = self._run.graph_index.graph
-        further = {name for node in graph.nodes.values() for name in node.outputs[1:]}
-        unused = further - graph.topology.readers.keys() - set(graph.outputs)
-        return [name for name in comparable(self._run.graph_index) if name not in unused]
+        """Outside training, a runtime need not fill in a dropout's mask that nothing reads."""
+        index, graph = self._run.graph_index, self._run.graph_index.graph
+        masks = {x for n in index.nodes if index.kind(n) == "dropout" for x in n.outputs[1:]}
+        unused = masks - graph.topology.readers.keys() - set(graph.outputs)
+        return [name for name in comparable(index) if name not in unused]
 
     def _attempt(
         self, path: Path, level: str | None = None, exposed: list[str] | None = None

@@ -1,0 +1,105 @@
+"""Comparing with arrays that are keyed by modules. None of this needs PyTorch."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from opscope.engine import OpscopeError, Workspace
+from opscope.engine.compare.text import spreadsheet_rows
+from tests.support.cli import opscope
+
+EXPORTED = Path(__file__).parent / "exported"
+BAD, DUMP = EXPORTED / "bad.onnx", EXPORTED / "modules.npz"
+TANH = 'tiny_net.py:9: return nn.functional.gelu(x, approximate="tanh")'
+both_exporters = pytest.mark.parametrize("file", ["good.onnx", "traced.onnx"])
+
+
+@pytest.fixture
+def arrays():
+    with np.load(DUMP) as saved:
+        return dict(saved)
+
+
+def compare(file, arrays):
+    return Workspace.open(EXPORTED / file).compare(arrays)
+
+
+def operators(verdict):
+    return {found.twin.name: found.node.type for found in verdict.differences}
+
+
+def as_simple_hooks_keep_them(arrays):
+    """The last call of each module, and the first part of its output."""
+    kept = {key.removesuffix("[0]").removesuffix("@2"): x for key, x in arrays.items()}
+    kept["y"] = kept.pop("forward()")
+    return {key: x for key, x in kept.items() if not key.endswith(("@1", "[1]"))}
+
+
+@both_exporters
+def test_calls_parts_and_a_fused_batch_norm_find_their_nodes(file, arrays):
+    verdict = compare(file, arrays)
+    assert (verdict.outputs_agree, verdict.differs(), verdict.cause) == (True, False, [])
+    expected = {"stem.bn": "Conv", "stem.relu@1": "Relu", "layers.1[0]": "Add"}
+    assert (expected | {"layers.1[1]": "Tanh"}).items() <= operators(verdict).items()
+    assert (len(verdict.differences), verdict.unmatched_in_reference) == (16, ["stem.conv"])
+
+
+@both_exporters
+@pytest.mark.parametrize("wrapper", ["", "module.", "_orig_mod.model."])
+def test_the_keys_of_simple_hooks_and_of_a_wrapped_model(file, wrapper, arrays):
+    kept = as_simple_hooks_keep_them(arrays)
+    verdict = compare(file, {k if k in "xy" else wrapper + k: x for k, x in kept.items()})
+    assert (verdict.outputs_agree, verdict.differs(), verdict.cause) == (True, False, [])
+    assert len(verdict.differences) == 12
+
+
+@both_exporters
+def test_an_output_that_was_overwritten_in_place_is_left_out(file, arrays):
+    verdict = compare(file, arrays | {"stem.bn": arrays["stem.relu@1"]})
+    assert (verdict.differs(), verdict.cause) == (False, [])
+
+
+@both_exporters
+def test_a_fault_in_a_fused_convolution_is_not_explained_away(file, arrays):
+    ws = Workspace.open(EXPORTED / file)
+    (conv,) = ws.find("type:Conv")
+    verdict = ws.compare(arrays | {"x": arrays["x"] * 1.05})
+    assert verdict.cause == [conv]
+
+
+def test_the_cause_has_its_module_and_line_wherever_it_is_told(tmp_path):
+    outcome = opscope("compare", BAD, DUMP, "--report", tmp_path / "report.html")
+    assert "layers.1.act (WrongGelu)" in outcome.out and f"Source: {TANH}" in outcome.out
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "<td>layers.1.act (WrongGelu)<br>" in page and "approximate=&#34;tanh&#34;" in page
+    found = opscope("compare", BAD, DUMP, "--json").json
+    gelu = found["cause_nodes"][-1]
+    assert (gelu["node"], gelu["module"]) == (found["cause"][-1], "layers.1.act")
+    assert (gelu["class"], gelu["source"]["line"]) == ("WrongGelu", 9)
+    titles, *rows = spreadsheet_rows(Workspace.open(BAD).compare(DUMP))
+    (row,) = [dict(zip(titles, row, strict=True)) for row in rows if "cause" in row]
+    assert (row["module"], row["class"], row["source"]) == ("layers.1.act", "WrongGelu", TANH)
+
+
+def test_a_saved_result_gives_the_same_verdict(arrays, tmp_path):
+    ws, x = Workspace.open(BAD), arrays.pop("x")
+    first = ws.compare(arrays, {"x": x})
+    first.save(tmp_path / "saved.npz")
+    assert ws.compare(tmp_path / "saved.npz").to_json()["tensors"] == first.to_json()["tensors"]
+    with pytest.raises(OpscopeError, match=r"must end in \.npz"):
+        first.save(tmp_path / "saved.npy")
+    with pytest.raises(OpscopeError, match="only a comparison with a PyTorch module"):
+        ws.compare(BAD).save(tmp_path / "other.npz")
+
+
+def test_pytorch_is_not_imported_without_a_module(tmp_path):
+    (tmp_path / "torch.py").write_text("raise SystemExit('imported')\n")
+    code = "import sys; from opscope.engine import Workspace as W; "
+    code += "print(W.open(sys.argv[1]).compare(sys.argv[2]).cause)"
+    done = subprocess.run(
+        [sys.executable, "-c", code, BAD, DUMP], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert "node_gelu_1" in done.stdout, done.stderr
