@@ -9,6 +9,9 @@ from PySide6.QtGui import QColor, QFont, QFontDatabase, QIcon, QPalette
 from PySide6.QtWidgets import QApplication
 
 from opscope.app.icons import glyph_icon
+from opscope.engine.outputs.colours import ELEMENT_COLOURS as ELEMENT_COLOURS
+from opscope.engine.outputs.colours import ON_BOX as ON_BOX
+from opscope.engine.outputs.colours import SEQUENTIAL_RAMP as SEQUENTIAL_RAMP
 
 TEXT_PIXELS = 12
 SMALL_TEXT_PIXELS = 11
@@ -89,18 +92,9 @@ FAMILY_COLOURS = {
 ON_FAMILY = "#ffffff"
 # From low to high, for colouring cards by a measure.
 HEAT_RAMP = ("#2f4b8f", "#7a4a9e", "#c2467d", "#ec6a3c", "#f7c531")
-# From low to high, for the elements of a tensor.
-SEQUENTIAL_RAMP = (
-    "#440154", "#472d7b", "#3b528b", "#2c728e", "#21918c", "#28ae80", "#5ec962", "#addc30",
-    "#fde725",
-)  # fmt: skip
 DIVERGING_RAMP = ("#16407f", "#3f83c4", "#a5cbe6", "#f4f4f2", "#f2b49a", "#d1543f", "#7f1226")
 DARK_DIVERGING_RAMP = ("#c4e4f7", "#4a9be0", "#274b85", "#101216", "#7f2f2c", "#e0654a", "#fbd5b5")
-# By class, for boxes on a photograph.
-BOX_COLOURS = ("#3ddc84", "#ffd23f", "#4cc9f0", "#ff8fab", "#ff9f45", "#c7a2ff", "#b5e61d")
-ON_BOX = "#10141a"
 GREY_RAMP = ("#000000", "#ffffff")
-ELEMENT_COLOURS = {"NaN": "#ff22cc", "+Inf": "#ff9500", "-Inf": "#00ffd0", "padding": "#8b9099"}
 
 _STYLE_SHEET = """
 QMainWindow::separator {{ background: {c.window}; width: 4px; height: 4px; }}

@@ -58,6 +58,7 @@ precision(to, feeds=None, *, max_error=None, min_share=None, keep=(), check=Fals
 problems
 profile(feeds=None, *, against=None, provider='', level='', repeats=11)
 quantisation(tensor)
+read(feeds=None, *, text=None, tokenizer=None, labels=None, boxes='', threshold=0.5, **options)
 readers(tensor, graph='')
 redo()
 reduce(path, feeds=None, *, against=None, stop_on=(), command=None, provider='', level='')
@@ -100,7 +101,8 @@ _FLAGS = {
     "inspect": "--shape --json --strict --signature",
     "run": "--shape --inputs --input --save --all --stop-on --ignore --optimize "
     "--no-fallback --resize --channels --normalise --json --time-limit --value --mean "
-    "--std --text --tokenizer --steps --chunk --hop --rate --carry --signature",
+    "--std --text --tokenizer --steps --chunk --hop --rate --carry --signature "
+    "--top --labels --boxes --threshold --show --draw",
     "compare": "--shape --inputs --input --against --other-inputs --other-input --pair --rtol "
     "--atol --json --value --mean --std --text --tokenizer --steps --chunk --hop "
     "--rate --carry --provider --level --outputs-only --verbose --report --resize "

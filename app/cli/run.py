@@ -24,7 +24,7 @@ from opscope.app.cli.options import (
     open_session,
     printable,
 )
-from opscope.app.cli.runs_summary import RunsSummary
+from opscope.app.cli.runs_summary import RunsSummary, Wishes
 from opscope.engine.errors import FileError, InternalError, NotFoundError, RunError
 from opscope.engine.feeds.sources import families
 from opscope.engine.runtime.breakpoints import parse_conditions
@@ -36,9 +36,6 @@ if TYPE_CHECKING:
     from opscope.engine.runtime.stacking import Stack
     from opscope.engine.runtime.statistics import Statistics
     from opscope.engine.session import Session
-
-
-_USUAL_RATE = 22050
 
 
 def _option(name: str, help: str, metavar: str | None = None) -> Any:
@@ -82,9 +79,35 @@ def command(
         float | None, _option("--time-limit", "Give up on a longer run.", "SECONDS")
     ] = None,
     signature: SignatureOption = None,
+    top: Annotated[
+        int | None, typer.Option(metavar="N", min=0, help="List the N best classes or tokens.")
+    ] = None,
+    labels: Annotated[
+        Path | None, _option("--labels", "Names of the classes, or a vocabulary.", "FILE")
+    ] = None,
+    boxes: Annotated[
+        str,
+        _option(
+            "--boxes",
+            "Where a detector has its boxes: yolov5, yolov8, yolov10, yolox, fastestdet, mediapipe "
+            "or FIELD=VALUE pairs.",
+            "HEAD",
+        ),
+    ] = "",
+    threshold: Annotated[float, _option("--threshold", "A box's least score.", "SCORE")] = 0.5,
+    shown: Annotated[
+        str, _option("--show", "Rank or draw this tensor, or a place in it.", "NAME[0,-1]")
+    ] = "",
+    draw: Annotated[
+        Path | None,
+        _option(
+            "--draw", "Draw the boxes or the shown tensor; many runs fill a folder.", "OUT.png"
+        ),
+    ] = None,
 ) -> None:
     """Run a model and summarise its outputs."""
     from opscope.engine.analysis.diagnostics import errors_with
+    from opscope.engine.outputs.readout import TOP_COUNT, Reader
     from opscope.engine.runtime.deadline import time_limit
     from opscope.engine.runtime.stacking import Stack
 
@@ -93,12 +116,15 @@ def command(
     if save and save.exists() and save.samefile(model):
         raise FileError(save, "--save would overwrite the model")
     runs = feed.runs(session)
-    summary = RunsSummary(runs)
-    if optimize and (everything or conditions):
-        summary.notes.append("not optimising: --all and --stop-on need every tensor of the file")
+    count = 0 if shown else TOP_COUNT if top is None else top
+    reader = Reader(session.snapshot.analysis, runs.plan, labels, count, boxes, threshold)
+    summary = RunsSummary(runs, reader, Wishes(top or 0, shown, draw), as_json)
+    if optimize and (everything or conditions or shown):
+        optimize = False
+        summary.notes.append("not optimising: --all, --show and --stop-on need every tensor")
 
     def execute(run: Run) -> _Outcome:
-        if optimize and not (everything or conditions):
+        if optimize:
             return _run_optimized(session, run.feeding, not no_fallback)
         debugger = session.debugger(run.feeds, not no_fallback)
         debugger.stop_on(**conditions)
@@ -135,7 +161,7 @@ def command(
         for note in summary.warnings:
             print(printable(note), file=sys.stderr)
     else:
-        lines = [*summary.lines(), *_lines(outcome, runs)]
+        lines = [*summary.lines(), *_lines(outcome, runs), *summary.found_lines()]
         for problem in problems:
             lines += [f"error: {problem.message}"] if errors else []
             lines += [f"  caused by: {', '.join(problem.marked_causes)}"] if problem.causes else []
@@ -154,6 +180,8 @@ def command(
 
 def _save(path: Path, stack: Stack, runs: Runs, last: Run) -> list[str]:
     """Returns what the user should know about the file."""
+    from opscope.engine.outputs.sound import USUAL_RATE
+
     if path.suffix.lower() != ".wav":
         stack.save(path)
         if path.suffix.lower() != ".npz":
@@ -162,10 +190,10 @@ def _save(path: Path, stack: Stack, runs: Runs, last: Run) -> list[str]:
         return []
     rate = runs.plan.rate or last.feeding.rate
     outputs = [name for name in runs.model.graph.outputs if name not in runs.carry]
-    notes = stack.save_wav(path, outputs, rate or _USUAL_RATE)
+    notes = stack.save_wav(path, outputs, rate or USUAL_RATE)
     if runs.plan.hop not in (0, runs.plan.chunk):
         notes.append("the chunks' outputs are joined end to end, whatever the hop")
-    guess = f"{path.name} is written at {_USUAL_RATE:,} Hz; give the model's own with --rate"
+    guess = f"{path.name} is written at {USUAL_RATE:,} Hz; give the model's own with --rate"
     return notes if rate else [*notes, guess]
 
 
@@ -236,15 +264,20 @@ def _report(
 
 
 def _lines(outcome: _Outcome, runs: Runs) -> Iterator[str]:
+    from opscope.engine.feeds.carrying import carried_pairs
+
     if outcome.fallbacks:
         yield f"ran on the onnx.reference fallback: {', '.join(outcome.fallbacks)}"
-    states = families(name for name in runs.carry if name in outcome.statistics)
+    cache = runs.carry
+    if runs.plan.text is not None and not cache:
+        cache = carried_pairs(runs.model, {}, (), runs.model.graph.inputs)
+    states = families(name for name in cache if name in outcome.statistics)
     folded = {name: members for members in states.values() for name in members[1:]}
     for name, statistics in outcome.statistics.items():
         if name not in folded or statistics.nonfinite:
             yield f"{name}  {statistics}"
         elif name == folded[name][-1]:
-            yield f"and {len(folded[name]) - 1} more carried outputs like it"
+            yield f"and {len(folded[name]) - 1} more outputs like it"
     if (stop := outcome.stop) is None:
         return
     failed = isinstance(outcome.error, InternalError)  # its line follows, on standard error

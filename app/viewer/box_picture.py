@@ -8,7 +8,7 @@ from PySide6.QtCore import QEvent, QPointF, QRectF, QSizeF, Qt, Signal
 from PySide6.QtGui import QColor, QImage, QMouseEvent, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QWidget
 
-from opscope.app.theme import BOX_COLOURS, ON_BOX, SMALL_TEXT_PIXELS, SPACING, font
+from opscope.app.theme import ON_BOX, SMALL_TEXT_PIXELS, SPACING, font
 from opscope.engine.graph.stored import Array
 from opscope.engine.outputs.boxes import Box
 
@@ -93,4 +93,4 @@ class BoxPicture(QWidget):
 
 
 def _colour(box: Box) -> QColor:
-    return QColor(BOX_COLOURS[(box.index or 0) % len(BOX_COLOURS)])
+    return QColor(box.colour)

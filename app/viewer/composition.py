@@ -16,8 +16,9 @@ from opscope.app.viewer.subject import Subject
 from opscope.engine.errors import OpscopeError
 from opscope.engine.graph.stored import Array
 from opscope.engine.outputs.boxes import detect
+from opscope.engine.outputs.maps import patch_grid
 from opscope.engine.outputs.ranking import are_probabilities, top
-from opscope.engine.outputs.sound import channels_of, spectrogram
+from opscope.engine.outputs.sound import channels_of, rulers, spectrogram
 
 TOP_COUNT = 20
 _PLANE = Arrangement("plane", (0,), (1,), (), (0, 0))
@@ -126,7 +127,8 @@ def _boxes(found: Composition) -> Composition:
     if head is not None:
         try:
             seen = detect(head, meaning.tensors, frame, context.threshold, meaning.candidates)
-            boxes, note = seen.boxes, seen.summary
+            boxes, doubt = seen.boxes, "" if seen.boxes else meaning.picture.doubt
+            note = f"{seen.report[0].upper()}{seen.report[1:]}. {doubt}"
         except OpscopeError as error:
             note = f"No boxes can be drawn: {error}."
     return found._replace(content=(meaning.picture.rgb, frame.picture, boxes), note=note)
@@ -152,7 +154,7 @@ def _overlay(
 ) -> Composition:
     meaning, block, merge = found.meaning, tiling.block, found.arrangement.merge
     assert meaning.picture is not None
-    grid = meaning.patch_grid(tiling.width) if tiling.height == 1 else None
+    grid = patch_grid(tiling.width, meaning.picture.size) if tiling.height == 1 else None
     if merge or grid:
         plane = _merged(block, merge) if merge else block[0]
         plane = plane[0, -grid[0] * grid[1] :].reshape(grid) if grid else plane
@@ -180,10 +182,7 @@ def _spectrogram(
     if choices.colour_map == "auto":
         choices = replace(choices, colour_map="sequential")
     found, picture = _derived(found, levels[::-1], choices)
-    rate, frames = found.meaning.rate, levels.shape[1]
-    unit, scale = ("s", 1) if frames * hop > rate else ("ms", 1000)
-    picture.rows = [f"{hertz:,.0f} Hz" for hertz in np.linspace(rate / 2, 0, len(levels))]
-    picture.columns = [f"{frame * hop / rate * scale:.2f} {unit}" for frame in range(frames)]
+    picture.rows, picture.columns = rulers(levels, hop, found.meaning.rate)
     picture.is_ruler = True
     context = found.meaning.context
     note = "" if context.rate or context.fed_rate else "The sample rate is a guess."

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -13,13 +12,10 @@ from opscope.app.viewer.surroundings import Context
 from opscope.engine.errors import OpscopeError
 from opscope.engine.graph.stored import Array
 from opscope.engine.outputs.heads import BoxHead
-from opscope.engine.outputs.labels import Labels, fitting, printable, token_text
+from opscope.engine.outputs.labels import Labels, fitting, token_caption, token_text
+from opscope.engine.outputs.maps import map_axes
 from opscope.engine.outputs.ranking import evident_scores
-from opscope.engine.outputs.sound import USUAL_RATE, is_sound
-
-_LEAST_SAMPLES = 64
-_LEAST_PATCHES = 7  # along a side
-_LEADING_TOKENS = (0, 1, 2, 5)  # for the class, distillation and registers, before the patches
+from opscope.engine.outputs.sound import LEAST_SAMPLES, USUAL_RATE, is_sound
 
 
 class Meaning:
@@ -48,7 +44,7 @@ class Meaning:
     @property
     def is_sound(self) -> bool:
         array = self.subject.array
-        return is_sound(array.shape, array.dtype) and array.size >= _LEAST_SAMPLES
+        return is_sound(array.shape, array.dtype) and array.size >= LEAST_SAMPLES
 
     @cached_property
     def head(self) -> BoxHead | None:
@@ -108,7 +104,7 @@ class Meaning:
         if self.axis_names[axes[0]] == "head":
             return tuple(f"head {head}" for head in range(self.shape[axes[0]]))
         texts = self.tokens.get(axes[0], ())
-        return tuple(printable(text.strip(" ") or "␣" * len(text)) for text in texts)
+        return tuple(map(token_caption, texts))
 
     def words(self, index: Index) -> str:
         """The tokens that an element belongs to."""
@@ -161,16 +157,6 @@ class Meaning:
             arrangement = Arrangement(mode, rows, columns, tuple(rest[-1:]), arrangement.indices)
         return replace(arrangement, mode=mode)
 
-    def patch_grid(self, count: int) -> tuple[int, int] | None:
-        """The rows and columns of square patches that a vision transformer has that many of."""
-        width, height = self.picture.size if self.picture else (0, 0)
-        for patches in (count - leading for leading in _LEADING_TOKENS if leading < count):
-            side = max(1, math.isqrt(width * height // patches))
-            down, across = height // side, width // side
-            if down * across == patches and side >= 4 and min(down, across) >= _LEAST_PATCHES:
-                return down, across
-        return None
-
     @cached_property
     def _scores(self) -> tuple[int, Index] | None:
         fed = self.context.tokens[self.context.past :]
@@ -190,19 +176,5 @@ class Meaning:
         """The axes that go down and across the picture. Patches have one axis for both."""
         if self.picture is None:
             return None
-        shape, (width, height) = self.shape, self.picture.size
-        for axis in reversed(range(len(shape))):
-            grid = self.patch_grid(shape[axis])
-            if grid and (len(shape) == 3 and shape[0] == 1 != axis - 1 or shape[axis] % grid[0]):
-                is_plane = shape[-2:] == (height, width) or shape[1:3] == (height, width)
-                if not is_plane:
-                    return (), (axis,)
-        pairs = [(a, a + 1) for a in range(len(shape) - 1) if min(shape[a : a + 2]) > 1]
         usual = self.subject.arrangement()
-
-        def misfit(pair: Index) -> tuple[float, bool]:
-            skew = abs(math.log(shape[pair[1]] / shape[pair[0]] * height / width))
-            return max(skew, 0.2), pair != (*usual.rows, *usual.columns)
-
-        rows, columns = min(pairs, key=misfit, default=(None, None))
-        return None if rows is None or columns is None else ((rows,), (columns,))
+        return map_axes(self.shape, self.picture.size, (*usual.rows, *usual.columns))

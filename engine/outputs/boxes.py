@@ -13,14 +13,16 @@ from opscope.engine.errors import NotFoundError, OpscopeError
 from opscope.engine.graph.dims import format_shape
 from opscope.engine.graph.stored import Array
 from opscope.engine.ops.core.values import real_numbers
+from opscope.engine.outputs.colours import BOX_COLOURS
 from opscope.engine.outputs.framing import Frame
 from opscope.engine.outputs.heads import BoxHead
-from opscope.engine.outputs.labels import Labels
+from opscope.engine.outputs.labels import IMAGENET, Labels
 from opscope.engine.outputs.ranking import softmax
 
 THRESHOLD = 0.5
 MOST_BOXES = 300
 _LARGEST_FRACTION = 2.0
+_UNUSED = "???"  # older TensorFlow Lite lists start with it, for a background that is not counted
 # The stride of each grid, and how many rows each of its cells has.
 _GRIDS = {"yolox": ((8, 1), (16, 1), (32, 1)), "mediapipe": ((8, 2), (16, 6))}
 
@@ -39,7 +41,12 @@ class Box(NamedTuple):
     @property
     def title(self) -> str:
         name = self.label or ("" if self.index is None else f"class {self.index}")
-        return f"{name} {self.score:.2f}".strip()
+        return f"{name}: {self.score:.2f}".removeprefix(": ")
+
+    @property
+    def colour(self) -> str:
+        """The same on the screen and in a drawn picture."""
+        return BOX_COLOURS[(self.index or 0) % len(BOX_COLOURS)]
 
     def __str__(self) -> str:
         left, top, right, bottom = map(round, self[:4])
@@ -47,10 +54,16 @@ class Box(NamedTuple):
 
 
 class Detections(NamedTuple):
-    """`damaged` counts the rows that were left out for a NaN or an Inf."""
+    """`damaged` counts the rows that were left out for a NaN or an Inf.
+
+    `best` is the highest score of any row, and `source` names the file of the labels.
+    """
 
     boxes: list[Box]
     damaged: int
+    threshold: float
+    best: float
+    source: str
 
     @property
     def summary(self) -> str:
@@ -58,6 +71,18 @@ class Detections(NamedTuple):
         text = f"{count or 'no'} box{'es' * (count != 1)}"
         text = f"the best {text}" if count == MOST_BOXES else text
         return text + f" ({self.damaged:,} rows hold NaN or Inf)" * (self.damaged > 0)
+
+    @property
+    def report(self) -> str:
+        text = f"{self.summary} with a score of {self.threshold:g} or more"
+        if not self.boxes and 0 < self.best < self.threshold:
+            return f"{text}; the best has {self.best:.2g}"
+        return f"{text}, labelled from {self.source}" if self.source and self.boxes else text
+
+
+def check_threshold(threshold: float) -> None:
+    if not 0 <= threshold <= 1:
+        raise OpscopeError(f"the threshold is from 0 to 1, not {threshold}")
 
 
 def detect(
@@ -68,8 +93,6 @@ def detect(
     candidates: Sequence[Labels] = (),
 ) -> Detections:
     """The boxes of the batch's first item that score at least `threshold`, the best first."""
-    if not 0 <= threshold <= 1:
-        raise OpscopeError(f"the threshold is from 0 to 1, not {threshold}")
     table = _Table(head.boxes, tensors, head.axis)
     with np.errstate(all="ignore"):
         scores, classes, count = _scores(head, tensors, table)
@@ -94,7 +117,8 @@ def detect(
         if right > left and bottom > top:  # or else it lies on the padding
             shown = index if has_class else None
             boxes.append(Box(left, top, right, bottom, float(scores[row]), shown, label))
-    return Detections(boxes, int(damaged))
+    best = float(scores[used].max(initial=0))
+    return Detections(boxes, int(damaged), threshold, best, labels.source if labels else "")
 
 
 def suppressed(
@@ -212,9 +236,11 @@ def _are_pixels(corners: Array) -> bool:
 
 
 def _labels(head: BoxHead, candidates: Sequence[Labels], count: int) -> Labels | None:
-    for labels in candidates:
-        if not labels.are_tokens and count in (0, labels.count):
-            return labels
+    for labels in (labels for labels in candidates if not labels.are_tokens):
+        # With only a class's number to go by, any list fits but a classifier's.
+        if count == labels.count or (not count and not labels.along(IMAGENET)):
+            is_padded = not count and head.convention == "yxyx" and labels(0) == _UNUSED
+            return replace(labels, offset=1) if is_padded else labels
         if head.background != "none" and labels.count == count - 1:
             return replace(labels, offset=-(head.background == "first"))
     return None

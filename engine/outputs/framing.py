@@ -70,6 +70,19 @@ class FedPicture:
         """Bytes to draw, which are fewer than its pixels if it is very large."""
         return self._loaded[1]
 
+    @property
+    def doubt(self) -> str:
+        """For when a model finds nothing: the commonest cause is a scale that nobody chose."""
+        if (
+            not self.source
+            or self.source.images.normalise != "0..1"
+            or self.value.dtype.kind in "iu"
+        ):
+            return ""
+        if self.source.images.mean or self.source.images.std:
+            return ""
+        return "The picture was normalised to 0..1. Many detectors take 0..255, and in bgr."
+
     @cached_property
     def _loaded(self) -> tuple[Frame, Array]:
         if self.source:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import json
 import lzma
 import re
@@ -17,13 +18,14 @@ from typing import Any
 from opscope.engine.errors import FileError, OpscopeError
 from opscope.engine.feeds.beside import find_beside
 from opscope.engine.feeds.text import open_vocabulary
+from opscope.engine.graph.model import Model
 
 _LISTS = re.compile(r".*(label|class|synset).*\.(txt|json)|.*\.(names|labels)", re.I)
 _CONFIGURATIONS = ("config.json", "tokenizer.json", "vocab.json", "vocab.txt")
 _MOST_BYTES = 1 << 26
 _SYNSET = re.compile(r"^n\d{8}\s+")
 _NUMBERED = re.compile(r"(\d{1,9})[\s:,]+(\S.*)")
-_IMAGENET = 1000  # models and lists both come with and without a background before these
+IMAGENET = 1000  # models and lists both come with and without a background before these
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +49,7 @@ class Labels:
         """As they apply to an axis of that size; None if they do not fit it."""
         if self.are_tokens:  # models round their vocabulary up, and tokenizers add to it
             return self if 0.98 * self.count <= size <= 1.1 * self.count else None
-        if {size, self.count} == {_IMAGENET, _IMAGENET + 1}:
+        if {size, self.count} == {IMAGENET, IMAGENET + 1}:
             return replace(self, offset=self.count - size)
         return self if size == self.count else None
 
@@ -59,6 +61,11 @@ def printable(text: str) -> str:
 def token_text(piece: str) -> str:
     """In quotes, since a token's spaces matter."""
     return f'"{printable(piece)}"'
+
+
+def token_caption(piece: str) -> str:
+    """Short, for the side of a map."""
+    return printable(piece.strip(" ") or "␣" * len(piece))
 
 
 def fitting(candidates: Iterable[Labels], size: int) -> Labels | None:
@@ -82,6 +89,14 @@ def read_labels(path: Path) -> Labels:
         raise FileError(path, error.strerror or str(error)) from None
     except (ValueError, AttributeError, IndexError, RecursionError):
         raise FileError(path, "it is neither UTF-8 lines of labels nor JSON of them") from None
+
+
+def labels_within(model: Model) -> list[Labels]:
+    """Ultralytics writes its classes into the metadata, as a Python dictionary."""
+    with suppress(ValueError, SyntaxError, TypeError, AttributeError, RecursionError, MemoryError):
+        names = ast.literal_eval((model.properties or {}).get("names", ""))
+        return [_listed("the model's metadata", {int(i): str(x) for i, x in names.items()})]
+    return []
 
 
 def labels_beside(model: Path | None, tokenizer: Path | None = None) -> list[Labels]:

@@ -24,6 +24,10 @@ class Ranked(NamedTuple):
     score: float
     probability: float
 
+    def __str__(self) -> str:
+        share = f"{self.probability:7.1%}" if np.isfinite(self.probability) else ""
+        return f"{self.index:8} {self.score:10.4g} {share:7}  {self.label}".rstrip()
+
 
 def top(scores: Array, count: int, labels: Labels | None = None) -> list[Ranked]:
     """Of a vector, the highest first. NaN is left out, and makes every probability NaN."""
@@ -72,7 +76,9 @@ def evident_scores(
         return None
     scores = real_numbers(array)
     sums_to_one = are_probabilities(scores) and abs(scores.sum(dtype=np.float64) - 1) < 0.02
-    is_named = axis == 1 and (_SCORES.search(name) or array.size in (1000, 1001))
+    is_named = (
+        axis == 1 and array.ndim != 3 and (_SCORES.search(name) or array.size in (1000, 1001))
+    )
     return (axis, tuple(start)) if labels or sums_to_one or is_named else None
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from opscope.engine.graph.stored import Array
 
 USUAL_RATE = 22050
+LEAST_SAMPLES = 64  # for a spectrogram
 _MOST_CHANNELS = 8
 _MOST_WINDOW, _MOST_FRAMES, _DEPTH_DB = 512, 8192, 90
 
@@ -49,3 +50,11 @@ def spectrogram(samples: Array) -> tuple[Array, int]:
     levels[~np.isfinite(frames).all(1)] = np.nan
     floor = np.fmax.reduce(levels, axis=None, initial=-240) - _DEPTH_DB
     return np.maximum(levels, floor).T.astype(np.float32), hop
+
+
+def rulers(levels: Array, hop: int, rate: int) -> tuple[list[str], list[str]]:
+    """Captions for a spectrogram's frequencies, from the highest down, and for its frames."""
+    bands, frames = levels.shape
+    unit, scale = ("s", 1) if frames * hop > rate else ("ms", 1000)
+    rows = [f"{hertz:,.0f} Hz" for hertz in np.linspace(rate / 2, 0, bands)]
+    return rows, [f"{frame * hop / rate * scale:.2f} {unit}" for frame in range(frames)]

@@ -6,6 +6,7 @@ import copy
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -27,6 +28,8 @@ from opscope.engine.formats.onnx.read import empty_model, model_from_proto
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.scaling import Scaling
 from opscope.engine.graph.stored import Array
+from opscope.engine.outputs.boxes import THRESHOLD
+from opscope.engine.outputs.readout import Reader, Readout
 from opscope.engine.profiling.profile import REPEATS, Profile
 from opscope.engine.program_node import ProgramNode
 from opscope.engine.reloading import reloaded
@@ -259,6 +262,26 @@ class Workspace(Edits):
         """What follows the text, taking the likeliest token up to `steps` times."""
         path = None if tokenizer is None else Path(tokenizer)
         return scripted_runs.generate(self._session, text, steps, path, optimize)
+
+    def read(
+        self,
+        feeds: Mapping[str, Any] | None = None,
+        *,
+        text: str | None = None,
+        tokenizer: PathLike | None = None,
+        labels: PathLike | None = None,
+        boxes: str = "",
+        threshold: float = THRESHOLD,
+        **options: Any,
+    ) -> Readout:
+        """Run on files, arrays or a text, and tell the top classes or tokens and the boxes.
+
+        `options` are those for pictures, such as `normalise`, and the `rate` of audio.
+        """
+        vocabulary, names = (None if path is None else Path(path) for path in (tokenizer, labels))
+        analysis = self._session.snapshot.analysis
+        reader = partial(Reader, analysis, labels=names, head=boxes, threshold=threshold)
+        return scripted_runs.read(self._session, feeds or {}, text, vocabulary, options, reader)
 
     def compare(
         self,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from PySide6.QtGui import QShowEvent
 
-from opscope.app.document import Remembered
+from opscope.app.document import Remembered, Selection
 from opscope.app.shell.docks import Place
 from opscope.app.shell.panel import PanelRecord
 from opscope.app.shell.window import Window
@@ -85,8 +85,12 @@ class TensorPanel(Panel):
         self._culprits = [other for other in self._culprits if other != name]
         self.refresh()
 
-    def _follow_stop(self) -> None:
-        stop = self._runner.report.stop
+    def _follow_stop(self, command: str) -> None:
+        stop, shown = self._runner.report.stop, self._document.shown
+        # Feeding an input selects it, but what one runs for is the outputs.
+        is_input = shown and self._document.selection.tensor in shown.model.graph.inputs
+        if command == "run" and self._runner.report.finished and is_input:
+            self._document.select(Selection())
         names = list(stop.slots) if stop else []
         self._culprits = names[1 : 1 + _MOST_INPUTS_BESIDE]
         if names:

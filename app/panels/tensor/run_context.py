@@ -15,7 +15,7 @@ from opscope.engine.feeds.text import token_width
 from opscope.engine.graph.stored import Stored
 from opscope.engine.outputs.findings import Findings, real_outputs
 from opscope.engine.outputs.framing import FedPicture, fed_picture, picture_inputs
-from opscope.engine.outputs.labels import labels_beside
+from opscope.engine.outputs.labels import labels_beside, labels_within
 
 
 class RunContext:
@@ -47,7 +47,7 @@ class RunContext:
                 analysis, value_of, graph.outputs if picture and finished else ()
             )
             if self._findings[0] != (whole := (analysis, identities, fed)):
-                labels = self._labels(path, fed.tokenizer)
+                labels = [*labels_within(analysis.model), *self._labels(path, fed.tokenizer)]
                 self._findings = whole, Findings(analysis, outputs, picture, labels)
             return {
                 "findings": self._findings[1],
