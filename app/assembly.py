@@ -13,6 +13,7 @@ from opscope.app.commands import (
     history,
     layouts,
     navigate,
+    precision,
     run,
     runtimes,
     save,
@@ -32,6 +33,7 @@ _PANELS = (
     "outline",
     "palette",
     "passes",
+    "precision.panel",
     "problems",
     "steps",
     "summary.panel",
@@ -52,6 +54,7 @@ _COMMANDS = (
     compiled,
     compare,
     runtimes,
+    precision,
 )
 
 

@@ -60,7 +60,7 @@ def command(
     """Make a float16, bfloat16 or int8 model, keeping in float what would break it."""
     from opscope.engine.precision.choosing import Bounds
     from opscope.engine.precision.outcome import decide
-    from opscope.engine.precision.study import Study
+    from opscope.engine.precision.study import Study, sampled_inputs
     from opscope.engine.precision.types import target_named
 
     (bounds := Bounds(max_error, min_share)).check()
@@ -69,10 +69,8 @@ def command(
     _check_target(report, "a report's", (".html", ".htm"))
     session = open_session(model, shape)
     kept, runs, progress = _nodes(session, keep or []), feed.runs(session), _Progress()
-    feeding = runs.first().feeding
-    # An empty cache or a zero state is how a real run starts too.
-    sampled = [name for name in feeding.sampled if name not in runs.carry.values()]
-    sampled = [name for name in sampled if getattr(feeding.feeds[name], "size", 1)]
+    origins = runs.first().feeding.origins
+    sampled = sampled_inputs(runs)
     try:
         study = Study(session.model, to, noted_feeds(runs), progress, sampled, kept)
         outcome = decide(study, bounds, kept, save is not None, progress)
@@ -82,7 +80,7 @@ def command(
         from opscope.app.narrowing.report import write_report
 
         prepare_drawing()
-        write_report(report, model.name, session.snapshot.analysis, outcome, feeding.origins)
+        write_report(report, model.name, session.snapshot.analysis, outcome, origins)
     lines, more = outcome.lines(verbose), dict[str, Any](saved=None)
     session.store.forget_runs()
     session.apply(outcome.edit)
@@ -116,13 +114,11 @@ def _check_target(path: Path | None, whose: str, suffixes: tuple[str, ...]) -> N
 
 
 def _nodes(session: Session, wanted: list[str]) -> list[str]:
-    from opscope.engine.analysis.search import find
+    from opscope.engine.precision.searching import nodes_found
 
-    labels, found = {node.label for _, node in session.model.walk()}, []
+    found = []
     for text in wanted:
-        searched = () if text in labels else find(text, session.snapshot.analysis, {})
-        matches = [text] * (text in labels) + [x.label for x in searched if not isinstance(x, str)]
-        if not matches:
+        if not (matches := nodes_found(text, session.snapshot.analysis)):
             raise NotFoundError(f"--keep finds nothing: {session.model.no_node(text)}")
         found += matches
     return found

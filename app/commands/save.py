@@ -10,7 +10,7 @@ from opscope.app.shell.window import Window
 
 
 def install(window: Window) -> None:
-    saver = Saver(window)
+    saver = window.shared(Saver)
     Recovery(window)
     window.closing.connect(ModelState(window.document).finish)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from PySide6.QtWidgets import QSplitter
@@ -22,7 +24,7 @@ class SidesView(QSplitter):
     def __init__(self, document: Document) -> None:
         super().__init__(childrenCollapsible=False)
         self._document = document
-        self._shown: Difference | None = None
+        self._shown: object = None
         self.views = [TensorView(document) for _ in _TITLES]
         self._titles = [label(title) for title in _TITLES]
         for view, title in zip(self.views, self._titles, strict=True):
@@ -38,18 +40,31 @@ class SidesView(QSplitter):
         self.setSizes([1000] * len(self.views))
 
     def show_sides(self, comparison: Comparison, found: Difference) -> None:
-        if found is self._shown:
-            return
-        self._shown = found
         names = found.tensor, found.twin.name, f"{found.tensor} - {found.twin.name}"
+        read = partial(comparison.sides, found.tensor)
+        self.show_values((id(found), found), _TITLES, names, read, found.accumulated.mismatch)
 
-        def show(values: tuple[Any, Any, Any]) -> None:
-            for view, title, name, value in zip(
-                self.views, self._titles, names, values, strict=True
+    def show_values(
+        self,
+        key: object,
+        titles: Sequence[str],
+        names: Sequence[str],
+        read: Callable[[], Sequence[Any]],
+        mismatch: str = "",
+    ) -> None:
+        """`read` is called on the run worker, unless the `key` is that of what is on show."""
+        if key == self._shown:
+            return
+        self._shown = key
+
+        def show(values: Sequence[Any]) -> None:
+            for view, caption, title, name, value in zip(
+                self.views, self._titles, titles, names, values, strict=True
             ):
-                title.setToolTip(tooltip(name))
+                caption.setText(title)
+                caption.setToolTip(tooltip(name))
                 if value is None:
-                    view.show_hint(found.accumulated.mismatch or "These cannot be subtracted.")
+                    view.show_hint(mismatch or "These cannot be subtracted.")
                 else:
                     view.show_value(name, value)
 
@@ -60,7 +75,7 @@ class SidesView(QSplitter):
                 self._document.report(error)
 
         worker = self._document.run_worker
-        worker.submit(lambda _: comparison.sides(found.tensor), show, refuse, key="sides")
+        worker.submit(lambda _: read(), show, refuse, key=f"{id(self)} sides")
 
     def clear(self) -> None:
         self._shown = None

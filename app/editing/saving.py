@@ -65,11 +65,12 @@ class Saver(QObject):
         else:
             self._write(path, then=then)
 
-    def save_as(self, then: _Then = None) -> None:
+    def save_as(self, then: _Then = None, tag: str = "") -> None:
+        """`tag` is added to the name that is proposed."""
         from opscope.engine.formats.saving import own_suffix
 
         if snapshot := self._document.snapshot:
-            proposal = proposed_path(snapshot, own_suffix(snapshot.model))
+            proposal = proposed_path(snapshot, tag + own_suffix(snapshot.model))
             choose_file(
                 self._window, "Save as", proposal, "Models", lambda p: self._write(p, then=then)
             )

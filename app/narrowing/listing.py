@@ -39,7 +39,9 @@ class Listing:
         else:
             self.points = curve(study, outcome.by_hand)
         self.nodes = [
-            NodeRow(label, x["type"], x["harm"], x["share"], x["reason"] or _among(x["tried_among"]))
+            NodeRow(
+                label, x["type"], x["harm"], x["share"], x["reason"] or _among(x["tried_among"])
+            )
             for label, x in outcome.nodes.items()
         ]
 

@@ -29,7 +29,8 @@ class Marking(QObject):
         self.sides: SidesView | None = None
         self._tags: dict[int, str] = {}
         self._drawn: Any = None
-        self._stand_in.offers.append(self._sides)
+        otherwise = self._stand_in.widget
+        self._stand_in.widget = lambda: self._sides() or otherwise()
         window.colours.add(_COLOURS, "Harm", self._colouring)
         self._narrower.changed.connect(self._refresh)
         self._narrower.studied.connect(self._announce)
@@ -66,7 +67,7 @@ class Marking(QObject):
 
     def _colouring(self) -> Colouring | None:
         listing, model = self._drawn or (None, None)
-        return harm_colouring(listing.outcome.study, model) if listing else None
+        return harm_colouring(listing.outcome.study, model) if listing and model else None
 
     def _follow_run(self) -> None:
         if self._narrower.listing:

@@ -104,7 +104,9 @@ class Narrower(QObject):
             origins.update(runs.first().feeding.origins)
             study = Study(model, to, (x.feeds for x in runs), progress, sampled_inputs(runs))
             study.remarks = list(runs.notes)
-            return decide(study, Bounds(*limits), study.conversion.keepable(by_hand), False, progress)
+            return decide(
+                study, Bounds(*limits), study.conversion.keepable(by_hand), False, progress
+            )
 
         def begin() -> None:
             self._plan, self.origins = plan, origins

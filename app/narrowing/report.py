@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from opscope.app.debugging.measures import logarithmic
 from opscope.app.marks import Colouring
 
 if TYPE_CHECKING:
@@ -19,6 +18,9 @@ if TYPE_CHECKING:
 
 def harm_colouring(study: Study, model: Model) -> Colouring | None:
     """A node that simplifying merges into another has that one's colour."""
+    # Imported late: it loads the engine, which would delay the start.
+    from opscope.app.debugging.measures import logarithmic
+
     heirs = study.conversion.prepared.heirs
     found = {
         node.id: max(harms)

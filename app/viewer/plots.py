@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyqtgraph as pg
@@ -17,9 +17,13 @@ from opscope.app.viewer.themed_plot import ThemedPlot
 from opscope.engine.graph.stored import Array
 from opscope.engine.runtime.statistics import Statistics
 
+if TYPE_CHECKING:
+    from opscope.engine.precision.steps import Steps
+
 _HISTOGRAM_HEIGHT = 58
 _MOST_BARS, _MOST_FLAGS = 128, 1000
-_FEWEST_CAPTIONS = 6
+_FEWEST_CAPTIONS, _MOST_STEPS = 6, 64
+_HISTOGRAM_TIP = "Histogram, with logarithmic counts, above the colour of each value."
 _LARGEST_PLOTTED = 1e150  # Qt's transforms overflow not far above
 
 
@@ -30,15 +34,17 @@ class Histogram(ThemedPlot):
         super().__init__()
         self.setFixedHeight(_HISTOGRAM_HEIGHT)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.setToolTip("Histogram, with logarithmic counts, above the colour of each value")
         self.hideAxis("left")
         self.setMouseEnabled(False, False)
         self.curve, self._bar = pg.PlotCurveItem(), pg.ImageItem(axisOrder="row-major")
         self.addItem(self.curve)
         self.addItem(self._bar)
+        self.steps, self.limits = pg.PlotCurveItem(), pg.PlotCurveItem()
+        self.addItem(self.steps)
+        self.addItem(self.limits)
         self._ends = 0.0, 1.0
 
-    def show_scale(self, found: Statistics, shading: Shading) -> None:
+    def show_scale(self, found: Statistics, shading: Shading, steps: Steps | None) -> None:
         self.dress()
         ends = np.clip(
             [found.minimum or 0, found.maximum or 0], -_LARGEST_PLOTTED, _LARGEST_PLOTTED
@@ -48,8 +54,26 @@ class Histogram(ThemedPlot):
         colours = shading.colours(np.linspace(low, high, 256).reshape(1, 1, -1))
         self._bar.setImage(as_rgba(colours), autoLevels=False, levels=None)
         self._bar.setRect(QRectF(low, -0.3, high - low, 0.25))
-        self.setXRange(low, high, padding=0.04)
+        span = steps.span(low, high) if steps else self._ends
+        self.setXRange(*span, padding=0.04)
         self.setYRange(-0.3, 1, padding=0)
+        self._show_steps(steps, *span)
+
+    def _show_steps(self, steps: Steps | None, low: float, high: float) -> None:
+        marks, limits, tip = np.zeros(0), np.zeros(0), _HISTOGRAM_TIP
+        if steps:
+            marks, stride = steps.marks(low, high, _MOST_STEPS)
+            limits = np.array([end for end in steps.values[[0, -1]] if low <= end <= high])
+            apart = f"{stride:,} steps" if stride > 1 else "one step"
+            tip += f"\nThe marks are {apart} of {steps.to} apart. A tall line ends its range."
+        self.setToolTip(tip)
+        for item, places, height, pen in (
+            (self.steps, marks, 0.25, pg.mkPen(theme.colours.accent)),
+            (self.limits, limits, 1, pg.mkPen(theme.colours.warning, width=2)),
+        ):
+            item.setData(
+                places.repeat(2), np.tile([0, height], len(places)), connect="pairs", pen=pen
+            )
 
     def show_counts(self, counts: Array) -> None:
         heights = np.where(counts > 0, 0.08 + 0.9 * np.log1p(counts) / np.log(2 + counts.max()), 0)

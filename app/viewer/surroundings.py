@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,7 @@ from opscope.app.document import Document, Remembered
 if TYPE_CHECKING:
     from opscope.engine.outputs.findings import Findings
     from opscope.engine.outputs.labels import Labels
+    from opscope.engine.precision.steps import Steps
 
 _STORED: dict[str, Any] = {"head": dict, "threshold": float, "rate": int}
 
@@ -21,6 +23,7 @@ _STORED: dict[str, Any] = {"head": dict, "threshold": float, "rate": int}
 class Context:
     """`tokens` is the whole text, of which the run was fed those from `past` on, in `width` places.
 
+    `steps` gives the values that a tensor could take in the narrow type that is being measured.
     The fields from `head` on are the user's choices. `head` has those of a `BoxHead`.
     """
 
@@ -29,6 +32,7 @@ class Context:
     past: int = 0
     width: int | None = None
     fed_rate: int = 0
+    steps: Callable[[str], Steps | None] | None = None
     head: dict[str, Any] = field(default_factory=dict)
     threshold: float = 0.5
     rate: int = 0

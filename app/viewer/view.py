@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QImage
@@ -26,6 +26,9 @@ from opscope.app.viewer.surroundings import Surroundings
 from opscope.app.viewer.tables import ChannelTable, Numbers, TopTable
 from opscope.app.widgets.basic import icon_button
 from opscope.app.widgets.form import paragraph
+
+if TYPE_CHECKING:
+    from opscope.engine.precision.steps import Steps
 
 _CELLS_AROUND_A_JUMP = 48
 
@@ -205,7 +208,7 @@ class TensorView(QWidget):
 
         name, context, latest = self.name, self.surroundings.context, self._latest
 
-        def work(_: object) -> tuple[Composition, Index | None]:
+        def work(_: object) -> tuple[Composition, Index | None, Steps | None, str]:
             subject = known or Subject(value, choices.raw, choices.item)
             meaning = Meaning(name, subject, context)
             arrangement = _arrangement(meaning, arrangements.get(_kind(subject)), latest)
@@ -213,11 +216,14 @@ class TensorView(QWidget):
                 if arrangement.mode not in ("mosaic", "plane", "rgb", "line", "table"):
                     arrangement = subject.arrangement()
                 arrangement = replace(arrangement, indices=target)
-            return compose(meaning, arrangement, choices, pixels, aspect), target
+            shown = compose(meaning, arrangement, choices, pixels, aspect)
+            return shown, target, *_narrow_steps(shown)
 
         self.worker.submit(work, lambda outcome: self._show(*outcome), key=f"{id(self)} compose")
 
-    def _show(self, shown: Composition, target: Index | None) -> None:
+    def _show(
+        self, shown: Composition, target: Index | None, steps: Steps | None, note: str
+    ) -> None:
         subject, before, wanted = shown.subject, self.shown, self._wanted
         self.shown, self._subject, self._wanted = shown, subject, None
         if before is None or _kind(before.subject) != _kind(subject):
@@ -227,7 +233,7 @@ class TensorView(QWidget):
         self.bar.show_controls(shown)
         self.axes.show_axes(shown.meaning, shown.arrangement, self.choices.roles)
         self._show_content(shown)
-        self._show_figures(shown)
+        self._show_figures(shown, steps, note)
         for part in (self.axes, self._footer, self.modes, self.menu_button):
             part.show()
         self._mark(self.marker)
@@ -270,7 +276,7 @@ class TensorView(QWidget):
         else:
             self._page(TopTable).show_top(shown.content)
 
-    def _show_figures(self, shown: Composition) -> None:
+    def _show_figures(self, shown: Composition, steps: Steps | None, steps_note: str) -> None:
         subject, mode = shown.derived or shown.subject, shown.arrangement.mode
         found, parts = subject.statistics, []
         if found.mean is not None and mode != "boxes":
@@ -284,13 +290,13 @@ class TensorView(QWidget):
             parts += [f"zeros\xa0{found.sparsity:.0%}"] * (found.zeros > 0)
             parts = [part for part in parts if part.startswith(self.figures)]
         real = self.real is not None and self.choices.real and not self.choices.raw
-        notes = [shown.note, self._note, "Real values of quantised codes." * real]
+        notes = [shown.note, self._note, steps_note, "Real values of quantised codes." * real]
         self.summary.setText("\n".join(filter(None, ["   ".join(parts), " ".join(notes).strip()])))
         self.legend.show_kinds(found, subject.has_padding)
         has_spread = found.mean is not None and found.count > 1
         self.histogram.setVisible(has_spread and mode not in ("boxes", "top"))
         if shown.shading and found.mean is not None:
-            self.histogram.show_scale(found, shown.shading)
+            self.histogram.show_scale(found, shown.shading, steps)
             key = f"{id(self)} histogram"
             self.worker.submit(lambda _: subject.histogram, self.histogram.show_counts, key=key)
 
@@ -357,6 +363,14 @@ def _arrangement(
     if last and last.mode == "overlay" and last.mode in modes and usual.mode != "boxes":
         return replace(meaning.in_mode(usual, last.mode), merge=last.merge)
     return usual
+
+
+def _narrow_steps(shown: Composition) -> tuple[Steps | None, str]:
+    """Those of the type that is being measured, and what they would do to this tensor."""
+    subject, steps_of = shown.subject, shown.meaning.context.steps
+    is_float = subject.array.dtype.name == "float32" and not (shown.derived or subject.stored)
+    steps = steps_of(shown.meaning.name) if steps_of and is_float else None
+    return steps, steps.describe(subject.numbers) if steps else ""
 
 
 def _cells(shown: Composition | None) -> Index:

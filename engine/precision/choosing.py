@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from typing import NamedTuple
 
 from opscope.engine.errors import OpscopeError
 from opscope.engine.precision.ordering import Point
-from opscope.engine.precision.ranking import Progress
 from opscope.engine.precision.study import Study
 
 # With no bound, a node stays in float if its own harm is above this.
@@ -16,6 +15,8 @@ _BREAKING = {"float16": 0.01, "bfloat16": 0.05, "int8": 0.1}
 _NEGLIGIBLE = 1.05  # a forecast within this factor of the least is not worth more Casts
 _CLOSE_SHARE = 0.005
 _MOST_TRIES = 8
+
+Judge = Callable[[frozenset[str]], float]  # the error with these nodes kept, from real runs
 
 
 class Bounds(NamedTuple):
@@ -35,37 +36,37 @@ def curve(study: Study, keep: Set[str] = frozenset(), min_share: float = 0.0) ->
     return study.forecast.curve({*keep, *study.obstacles}, risky, min_share)
 
 
-def choose(study: Study, bounds: Bounds, keep: Set[str], progress: Progress) -> frozenset[str]:
+def choose(study: Study, bounds: Bounds, keep: Set[str], error_of: Judge) -> frozenset[str]:
     """The nodes to keep. If the bounds cannot be met, the choice that comes nearest."""
     if bounds.max_error is not None:
-        kept = _within_error(study, curve(study, keep), bounds.max_error, progress)
+        kept = _within_error(study, curve(study, keep), bounds.max_error, error_of)
         if study.forecast.share(kept) >= (bounds.min_share or 0):
             return kept
     if bounds.min_share is not None:
-        return _with_share(study, curve(study, keep, bounds.min_share), progress)
-    return _unbroken(study, keep, progress)
+        return _with_share(study, curve(study, keep, bounds.min_share), error_of)
+    return _unbroken(study, keep, error_of)
 
 
-def _with_share(study: Study, points: Sequence[Point], progress: Progress) -> frozenset[str]:
+def _with_share(study: Study, points: Sequence[Point], error_of: Judge) -> frozenset[str]:
     last = points[-1]
     if study.conversion.sides is None:
         return last.kept
     safe = [x for x in points if last.kept & study.risks.keys() <= x.kept]
     enough = next(x for x in safe if x.error <= last.error * _NEGLIGIBLE)
-    return enough.kept if math.isfinite(study.measure(enough.kept, progress).worst) else last.kept
+    return enough.kept if math.isfinite(error_of(enough.kept)) else last.kept
 
 
-def _unbroken(study: Study, keep: Set[str], progress: Progress) -> frozenset[str]:
+def _unbroken(study: Study, keep: Set[str], error_of: Judge) -> frozenset[str]:
     harmful = {label for label, harm in study.harms.items() if harm.error > _BREAKING[study.to]}
     risky = study.risks.keys() & study.harms.keys()
     kept = frozenset({*keep, *study.obstacles, *risky, *harmful})
-    if math.isfinite(study.measure(kept, progress).worst):
+    if math.isfinite(error_of(kept)):
         return kept
-    return _within_error(study, curve(study, kept), _BREAKING[study.to], progress)
+    return _within_error(study, curve(study, kept), _BREAKING[study.to], error_of)
 
 
 def _within_error(
-    study: Study, points: Sequence[Point], bound: float, progress: Progress
+    study: Study, points: Sequence[Point], bound: float, error_of: Judge
 ) -> frozenset[str]:
     """Narrows down on the first point within the bound, correcting the forecast as it goes."""
     risky = study.risks.keys() & study.harms.keys()
@@ -81,17 +82,17 @@ def _within_error(
         index = next((i for i in between if points[i].error * factor <= bound), good - 1)
         if turn % 3 == 2 or not 0 < factor < math.inf:  # in case the forecast is no guide
             index = (bad + good) // 2
-        error = study.measure(points[index].kept, progress).worst
+        error = error_of(points[index].kept)
         factor = error / points[index].error if 0 < points[index].error < math.inf else math.inf
         bad, good = (bad, index) if error <= bound else (index, good)
-    return _given_back(study, points[good].kept, points[0].kept, bound, progress)
+    return _given_back(study, points[good].kept, points[0].kept, bound, error_of)
 
 
 def _given_back(
-    study: Study, kept: frozenset[str], fixed: Set[str], bound: float, progress: Progress
+    study: Study, kept: frozenset[str], fixed: Set[str], bound: float, error_of: Judge
 ) -> frozenset[str]:
     """The last step to float may have been a large one, which leaves room for smaller nodes."""
-    forecast, error = study.forecast, study.measure(kept, progress).worst
+    forecast, error = study.forecast, error_of(kept)
     start = forecast.point(kept).error
     room = 0.95 * bound * (start / error if start and error else 1)
     fewer = kept
@@ -99,4 +100,4 @@ def _given_back(
         if study.shares[label] and forecast.point(fewer - {label}).error <= room:
             fewer -= {label}
     gains = forecast.share(fewer) - forecast.share(kept) >= _CLOSE_SHARE
-    return fewer if gains and study.measure(fewer, progress).worst <= bound else kept
+    return fewer if gains and error_of(fewer) <= bound else kept

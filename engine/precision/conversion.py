@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Set
+from functools import cached_property
 from typing import Any
 
 from opscope.engine.analysis.trace import Rewrite
@@ -34,6 +35,18 @@ class Conversion:
         if not self.candidates:
             what = "convolution or matrix product in its main graph" if self.to == INT8 else "node"
             raise EditError(f"the model has no float32 {what} that could compute in {self.to}")
+
+    def keepable(self, labels: Iterable[str]) -> frozenset[str]:
+        """Of the source's nodes, those that keeping makes a difference to, by their names here."""
+        return frozenset().union(*map(self.prepared.heirs, labels)) & self._keepable
+
+    @cached_property
+    def _keepable(self) -> set[str]:
+        prepared = self.prepared
+        if self.sides:
+            return {node.label for _, node in prepared.model.walk() if node.id in self.sides.ports}
+        nodes = prepared.model.graph.nodes.values()
+        return {*self.layers, *(node.label for node in nodes if prepared.op(node).kind == "add")}
 
     def write(self, kept: Set[str]) -> Written:
         prepared = self.prepared

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import math
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from opscope.engine.precision.ranking import Progress
 from opscope.engine.precision.study import Errors, Study
 
 DEPLOYMENT = Deployment("onnxruntime")
+_TITLE = f"Checking in {DEPLOYMENT.runtime.title}"
 _WARM_UP, _TIMED = 2, 7
 
 
@@ -50,21 +52,24 @@ def is_installed() -> bool:
     return importlib.util.find_spec(DEPLOYMENT.runtime.module) is not None
 
 
+def error_there(study: Study, model: Model, progress: Progress) -> float:
+    """Infinite if the runtime will not run the model."""
+    with RuntimeProcess(DEPLOYMENT, lambda: progress(None, "")) as process:
+        try:
+            return _errors(process, process.write(Analysis(model), "narrow"), study, progress).worst
+        except (CancelledError, InternalError):
+            raise
+        except OpscopeError:
+            return math.inf
+
+
 def check(study: Study, model: Model, progress: Progress) -> Check:
     """The error is against the float model's outputs in Opscope, as all the others are."""
-    title = f"Checking in {DEPLOYMENT.runtime.title}"
     with RuntimeProcess(DEPLOYMENT, lambda: progress(None, "")) as process:
-        progress(0, title)
+        progress(0, _TITLE)
         path = process.write(Analysis(model), "narrow")
-
-        def run(feeds: Any) -> Outputs:
-            got = process.run(path, feeds).tensors
-            if missing := [name for name in model.graph.outputs if name not in got]:
-                raise OpscopeError(f"the output '{missing[0]}' is no tensor that can be read back")
-            return got
-
         try:
-            errors = study.errors_of(run, progress, title)
+            errors = _errors(process, path, study, progress)
             narrow = Deployed(_size(path), _seconds(process, path, study), errors)
         except (CancelledError, InternalError):
             raise
@@ -77,6 +82,16 @@ def check(study: Study, model: Model, progress: Progress) -> Check:
             raise
         except OpscopeError as refusal:
             return Check(narrow, Deployed(_size(path), refusal=str(refusal)))
+
+
+def _errors(process: RuntimeProcess, path: Path, study: Study, progress: Progress) -> Errors:
+    def run(feeds: Any) -> Outputs:
+        got = process.run(path, feeds).tensors
+        if missing := [name for name in study.model.graph.outputs if name not in got]:
+            raise OpscopeError(f"the output '{missing[0]}' is no tensor that can be read back")
+        return got
+
+    return study.errors_of(run, progress, _TITLE)
 
 
 def _seconds(process: RuntimeProcess, path: Path, study: Study) -> float:

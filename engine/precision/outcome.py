@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Set
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
+from opscope.engine.compare.metrics import subtracted
 from opscope.engine.feeds.sources import listed
 from opscope.engine.precision import deployed
 from opscope.engine.precision.choosing import Bounds, choose, curve
@@ -15,9 +16,9 @@ from opscope.engine.precision.ranking import Progress
 from opscope.engine.precision.study import ENOUGH_RUNS, Study
 from opscope.engine.precision.types import INT8
 from opscope.engine.profiling.profile import time_text
+from opscope.engine.session import Session
 
 _MOST_LISTED = 10
-_MOST_CHECKS = 3
 _LARGE_ERROR = 0.1
 
 
@@ -90,6 +91,12 @@ class Outcome:
             for label in (*study.harms, *study.obstacles)
         }
 
+    def sides(self, output: str, run: int) -> tuple[Any, Any, Any]:
+        """An output in one of the runs: narrow, in float, and their difference if they have one."""
+        feeds, expected = self.study.cases[run]
+        got = Session(self.written.model).run(feeds, False, True, 0)[output]
+        return got, expected[output], subtracted(got, expected[output])
+
     def reason(self, label: str) -> str:
         by_hand = "kept by hand" * (label in self.by_hand)
         return self.study.obstacles.get(label) or by_hand or self.study.risks.get(label, "")
@@ -131,7 +138,7 @@ class Outcome:
                 f"{listed(study.beyond_reach)}."
             )
         notes += [f"'{name}' stays in float: {why}." for name, why in study.obstacles.items()]
-        return notes
+        return [*notes, *(f"{x[0].upper()}{x[1:]}." for x in study.remarks)]
 
     def lines(self, everything: bool = False) -> list[str]:
         most = None if everything else _MOST_LISTED
@@ -212,16 +219,26 @@ def decide(
     progress: Progress = lambda *_: None,
 ) -> Outcome:
     """With `check`, the bound on the error must hold in ONNX Runtime too, if that is installed."""
-    by_hand, aim = study.conversion.prepared.labels(keep), bounds
-    for _ in range(_MOST_CHECKS):
-        outcome = Outcome(study, choose(study, aim, by_hand, progress), bounds, by_hand, progress)
+    by_hand, most = study.conversion.prepared.labels(keep), bounds.max_error
+
+    def here(kept: frozenset[str]) -> float:
+        return study.measure(kept, progress).worst
+
+    @cache
+    def everywhere(kept: frozenset[str]) -> float:
+        if (error := here(kept)) > (most or 0):
+            return error
+        return max(error, deployed.error_there(study, study.written(kept).model, progress))
+
+    for error_of in (here, everywhere):
+        outcome = Outcome(
+            study, choose(study, bounds, by_hand, error_of), bounds, by_hand, progress
+        )
         if not (check and outcome.met and deployed.is_installed()):
             break
         outcome.check = deployed.check(study, outcome.written.model, progress)
-        there = outcome.check.narrow.errors
-        if outcome.met or there is None or bounds.max_error is None:
+        if outcome.met or most is None:
             break
-        aim = bounds._replace(max_error=0.9 * outcome.errors.worst * bounds.max_error / there.worst)
     return outcome
 
 

@@ -24,6 +24,18 @@ class Steps(NamedTuple):
     where: str = ""
     cuts: bool = True
 
+    def span(self, low: float, high: float) -> tuple[float, float]:
+        """What to draw for a tensor with these ends. A float type's whole range would dwarf it."""
+        if self.to in FLOATS:
+            return low, high
+        return min(low, float(self.values[0])), max(high, float(self.values[-1]))
+
+    def marks(self, low: float, high: float, most: int) -> tuple[Array, int]:
+        """At most so many of the values between the two, and how many steps lie between marks."""
+        within = self.values[(low <= self.values) & (self.values <= high)]
+        stride = 1 << max(0, (len(within) - 1) // most).bit_length()
+        return within[::stride], stride
+
     def describe(self, numbers: Array) -> str:
         """The range and the step, and what they do to these numbers."""
         low, high = self.values[[0, -1]]

@@ -12,6 +12,7 @@ import numpy as np
 from opscope.engine.dialects.registry import Binder
 from opscope.engine.errors import FeedError, InternalError, RunError
 from opscope.engine.feeds.conform import conform_feeds
+from opscope.engine.feeds.runs import Runs
 from opscope.engine.formats.files.on_disk import check_weights
 from opscope.engine.graph.model import Model
 from opscope.engine.precision.calibration import Calibrator
@@ -77,6 +78,7 @@ class Study:
         count = len(feeds) // 4 if len(feeds) >= ENOUGH_RUNS else 0
         self.unseen = sorted(map(int, np.random.default_rng(0).permutation(len(feeds))[:count]))
         self.hazards: list[Hazard] = []
+        self.remarks: Sequence[str] = ()  # on the runs, such as the files that were skipped
         self.obstacles: dict[str, str] = {}
         self.risks: dict[str, str] = {}
         self.cases: list[Case] = []
@@ -181,6 +183,13 @@ class Study:
         self.shares = {label: work[label] / total for label in conversion.candidates}
         # Such as recurrent layers in int8, and the bodies of functions.
         self.beyond_reach = {n: x / total for n, x in work.items() if x and n not in self.shares}
+
+
+def sampled_inputs(runs: Runs) -> list[str]:
+    """Those that get sample data. An empty cache or a zero state is how a real run starts too."""
+    feeding = runs.first().feeding
+    sampled = [name for name in feeding.sampled if name not in runs.carry.values()]
+    return [name for name in sampled if getattr(feeding.feeds[name], "size", 1)]
 
 
 def _steps(machine: Machine) -> Iterable[list[Any]]:

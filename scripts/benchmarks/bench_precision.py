@@ -133,7 +133,8 @@ def _int8(subject: Subject, scratch: Path) -> Iterator[Figure]:
             {
                 "int8": lambda _: narrow.run(None, unseen[0]),
                 "float": lambda _: wide.run(None, unseen[0]),
-            }
+            },
+            clock=time.process_time,
         )
         detail = f"{1e3 * times['int8']:.1f} ms against {1e3 * times['float']:.1f}"
         ratio = times["int8"] / times["float"]
@@ -169,10 +170,11 @@ def _cost(subject: Subject, scratch: Path, target: float | None) -> Iterator[Fig
     """All that `precision` does, in processor time, once the kernels are loaded."""
     workspace, runs = Workspace.open(model_path(subject.file)), _feeds(subject, scratch / "seen")
     workspace.precision("int8", runs[:1], min_share=0.7)
-    began = time.perf_counter()
+    began = time.process_time()
     layers = len(workspace.precision("int8", runs, min_share=0.7).nodes)
-    seconds = time.perf_counter() - began
-    run = race({"run": lambda index: workspace.run(runs[index % len(runs)])})["run"]
+    seconds = time.process_time() - began
+    whole = {"run": lambda index: workspace.run(runs[index % len(runs)])}
+    run = race(whole, clock=time.process_time)["run"]
     detail = f"{seconds:.1f} s against {layers} layers x {len(runs)} pictures x {1e3 * run:.1f} ms"
     ratio = seconds / (layers * len(runs) * run)
     name = f"{subject.title}: ranking and choosing"

@@ -41,7 +41,10 @@ def model_path(name: str) -> Path:
 
 
 def race(
-    contestants: Mapping[str, Callable[[int], object]], rounds: int = 15, rest: float = 0.0
+    contestants: Mapping[str, Callable[[int], object]],
+    rounds: int = 15,
+    rest: float = 0.0,
+    clock: Callable[[], float] = time.perf_counter,
 ) -> dict[str, float]:
     """Median seconds of each, run in turn. Each gets the round's number, to pick a new input.
 
@@ -52,9 +55,9 @@ def race(
     for index in range(warm_up + rounds):
         for name, contestant in contestants.items():
             time.sleep(rest)
-            start = time.perf_counter()
+            start = clock()
             contestant(index)
-            times[name].append(time.perf_counter() - start)
+            times[name].append(clock() - start)
     return {name: statistics.median(found[warm_up:]) for name, found in times.items()}
 
 

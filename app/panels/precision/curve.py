@@ -67,7 +67,9 @@ class Curve(ThemedPlot):
 
     def point_of(self, index: int) -> QPoint:
         """Where a point of the forecast is in the viewport."""
-        return QPoint(self.mapFromScene(self.getViewBox().mapViewToScene(QPointF(*self._places[index]))))
+        return QPoint(
+            self.mapFromScene(self.getViewBox().mapViewToScene(QPointF(*self._places[index])))
+        )
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         if self._listing:

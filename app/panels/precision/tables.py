@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from PySide6.QtCore import QModelIndex, Qt
 from PySide6.QtGui import QKeyEvent
@@ -94,7 +95,8 @@ class Tables(QStackedWidget):
                 table.set_rows(())
             return
         outcome = listing.outcome
-        listed = listing.nodes, outcome.hazards, list(outcome.errors.outputs.items()), listing.notes
+        outputs = list(outcome.errors.outputs.items())
+        listed: list[Sequence[Any]] = [listing.nodes, outcome.hazards, outputs, listing.notes]
         is_new = before is None or before.outcome.study is not outcome.study
         for index, (table, rows) in enumerate(zip(self._tables, listed, strict=True)):
             current, scrolled = table.current, table.verticalScrollBar().value()
