@@ -20,9 +20,12 @@ _OLDEST_OPSET = 7
 _INTRODUCTION = """\
 # Operators
 
-`scripts/list_operators.py` writes this page, which lists ONNX's operators and then
-[TensorFlow Lite's](#tensorflow-lite). Each ONNX operator has the meaning that it had in the
-file's opset, from opset {oldest} to {newest}. Older files open, draw and save.
+Will your model run? `opscope inspect MODEL` warns of each operator that Opscope does not know. To look one up,
+use the lists below: [ONNX's](#aionnx), then [TensorFlow Lite's](#tensorflow-lite). `scripts/list_operators.py`
+writes them from the source. For OpenVINO, see [File formats](formats.md#openvino-ir).
+
+An **opset** is a version of ONNX's operators. Each operator has the meaning that it had in the file's opset,
+from {oldest} to {newest}. Older files open, draw and save.
 
 ## How a node runs
 
@@ -31,9 +34,9 @@ The first of these that applies is used.
 | Way | What happens |
 |---|---|
 | The model's function | The debugger steps into it, as it does into If, Loop, Scan and SequenceMap. A function that calls itself is an error |
-| Native | Opscope's own shape rule, and its own kernel or numpy |
+| Native | Opscope works out the sizes and computes the values itself |
 | Function body | The nodes that the standard defines the operator by run natively, as one step |
-| Fallback | `onnx.reference` runs that node alone, which is marked. `--no-fallback` and `fallback=False` forbid it |
+| Fallback | ONNX's slow `onnx.reference` runs that node alone, which is marked. `--no-fallback` and `fallback=False` forbid it |
 | Not implemented | The run stops at the node and keeps what came before. Supply the node's outputs to go on |
 
 ## Values
