@@ -52,6 +52,10 @@ class Worker(QObject):
         self._thread = threading.Thread(target=self._serve, name=f"opscope-{name}", daemon=True)
         self._thread.start()
 
+    @property
+    def is_alive(self) -> bool:
+        return self._thread.is_alive()
+
     def submit(
         self,
         work: Callable[[Job], Any],

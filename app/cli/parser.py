@@ -21,7 +21,7 @@ _HELP = """A debugger for neural-network graphs. With no command, opens the wind
 
 \b
 Examples:
-  opscope model.onnx
+  opscope model.onnx [other.onnx ...]
   opscope inspect model.onnx --shape x=4,3,224,224
   opscope run model.onnx --input x=cat.png --stop-on nonfinite
   opscope compare float.onnx quantised.onnx
@@ -46,12 +46,16 @@ def _top(
 
 
 def _window(
-    model: Annotated[Path | None, typer.Argument()] = None, shape: ShapeOption = None
+    models: Annotated[list[Path] | None, typer.Argument()] = None, shape: ShapeOption = None
 ) -> None:
-    """Open the window."""
+    """Open a window for each model."""
+    models = models or []
+    if len(models) > 1 and (unknown := [path for path in models if not path.exists()]):
+        raise OpscopeError(f"'{unknown[0]}' is neither a file nor a command; --help lists those")
     from opscope.app.main import show_window
 
-    raise typer.Exit(show_window(model, (lambda: open_session(model, shape)) if model else None))
+    first = models[0] if models else None
+    raise typer.Exit(show_window(first, lambda path: open_session(path, shape), models[1:]))
 
 
 def run_command_line(arguments: Sequence[str]) -> int:

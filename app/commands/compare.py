@@ -12,11 +12,13 @@ from opscope.app.comparing import choices
 from opscope.app.comparing.comparer import Choice, Comparer
 from opscope.app.comparing.exporting import export_csv, export_report
 from opscope.app.comparing.marking import Marking
+from opscope.app.comparing.open_model import OpenModel
 from opscope.app.comparing.own_pictures import ask_for_pictures
 from opscope.app.editing.saving import choose_file, proposed_path
 from opscope.app.file_types import FEED_FILES, MODEL_FILES
 from opscope.app.shell.command import Command
 from opscope.app.shell.window import Window
+from opscope.app.shell.window_menu import add_window_menu
 from opscope.engine.compare.runtimes.registry import RUNTIMES, Deployment
 
 
@@ -70,6 +72,11 @@ def install(window: Window) -> None:
         ("input", "With another input…", "",
          partial(ask, "The other input", FEED_FILES, other_input)),
     ]  # fmt: skip
+    add_window_menu(
+        window, "Compare/With an open model", 0,
+        lambda other: is_open() and other is not window and other.document.snapshot is not None,
+        lambda other: comparer.start(OpenModel(other)),
+    )  # fmt: skip
     for order, (key, title, keys, run) in enumerate(references):
         window.commands.add(
             Command(f"compare.{key}", title, run, "Compare", order, keys, enabled=is_open)

@@ -13,6 +13,8 @@ from opscope.app.file_types import MODEL_FILES
 from opscope.app.settings import recent_files, settings
 from opscope.app.shell.command import Command
 from opscope.app.shell.window import Window
+from opscope.app.shell.window_menu import add_window_menu
+from opscope.app.shell.windows import bring_forward
 from opscope.engine.formats.registry import has_model_suffix
 
 if TYPE_CHECKING:
@@ -25,7 +27,7 @@ class _Opener(QObject):
     def __init__(self, window: Window) -> None:
         super().__init__(window)
         self._window, self._document = window, window.document
-        self._recent_menu = window.commands.menu("File/Open recent", 2)
+        self._recent_menu = window.commands.menu("File/Open recent", 3)
         self._recent_menu.aboutToShow.connect(self._list_recent)
         self._noted: Path | None = None
         self._document.changed.connect(self._note_recent)
@@ -34,10 +36,12 @@ class _Opener(QObject):
         window.installEventFilter(self)
 
     def choose(self) -> None:
-        folder = next((str(path.parent) for path in recent_files()), "")
-        name, _ = QFileDialog.getOpenFileName(self._window, "Open a model", folder, MODEL_FILES)
-        if name:
-            self._window.open_file(Path(name))
+        if path := self._ask("Open a model"):
+            self._window.open_file(path)
+
+    def choose_beside(self) -> None:
+        if path := self._ask("Open a model in a new window"):
+            self._window.windows.new(self._window).open_file(path)
 
     def new(self) -> None:
         self._window.confirm_leaving(lambda: self._document.load(_empty_session, "New model"))
@@ -54,6 +58,11 @@ class _Opener(QObject):
             if event.type() == QEvent.Type.Drop:
                 self._window.open_file(Path(files[0]))
         return bool(files)
+
+    def _ask(self, title: str) -> Path | None:
+        folder = next((str(path.parent) for path in recent_files()), "")
+        name, _ = QFileDialog.getOpenFileName(self._window, title, folder, MODEL_FILES)
+        return Path(name) if name else None
 
     def _dropped_on_canvas(self, path: Path, _input: str | None) -> None:
         # Any other file is data for an input.
@@ -85,18 +94,27 @@ def _empty_session() -> Session:
 
 
 def install(window: Window) -> None:
-    opener, document = _Opener(window), window.document
+    opener, document, windows = _Opener(window), window.document, window.windows
+    add_window_menu(window, "View/Windows", 92, lambda _: True, bring_forward)
+    windows.changed.connect(window.commands.refresh)
     window.commands.add(
         Command("file.new", "New", opener.new, "File", 0, "Ctrl+N", "file-outline"),
         Command("file.open", "Open…", opener.choose, "File", 1, "Ctrl+O", "folder-open-outline", 0),
         Command(
-            "file.close",
-            "Close",
-            opener.close,
-            "File",
-            80,
-            "Ctrl+W",
+            "file.open_beside", "Open in a new window…", opener.choose_beside, "File", 2,
+            "Ctrl+Shift+O",
+        ),
+        Command(
+            "window.new", "New window", lambda: windows.new(window), "File", 4, "Ctrl+Shift+N"
+        ),
+        Command(
+            "window.next", "Next window", lambda: windows.go_to_next(window), "View", 93,
+            "Ctrl+Tab", enabled=lambda: len(windows) > 1,
+        ),
+        Command(
+            "file.close", "Close", opener.close, "File", 80, "Ctrl+W",
             enabled=lambda: document.snapshot is not None,
         ),
-        Command("file.quit", "Quit", window.close, "File", 90, "Ctrl+Q"),
-    )
+        Command("window.close", "Close the window", window.close, "File", 81, "Ctrl+Shift+W"),
+        Command("file.quit", "Quit", windows.close_all, "File", 90, "Ctrl+Q"),
+    )  # fmt: skip

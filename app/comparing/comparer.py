@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from PySide6.QtCore import QObject, Signal
 
+from opscope.app.comparing.open_model import OpenModel
 from opscope.app.jobs import Job
 from opscope.app.shell.window import Window
 
@@ -40,7 +41,12 @@ class Comparer(QObject):
         self.shows_both = True
         self._forget()
         document.opened.connect(self.stop)
-        document.changed.connect(lambda: self.changed.emit() if self.comparison else None)
+        window.windows.changed.connect(self._note_edit)
+
+    def _note_edit(self) -> None:
+        """In this window or, as the reference may be open there, in another."""
+        if self.comparison:
+            self.changed.emit()
 
     def _forget(self) -> None:
         self.comparison: Comparison | None = None
@@ -50,6 +56,7 @@ class Comparer(QObject):
         self.was_modified = False
         self.breaks_on_divergence = False
         self._target: Target | None = None
+        self._open_model: OpenModel | None = None  # the target, if another window has it
         self._by_hand: Mapping[str, str] = {}
         self._compared: Any = None
         self.survey: Survey | None = None  # of many runs
@@ -59,6 +66,8 @@ class Comparer(QObject):
     @property
     def is_outdated(self) -> bool:
         snapshot = self._document.snapshot
+        if self._open_model and self._open_model.newer():
+            return True
         return self._compared != (snapshot and snapshot.model, self._runner.plan)
 
     def start(self, choice: Choice) -> None:
@@ -67,7 +76,8 @@ class Comparer(QObject):
 
     def again(self, by_hand: Mapping[str, str] | None = None) -> None:
         if (target := self._target) is not None:
-            self._compare(lambda _: target, {**self._by_hand, **(by_hand or {})})
+            newer = self._open_model.newer() if self._open_model else None
+            self._compare(newer or (lambda _: target), {**self._by_hand, **(by_hand or {})})
 
     def look_at_run(self, index: int) -> None:
         """Bring the debugger to one of many runs, and compare that in detail."""
@@ -170,6 +180,8 @@ class Comparer(QObject):
         def adopt(outcome: tuple[Target, Comparison, Survey | None, Run]) -> None:
             from opscope.engine.compare.tolerance import Tolerance
 
+            if outcome[0] is not self._target:
+                self._open_model = choice if isinstance(choice, OpenModel) else None
             self._target, self.comparison, self.survey, run = outcome
             self._by_hand, self._compared, self._run_index = by_hand, (model, plan), run.index
             self.origins = {name: str(path) for name, path in run.feeding.files.items()}

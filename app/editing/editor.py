@@ -9,7 +9,6 @@ from opscope.app.editing.prompt import Field, Prompt
 from opscope.app.marks import Selection
 from opscope.app.shell.window import Window
 from opscope.engine.editing.base import Edit
-from opscope.engine.editing.copying import Clipping
 from opscope.engine.editing.scopes import Scope, all_scopes
 from opscope.engine.errors import EditError, OpscopeError
 from opscope.engine.graph.model import Model
@@ -24,7 +23,6 @@ _MAIN = "main graph"
 class Editor:
     def __init__(self, window: Window, prompt: Prompt) -> None:
         self.window, self.document, self.prompt = window, window.document, prompt
-        self.clipping: Clipping | None = None
         self.constant_editor: ConstantEditor | None = None
 
     @property

@@ -125,7 +125,7 @@ def duplicate(editor: Editor) -> None:
 
 
 def copy(editor: Editor) -> None:
-    editor.clipping = copy_nodes(editor.model, editor.labels)
+    editor.window.windows.clipping = copy_nodes(editor.model, editor.labels)
     QApplication.clipboard().setText("\n".join(editor.labels))
 
 
@@ -135,9 +135,9 @@ def cut(editor: Editor) -> None:
 
 
 def paste(editor: Editor) -> None:
-    if editor.clipping is None:
+    if (clipping := editor.window.windows.clipping) is None:
         raise EditError("no nodes have been copied")
-    editor.apply(Paste(editor.clipping, editor.current_graph()))
+    editor.apply(Paste(clipping, editor.current_graph()))
 
 
 def rename(editor: Editor) -> None:

@@ -9,6 +9,7 @@ from PySide6.QtGui import QKeySequence
 # Keys that macOS keeps for itself, and what takes their place.
 _ON_MACOS = {
     "Ctrl+F5": "Ctrl+Alt+R",  # VoiceOver
+    "Ctrl+Tab": "Meta+Tab",  # the switcher of applications; Meta is the Control key
     "F11": "Ctrl+I",  # Show Desktop
     "Shift+F11": "Ctrl+Shift+I",  # the same, in slow motion
     "Ctrl+Shift+M": "Ctrl+Alt+L",  # the service that opens a man page

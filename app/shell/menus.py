@@ -23,6 +23,7 @@ class Commands(QObject):
         self._entries: dict[str, list[tuple[int, QAction]]] = {name: [] for name in MENUS}
         self._tools: list[tuple[int, QAction]] = []
         theme.changed.connect(self._recolour)
+        theme.changed.connect(self.refresh)  # it may have been chosen in another window
 
     def add(self, *commands: Command) -> None:
         for command in commands:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -32,6 +32,7 @@ from opscope.app.shell.menus import Commands
 from opscope.app.shell.plans import LEADING_PANELS
 from opscope.app.shell.status import Banner, Progress
 from opscope.app.shell.welcome import WelcomePage
+from opscope.app.shell.windows import Windows
 from opscope.app.theme import SPACING
 from opscope.app.widgets.basic import label
 
@@ -42,9 +43,12 @@ _FRAME = QSize(0, 32)  # room for a title bar, whose height is unknown until the
 class Window(QMainWindow):
     closing = Signal()
 
-    def __init__(self, installers: Iterable[Callable[[Window], object]]) -> None:
+    def __init__(
+        self, installers: Sequence[Callable[[Window], object]], windows: Windows | None = None
+    ) -> None:
         """Each installer adds a panel or some commands. `assembly.py` lists them."""
         super().__init__()
+        self.windows = Windows(partial(Window, installers)) if windows is None else windows
         self.document = Document(self)
         self.commands = Commands(self)
         self.runner = Runner(self.document)
@@ -76,14 +80,14 @@ class Window(QMainWindow):
         self.activities.changed.connect(self._arrange)
         document = self.document
         document.opened.connect(self._show_page)
-        document.changed.connect(self._show_title)
+        self.windows.changed.connect(self._show_title)
         for signal in (document.shown_changed, document.selection_changed, document.marks_changed):
             signal.connect(self.commands.refresh)
         geometry = settings().value("window/geometry")
         if not isinstance(geometry, QByteArray) or not self.restoreGeometry(geometry):
             self.resize(QSize(1366, 768).boundedTo(self.screen().availableSize() - _FRAME))
         self._show_page()
-        self._show_title()
+        self.windows.add(self)
 
     def open_file(self, path: Path) -> None:
         self.confirm_leaving(lambda: self.document.open(path))
@@ -134,15 +138,19 @@ class Window(QMainWindow):
 
     def closeEvent(self, event: QCloseEvent) -> None:
         if not self._may_close:
-            self.confirm_leaving(self._allow_closing)
+            self.confirm_leaving(self.close_unasked)
         event.setAccepted(self._may_close)
         if self._may_close:
-            self._arrangement.remember()
-            settings().setValue("window/geometry", self.saveGeometry())
+            self.remember()
             self.closing.emit()
-            self.document.shut_down(wait_seconds=2)
+            self.windows.remove(self)
 
-    def _allow_closing(self) -> None:
+    def remember(self) -> None:
+        """Store the size and the arrangements, for the next window."""
+        self._arrangement.remember()
+        settings().setValue("window/geometry", self.saveGeometry())
+
+    def close_unasked(self) -> None:
         self._may_close = True
         self.close()  # does nothing if the answer came while Qt was still asking
 
@@ -203,6 +211,6 @@ class Window(QMainWindow):
 
     def _show_title(self) -> None:
         snapshot = self.document.snapshot
-        name = (snapshot.path.name if snapshot.path else "Untitled") if snapshot else ""
+        name = self.windows.name_of(self) if snapshot else ""
         self.setWindowTitle(f"{name}[*] - Opscope" if name else "Opscope[*]")
         self.setWindowModified(bool(snapshot and snapshot.modified))

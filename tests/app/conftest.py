@@ -2,6 +2,7 @@ import threading
 
 import pytest
 from PySide6.QtCore import QCoreApplication, QEvent
+from shiboken6 import isValid
 
 from opscope.app.assembly import build_window
 from opscope.app.theme import theme
@@ -19,10 +20,11 @@ def ui(qtbot, tmp_path, monkeypatch):
         window.show()
         window.activateWindow()
     yield driver
-    window.confirm_leaving = lambda proceed: proceed()
-    window.close()
-    window.document.shut_down(wait_seconds=60)
-    window.deleteLater()
+    for each in {window, *window.windows}:
+        if isValid(each):  # one that closes before another is deleted
+            each.close_unasked()
+            each.document.shut_down(wait_seconds=60)
+            each.deleteLater()
     QCoreApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
     assert not [t.name for t in threading.enumerate() if t.name.startswith("opscope-")]
     if driver.crashes:

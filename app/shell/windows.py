@@ -1,0 +1,111 @@
+"""The windows of one program. Each has its own model; they share what has been copied."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QObject, QPoint, Qt, QTimer, Signal
+
+if TYPE_CHECKING:
+    from opscope.app.shell.window import Window
+    from opscope.engine.editing.copying import Clipping
+
+_CASCADE = QPoint(40, 40)
+_POLL_MS = 200
+
+
+class Windows(QObject):
+    changed = Signal()  # a window has come or gone, or its model has changed
+
+    def __init__(self, build: Callable[[Windows], Window]) -> None:
+        super().__init__()
+        self._build = build
+        self._open: list[Window] = []
+        self.clipping: Clipping | None = None
+
+    def __iter__(self) -> Iterator[Window]:
+        """The oldest first."""
+        return iter(tuple(self._open))
+
+    def __len__(self) -> int:
+        return len(self._open)
+
+    @property
+    def active(self) -> Window | None:
+        return next((w for w in self if w.isActiveWindow()), self._open[-1] if self else None)
+
+    def add(self, window: Window) -> None:
+        self._open.append(window)
+        window.document.changed.connect(self.changed)
+        self.changed.emit()
+
+    def remove(self, window: Window) -> None:
+        """While other windows go on, this one's memory is freed once its workers have ended."""
+        if window not in self._open:
+            return
+        self._open.remove(window)
+        if not self:
+            window.document.shut_down(wait_seconds=2)
+            return
+        window.document.close()  # Qt keeps some parts of a deleted window, and all that they hold
+        window.document.shut_down(wait_seconds=0)
+        _delete_when_ended(window)
+
+    def new(self, beside: Window) -> Window:
+        """With the size and the arrangements that `beside` has now."""
+        beside.remember()
+        window = self._build(self)
+        moved = beside.frameGeometry().translated(_CASCADE)
+        if beside.screen().availableGeometry().contains(moved):
+            window.move(moved.topLeft())
+        window.show()
+        bring_forward(window)
+        return window
+
+    def go_to_next(self, window: Window) -> None:
+        bring_forward(self._open[(self._open.index(window) + 1) % len(self)])
+
+    def close_all(self) -> None:
+        """One by one, and no further than the first question that the user cancels."""
+        if not self:
+            return
+        window = next((w for w in self if w.isWindowModified()), self._open[-1])
+        if window.isWindowModified():
+            bring_forward(window)
+
+        def close() -> None:
+            window.close_unasked()
+            self.close_all()
+
+        window.confirm_leaving(close)
+
+    def name_of(self, window: Window) -> str:
+        """Its file's name, with the folder if another window's file has that name too."""
+        path = _path_in(window)
+        if path is None:
+            return "Untitled" if window.document.snapshot else "No model"
+        others = (other for other in map(_path_in, self) if other and other != path)
+        namesakes = [other for other in others if other.name == path.name]
+        tails = (path.parts[-count:] for count in range(1, len(path.parts)))
+        own = (tail for tail in tails if all(o.parts[-len(tail) :] != tail for o in namesakes))
+        return str(Path(*next(own, path.parts)))
+
+
+def bring_forward(window: Window) -> None:
+    window.setWindowState(window.windowState() & ~Qt.WindowState.WindowMinimized)
+    window.raise_()
+    window.activateWindow()
+
+
+def _path_in(window: Window) -> Path | None:
+    snapshot = window.document.snapshot
+    return snapshot.path.absolute() if snapshot and snapshot.path else None
+
+
+def _delete_when_ended(window: Window) -> None:
+    if any(worker.is_alive for worker in window.document.workers):
+        QTimer.singleShot(_POLL_MS, window, lambda: _delete_when_ended(window))
+    else:
+        window.deleteLater()
