@@ -63,7 +63,10 @@ def show_window(
 
 
 def _report(
-    windows: Windows, kind: type[BaseException], error: BaseException, trace: TracebackType | None
+    windows: Windows[Window],
+    kind: type[BaseException],
+    error: BaseException,
+    trace: TracebackType | None,
 ) -> None:
     if window := windows.active:
         window.document.report(error)

@@ -12,7 +12,6 @@ from PySide6.QtGui import QCloseEvent
 from PySide6.QtWidgets import (
     QDockWidget,
     QLabel,
-    QMainWindow,
     QStackedWidget,
     QVBoxLayout,
     QWidget,
@@ -32,7 +31,7 @@ from opscope.app.shell.menus import Commands
 from opscope.app.shell.plans import LEADING_PANELS
 from opscope.app.shell.status import Banner, Progress
 from opscope.app.shell.welcome import WelcomePage
-from opscope.app.shell.windows import Windows
+from opscope.app.shell.windows import ModelWindow, Windows
 from opscope.app.theme import SPACING
 from opscope.app.widgets.basic import label
 
@@ -40,11 +39,13 @@ _Shared = TypeVar("_Shared")
 _FRAME = QSize(0, 32)  # room for a title bar, whose height is unknown until the window shows
 
 
-class Window(QMainWindow):
+class Window(ModelWindow):
     closing = Signal()
 
     def __init__(
-        self, installers: Sequence[Callable[[Window], object]], windows: Windows | None = None
+        self,
+        installers: Sequence[Callable[[Window], object]],
+        windows: Windows[Window] | None = None,
     ) -> None:
         """Each installer adds a panel or some commands. `assembly.py` lists them."""
         super().__init__()
@@ -58,9 +59,7 @@ class Window(QMainWindow):
         self.banner, self.progress = Banner(self.document, self.runner), Progress(self.document)
         self.panels: dict[str, QWidget] = {}
         self.docks: dict[str, QDockWidget] = {}
-        # Asked before the model is replaced or closed; it calls its argument to go ahead.
-        self.confirm_leaving: Callable[[Callable[[], object]], object] = lambda proceed: proceed()
-        self._may_close = False
+        self.confirm_leaving = lambda proceed: proceed()
         self._status_fields: dict[int, QLabel] = {}
         self._build_centre()
         self._shared: dict[object, Any] = {}
@@ -137,22 +136,17 @@ class Window(QMainWindow):
         return field
 
     def closeEvent(self, event: QCloseEvent) -> None:
-        if not self._may_close:
+        if not self.may_close:
             self.confirm_leaving(self.close_unasked)
-        event.setAccepted(self._may_close)
-        if self._may_close:
+        event.setAccepted(self.may_close)
+        if self.may_close:
             self.remember()
             self.closing.emit()
             self.windows.remove(self)
 
     def remember(self) -> None:
-        """Store the size and the arrangements, for the next window."""
+        super().remember()
         self._arrangement.remember()
-        settings().setValue("window/geometry", self.saveGeometry())
-
-    def close_unasked(self) -> None:
-        self._may_close = True
-        self.close()  # does nothing if the answer came while Qt was still asking
 
     def _build_centre(self) -> None:
         self._pages = QStackedWidget()
