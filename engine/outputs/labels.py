@@ -28,6 +28,10 @@ _NUMBERED = re.compile(r"(\d{1,9})[\s:,]+(\S.*)")
 IMAGENET = 1000  # models and lists both come with and without a background before these
 
 
+class _NoLabels(ValueError):
+    pass
+
+
 @dataclass(frozen=True, eq=False)
 class Labels:
     """`source` names their file. The label of class `n` is `lookup(n + offset)`."""
@@ -43,7 +47,7 @@ class Labels:
         inside = 0 <= (place := index + self.offset) < self.count
         if (text := self.lookup(place) if inside else None) is None:
             return ""
-        return token_text(text) if self.are_tokens else printable(text)
+        return token_text(text) if self.are_tokens else printable(" ".join(text.split()))
 
     def along(self, size: int) -> Labels | None:
         """As they apply to an axis of that size; None if they do not fit it."""
@@ -87,8 +91,15 @@ def read_labels(path: Path) -> Labels:
         return _from_json(path, json.loads(text))
     except OSError as error:
         raise FileError(path, error.strerror or str(error)) from None
-    except (ValueError, AttributeError, IndexError, RecursionError):
-        raise FileError(path, "it is neither UTF-8 lines of labels nor JSON of them") from None
+    except UnicodeDecodeError:
+        raise FileError(path, "it is not UTF-8 text: save it again in that encoding") from None
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise FileError(path, f"it is not valid JSON: {error}") from None
+    except _NoLabels:
+        raise FileError(path, "it holds no labels") from None
+    except (ValueError, AttributeError, IndexError):
+        forms = "a list, names by number, whole numbers by token, or a config with id2label"
+        raise FileError(path, f"its JSON has none of the forms of labels: {forms}") from None
 
 
 def labels_within(model: Model) -> list[Labels]:
@@ -151,14 +162,13 @@ def _from_json(path: Path, data: Any) -> Labels:
             path.name, max(tokens) + 1, lambda i: spelled(tokens[i]) if i in tokens else None, True
         )
     pairs = enumerate(data) if isinstance(data, list) else data.get("id2label", data).items()
-    return _listed(
-        path.name, {int(i): str(name[-1] if isinstance(name, list) else name) for i, name in pairs}
-    )
+    names = {int(i): name[-1] if isinstance(name, list) else name for i, name in pairs}
+    return _listed(path.name, {i: str(name) for i, name in names.items() if name is not None})
 
 
 def _listed(source: str, names: Mapping[int, str], are_tokens: bool = False) -> Labels:
     if not any(names.values()):
-        raise ValueError("no labels")
+        raise _NoLabels
     return Labels(source, max(names) + 1, names.get, are_tokens)
 
 
