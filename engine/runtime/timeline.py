@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from opscope.engine.analysis.infer import Analysis
 from opscope.engine.errors import NotFoundError
 from opscope.engine.feeds.carrying import has_mutable_buffers
 from opscope.engine.feeds.file_runs import FileRuns
 from opscope.engine.feeds.runs import Run, Runs
 from opscope.engine.ops.core.values import real_numbers
+from opscope.engine.outputs.readout import Reader
 from opscope.engine.runtime.debugger import Debugger
 from opscope.engine.runtime.gist import gist_of_run
 from opscope.engine.runtime.mutable_buffers import MutableBuffers
@@ -73,6 +76,10 @@ class Timeline:
         self._is_noted = self._is_patched = False
         self._enter(self._checkpoints[0])
 
+    @cached_property
+    def _reader(self) -> Reader:
+        return Reader(Analysis(self.runs.model), self.runs.plan)
+
     @property
     def run(self) -> Run:
         return self._moment.run
@@ -97,7 +104,12 @@ class Timeline:
         for name in (*(outputs or runs.carry), *watched):
             with suppress(NotFoundError):  # it lies in a branch that was not taken
                 figures[name] = _figures(debugger, name)
-        result = gist_of_run(runs, run, debugger.tensor)
+        found = (
+            None
+            if self.text is not None
+            else self._reader.read(run.feeding, debugger.tensor, runs.carry)
+        )
+        result = (found and found.gist()) or gist_of_run(runs, run, debugger.tensor)
         record = Record(run.index, run.label, result, figures, run.place)
         following = runs.after(run, {name: debugger.tensor(name) for name in runs.needed})
         self._next = None
