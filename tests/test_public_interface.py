@@ -26,7 +26,8 @@ automatic
 bypass_nodes(names)
 cast_tensor(name, dtype, graph='')
 change_type(node, type)
-compare(reference, feeds=None, *, rtol=None, atol=None, pairs=None, provider='', level='')
+compare(reference, feeds=None, *, rtol=None, atol=None, pairs=None, provider='', level='', \
+**options)
 connect(tensor, node, slot=None)
 constant(name, graph='')
 copy(names)
@@ -58,7 +59,7 @@ precision(to, feeds=None, *, max_error=None, min_share=None, keep=(), check=Fals
 problems
 profile(feeds=None, *, against=None, provider='', level='', repeats=11)
 quantisation(tensor)
-read(feeds=None, *, text=None, tokenizer=None, labels=None, boxes='', threshold=0.5, **options)
+read(feeds=None, *, labels=None, boxes='', threshold=0.5, **options)
 readers(tensor, graph='')
 redo()
 reduce(path, feeds=None, *, against=None, stop_on=(), command=None, provider='', level='')

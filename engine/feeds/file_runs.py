@@ -36,7 +36,8 @@ class FileRuns(Runs):
         self._cut = self._recordings() if plan.chunk else []
         self._streamed = list(dict.fromkeys([*self._folders, *self._cut]))
         if plan.is_many and plan.carry is not None:
-            self.carry = carried_pairs(model, plan.carry, self._streamed, [*sources, *plan.values])
+            fixed = [*sources, *plan.values, *plan.given]
+            self.carry = carried_pairs(model, plan.carry, self._streamed, fixed)
         steady = {name: s for name, s in sources.items() if name not in self._streamed}
         self._steady = load_given(model, replace(plan, sources=steady), self.carry.values())
         self._sounds: tuple[int, dict[str, Array], int] = -1, {}, 0

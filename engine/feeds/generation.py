@@ -40,10 +40,11 @@ class Generation(Runs):
         self.vocabulary = open_vocabulary(plan.tokenizer, plan.model_path)
         self.prompt = self.tokens = self.vocabulary.encode(plan.text or "")
         self._ends = self.vocabulary.end_tokens(plan.model_path)
+        fixed = [*plan.sources, *plan.values, *plan.given]
         if plan.carry is not None:
-            self.carry = carried_pairs(model, plan.carry, roles, [*plan.sources, *plan.values])
+            self.carry = carried_pairs(model, plan.carry, roles, fixed)
         self._caches = bool(self.carry) or has_mutable_buffers(model)
-        if filled := next((name for name in (*plan.sources, *plan.values) if name in roles), None):
+        if filled := next((name for name in fixed if name in roles), None):
             raise FeedError(f"'{filled}' is kept up from the text, so it takes no value of its own")
         self._given = load_given(model, replace(plan, text=None, defaults=None))
         # A model that takes a fixed number of tokens reads the prompt in several runs.

@@ -21,7 +21,7 @@ from opscope.engine.feeds.typed import parse_values
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.model import Model
 
-TYPED = "typed values"
+TYPED, SCRIPT = "typed values", "the script"
 
 
 class MadeUp(str):
@@ -92,7 +92,7 @@ def load_given(model: Model, plan: FeedPlan, states: Collection[str] = ()) -> Fe
     if plan.text is not None:
         vocabulary = open_vocabulary(plan.tokenizer, plan.model_path)
         feeding = with_text(model, feeding, vocabulary, vocabulary.encode(plan.text))
-    feeding = load_sources(model, plan, plan.sources, feeding)
+    feeding = load_sources(model, plan, plan.sources, feeding.overridden(dict(plan.given), SCRIPT))
     return _with_values(model, feeding, plan.values)
 
 

@@ -64,6 +64,7 @@ class FeedPlan:
     rate: int = 0
     carry: Mapping[str, str] | None = field(default_factory=dict)
     model_path: Path | None = None  # a tokenizer is looked for beside it
+    given: Mapping[str, Any] = field(default_factory=dict)  # a script's arrays, over the text
 
     def __post_init__(self) -> None:
         if self.hop and not self.chunk:
@@ -106,6 +107,7 @@ class FeedPlan:
             self,
             sources={name: source for name, source in self.sources.items() if name in inputs},
             values={name: text for name, text in self.values.items() if name in inputs},
+            given={name: array for name, array in self.given.items() if name in inputs},
             carry=self.carry
             and {o: n for o, n in self.carry.items() if o in outputs and n in inputs},
             defaults=path and defaults_file(path),

@@ -267,8 +267,6 @@ class Workspace(Edits):
         self,
         feeds: Mapping[str, Any] | None = None,
         *,
-        text: str | None = None,
-        tokenizer: PathLike | None = None,
         labels: PathLike | None = None,
         boxes: str = "",
         threshold: float = THRESHOLD,
@@ -276,25 +274,28 @@ class Workspace(Edits):
     ) -> Readout:
         """Run on files, arrays or a text, and tell the top classes or tokens and the boxes.
 
-        `options` are those for pictures, such as `normalise`, and the `rate` of audio.
+        `options` are the command line's for feeds, such as `text`, `normalise` or `rate`.
         """
-        vocabulary, names = (None if path is None else Path(path) for path in (tokenizer, labels))
-        analysis = self._session.snapshot.analysis
+        analysis, names = self._session.snapshot.analysis, None if labels is None else Path(labels)
         reader = partial(Reader, analysis, labels=names, head=boxes, threshold=threshold)
-        return scripted_runs.read(self._session, feeds or {}, text, vocabulary, options, reader)
+        return scripted_runs.read(self._session, feeds or {}, options, reader)
 
     def compare(
         self,
         reference: Any,
-        feeds: Mapping[str, Any] | None = None,
+        feeds: Mapping[str, Any] | Iterable[Mapping[str, Any]] | None = None,
         *,
         rtol: float | None = None,
         atol: float | None = None,
         pairs: Mapping[str, str] | None = None,
         provider: str = "",
         level: str = "",
+        **options: Any,
     ) -> Verdict:
-        """Whether the outputs agree with a file, a workspace, a runtime or arrays, and why not."""
+        """Whether the outputs agree with a file, a workspace, a runtime or arrays, and why not.
+
+        `feeds` are one run's or many. `options` are the command line's for feeds, such as `chunk`.
+        """
         # Imported late: a script that only edits has no use for it.
         from opscope.engine.compare import scripting, targets
         from opscope.engine.compare.previous import previous_revision
@@ -308,8 +309,9 @@ class Workspace(Edits):
         if isinstance(reference, str) and reference == "previous":
             reference = previous_revision(session.history, session.history.position)
         target = scripting.target_of(reference, tolerance, provider, level)
-        analysis = session.snapshot.analysis
-        return scripting.verdict_on(analysis, session.store, target, feeds or {}, tolerance, pairs)
+        analysis, path = session.snapshot.analysis, session.opened_from or session.path
+        comparer = scripting.Comparer(analysis, session.store, target, tolerance, pairs)
+        return comparer.verdict({} if feeds is None else feeds, options, path)
 
     def precision(
         self,

@@ -9,9 +9,9 @@ from onnx.helper import make_node
 from PIL import Image
 
 from opscope.app.cli.parser import run_command_line
-from opscope.engine import Workspace
+from opscope.engine import OpscopeError, Workspace
 from opscope.resources import sample_path
-from tests.support.models import make_model, named
+from tests.support.models import make_model, named, workspace_of
 
 
 @pytest.fixture
@@ -68,3 +68,56 @@ def test_a_reference_reads_pictures_in_its_own_way(compare, tmp_path):
         ((whole, floating), ("--other-std", "0.5"), False),
     ):
         assert compare(*models, "--input", f"x={picture}", *options)[1]["outputs_agree"] is agree
+
+
+def test_a_script_compares_a_list_or_a_folder(tmp_path):
+    wrong, right = (
+        workspace_of(make_model([named(k, "logits", "x")], {"x": [1, 3]}, ["logits"]))
+        for k in ("Abs", "Relu")
+    )
+    rows = np.float32([[1, 2, 3], [2, 1, 0], [-5, 1, 2], [0, 4, 1]])
+
+    def refilling():
+        array = np.empty((1, 3), np.float32)
+        for array[0] in rows:
+            yield {"x": array}
+
+    for index, row in enumerate(rows):
+        np.save(tmp_path / f"{index}.npy", row)
+    for feeds in (refilling(), {"x": tmp_path}):
+        result = wrong.compare(right, feeds)
+        assert (result.outputs_agree, result.cause, result.runs) == (False, ["logits"], 4)
+        assert (result.worst.number, result.same_top) == (3, (3, 4))
+    assert right.compare("onnxruntime", refilling()).outputs_agree
+
+
+def test_a_script_carries_a_state_unless_it_feeds_it():
+    def summing(kind):
+        nodes = [named(kind, "kept", "state"), named("Add", "stateN", "kept", "x")]
+        nodes.append(named("Neg", "y", "stateN"))
+        return workspace_of(make_model(nodes, {"x": [1], "state": [1]}, ["y", "stateN"]))
+
+    right, wrong = summing("Identity"), summing("Relu")
+    feeds = [{"x": [1.0]}, {"x": [-3.0]}, {"x": [1.0]}]
+    result = wrong.compare(right, feeds)
+    assert (result.outputs_agree, result.worst.number, result.cause) == (False, 3, ["kept"])
+    assert wrong.compare(right, feeds, carry={}).runs == 3
+    assert wrong.compare(right, [each | {"state": [5.0]} for each in feeds]).outputs_agree
+    assert wrong.compare(right, [*feeds[:2], {"x": [1.0], "state": [0.0]}]).outputs_agree
+
+
+@pytest.mark.parametrize(
+    ("feeds", "options", "message"),
+    [
+        ([], {}, "is empty"),
+        ("pictures", {}, "by their input's name"),
+        ([np.ones(3)], {}, "not ndarray"),
+        ([{}], {"steps": 2}, "no option but carry"),
+        ({}, {"step": 2}, "'step' is not one of"),
+        ({}, {"steps": 0}, "1 or more"),
+        ({}, {"other_mean": 0.5}, "only a second model"),
+    ],
+)
+def test_a_script_is_told_what_is_wrong_with_its_runs(feeds, options, message):
+    with pytest.raises(OpscopeError, match=message):
+        Workspace.open(sample_path("digits")).compare("onnxruntime", feeds, **options)
