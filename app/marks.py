@@ -4,9 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from PySide6.QtGui import QImage
+
+if TYPE_CHECKING:
+    from opscope.engine.graph.layout import Layout
+
+VALUES = "values"  # the key of a thumbnail's text, which is drawn in place of its pixels
 
 
 class Selection(NamedTuple):
@@ -40,3 +45,14 @@ class Marks:
     tags: Mapping[int, str] = field(default_factory=dict)  # a word beside a card: "added"
     # What the run gave each tensor, by its producer, or -1 for an input, and its name.
     sizes: Mapping[tuple[int, str], tuple[int, ...]] = field(default_factory=dict)
+
+    def size_beyond(self, layout: Layout | None, node: int, name: str) -> tuple[int, ...] | None:
+        """A tensor's size in the run, if that fills in what `layout` leaves open."""
+        size, shape = self.sizes.get((node, name)), layout.shape if layout else None
+        if size is None or shape is None:
+            return size
+        # After an edit the run's size may be out of date.
+        agrees = len(shape) == len(size) and all(
+            dim == real for dim, real in zip(shape, size, strict=True) if isinstance(dim, int)
+        )
+        return size if agrees and shape != size else None

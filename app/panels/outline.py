@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import chain
+from os.path import commonprefix
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QSignalBlocker, Qt
-from PySide6.QtGui import QColor, QContextMenuEvent, QIcon, QKeyEvent
+from PySide6.QtGui import QColor, QContextMenuEvent, QIcon, QKeyEvent, QPainter
 from PySide6.QtWidgets import QHeaderView, QMenu, QStyledItemDelegate, QTreeWidget, QTreeWidgetItem
 
 from opscope.app.canvas.model.groups import Group, GroupKind
@@ -18,7 +19,7 @@ from opscope.app.shell.docks import Place
 from opscope.app.shell.panel import PanelRecord
 from opscope.app.theme import theme
 from opscope.app.widgets.basic import tooltip
-from opscope.app.widgets.shortening import Shortener
+from opscope.engine.graph.shortening import Shortener
 from opscope.engine.provenance.modules import caption, modules_of
 
 if TYPE_CHECKING:
@@ -27,6 +28,11 @@ if TYPE_CHECKING:
 _Entry: TypeAlias = "Group | Node | _Gathered"
 _PAGE = 300  # more entries than this are split into ranges, so that no click builds them all
 _TITLE, _DETAIL, _SWITCH = range(3)
+_Index = QModelIndex | QPersistentModelIndex
+_OPERATOR = Qt.ItemDataRole.UserRole
+_RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+_MARGINS = 8
+_GIVING_WEIGHTS = ("constant", "cast", "dequantise")
 
 
 class _Gathered(list[_Entry]):
@@ -38,13 +44,23 @@ class _Gathered(list[_Entry]):
 
 
 class _Names(QStyledItemDelegate):
-    """Shortens a title by what its siblings share."""
+    """Shortens a title by what its siblings share, and adds the operator if there is room."""
 
-    def initStyleOption(self, option: Any, index: QModelIndex | QPersistentModelIndex) -> None:
+    def paint(self, painter: QPainter, option: Any, index: _Index) -> None:
+        super().paint(painter, option, index)
+        kind, area = index.data(_OPERATOR), option.rect.adjusted(0, 0, -_MARGINS // 2, 0)
+        if (
+            kind
+            and option.fontMetrics.horizontalAdvance(f"{index.data()}    {kind}") < area.width()
+        ):
+            painter.setPen(QColor(theme.colours.muted))
+            painter.drawText(area, _RIGHT, kind)
+
+    def initStyleOption(self, option: Any, index: _Index) -> None:
         super().initStyleOption(option, index)
         rows = range(index.model().rowCount(index.parent()))
         names = Shortener(index.sibling(row, _TITLE).data() for row in rows)
-        room, width_of = option.rect.width() - 8, option.fontMetrics.horizontalAdvance
+        room, width_of = option.rect.width() - _MARGINS, option.fontMetrics.horizontalAdvance
         if room > 0:
             option.text = names.fit(option.text, lambda text: width_of(text) <= room)
 
@@ -57,7 +73,7 @@ class _Item(QTreeWidgetItem):
         self.entry = entry
         self.setToolTip(_TITLE, tooltip(title))
         self.setForeground(_DETAIL, QColor(theme.colours.muted))
-        self.setTextAlignment(_DETAIL, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        self.setTextAlignment(_DETAIL, _RIGHT)
         if isinstance(entry, Group | list):
             self.setChildIndicatorPolicy(QTreeWidgetItem.ChildIndicatorPolicy.ShowIndicator)
 
@@ -166,7 +182,9 @@ class Outline(QTreeWidget):
         constants: list[_Entry] = [
             node
             for node in group.nodes
-            if not node.inputs and shown and shown.analysis.binder.kind_of(node) == "constant"
+            if all(name in group.graph.constants for name in node.inputs)
+            and shown
+            and shown.analysis.binder.kind_of(node) in _GIVING_WEIGHTS
         ]
         stacks = stacks_among(group.children.values())
         gathered = set(map(id, chain(constants, *stacks)))
@@ -192,6 +210,7 @@ class Outline(QTreeWidget):
                 [_Item(r, f"{first + 1:,} to {first + len(r):,}") for first, r in ranges]
             )
             return
+        titles = _titles([e.label for e in entries if not isinstance(e, Group | list)])
         for entry in entries:
             if isinstance(entry, Group):
                 title = f"{entry.title} · {entry.class_name}".removesuffix(" · ")
@@ -200,19 +219,21 @@ class Outline(QTreeWidget):
             elif isinstance(entry, _Gathered):
                 item = _Item(entry, entry.title, entry.detail)
             else:
-                item = self._node_item(entry)
+                item = self._node_item(entry, titles[entry.label])
             parent.addChild(item)
             item.setFirstColumnSpanned(not isinstance(entry, Group | list))
             self._show_switch(item)
 
-    def _node_item(self, node: Node) -> _Item:
+    def _node_item(self, node: Node, title: str) -> _Item:
         holder = self._tree.holder_of(node.id) if self._tree else None
-        title = node.label.rpartition("/")[2] or node.label
         lineage = modules_of(holder.graph).own.get(node.id, ()) if holder else ()
         module = lineage[-1] if lineage else None
         if holder and module and module.name and module != holder.scope and module.is_pytorch:
-            title = f"{module.title} · {title}"  # a module of one node is no group
+            # A module of one node is no group.
+            title = f"{module.title} · {title.rpartition('/')[2]}"
         item = _Item(node, title)
+        if node.type.lower() not in title.lower():
+            item.setData(_TITLE, _OPERATOR, node.type)
         tip = f"{node.label}\n{node.type}\n{caption(module) if module else ''}"
         item.setToolTip(_TITLE, tooltip(tip.strip()))
         return item
@@ -259,6 +280,15 @@ class Outline(QTreeWidget):
 
 def _children(item: QTreeWidgetItem) -> list[_Item]:
     return [c for c in map(item.child, range(item.childCount())) if isinstance(c, _Item)]
+
+
+def _titles(labels: list[str]) -> dict[str, str]:
+    """Their last parts if those differ, and otherwise all but the start that they share."""
+    ends = {label: label.rpartition("/")[2] or label for label in labels}
+    if len(set(ends.values())) == len(ends):
+        return ends
+    shared = commonprefix(labels).rfind("/") + 1
+    return {label: label[shared:] or label for label in labels}
 
 
 def _place_of(item: QTreeWidgetItem) -> tuple[str, ...]:

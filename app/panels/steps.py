@@ -104,11 +104,11 @@ class StepsPanel(QWidget):
             Column(
                 "Node", lambda s: "    " * s.depth + s.node.label, 240, colour=colour, grows=True
             ),
-            Column("Type", lambda s: s.node.type, 84),
+            Column("Type", lambda s: s.node.type, 96),
             figure("Time", 80, lambda s: s.seconds, seconds_text),
             figure("GFLOP/s", 72, lambda s: _rate(s) / 1e9 or None, "{:.1f}".format),
             figure("Of peak", 66, lambda s: share(s) or None, "{:.0%}".format),
-            Column("Kernel", lambda s: s.kernel, 120),
+            Column("Kernel", lambda s: s.kernel, 150),
             figure("Bytes", 64, lambda s: s.statistics and s.nbytes, bytes_text),
             figure("Min", 76, lambda s: s.statistics and s.statistics.minimum),
             figure("Max", 76, lambda s: s.statistics and s.statistics.maximum),

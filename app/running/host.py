@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from opscope.app.jobs import Job
 from opscope.app.running.report import Fed, Progress, Reading, Report, Request, Step
+from opscope.app.running.stepping import last_with_card
 from opscope.app.viewer.thumbnail import thumbnail
 from opscope.engine.analysis.real_values import find_quantisation
 from opscope.engine.compiler.cost import peak_flops
@@ -249,15 +250,14 @@ class Host:
                     surveyed = False
             step = step if step.order == order else step._replace(order=order)
             steps[step.node.id] = self._steps[result.token] = step
-        frame = machine.frame
-        frame = frame.parent if frame.parent and not frame.position else frame
+        stale = debugger.stale
         return replace(
             idle,
             started=True,
             steps=steps,
-            stale=debugger.stale,
+            stale=stale,
             current=machine.node,
-            last=frame.nodes[frame.position - 1] if frame.position else None,
+            last=last_with_card(machine.frame, self._running.shown.analysis),
             position=machine.root.position,
             total=len(machine.root.nodes),
             stack=tuple(debugger.stack),
@@ -267,6 +267,7 @@ class Host:
             peak_flops=peak_flops() if survey and any(s.flops for s in steps.values()) else 0.0,
             surveyed=surveyed,
             fed=self._fed(),
+            sizes=_sizes(machine, (step for step in steps.values() if step.node.id not in stale)),
         )
 
     def read(self, name: str) -> Reading:
@@ -343,7 +344,20 @@ def _step(result: Result, depth: int) -> Step:
     assert result.node is not None
     binding, flops = result.binding, 2 * result.multiply_adds
     fallback = binding is not None and binding.fallback
-    return Step(0, result.node, depth, result.seconds, result.kernel, flops, fallback)
+    shapes = tuple(map(result.shape, range(len(result.values or result.statistics))))
+    return Step(
+        0, result.node, depth, result.seconds, result.kernel, flops, fallback, shapes=shapes
+    )
+
+
+def _sizes(machine: Machine, steps: Iterable[Step]) -> dict[tuple[int, str], tuple[int, ...]]:
+    root = machine.root
+    fed = ((name, root.scope.slots.get(name)) for name in root.graph.required_inputs)
+    sizes = {(-1, name): slot[0].shape(slot[1]) for name, slot in fed if slot}
+    for step in steps:
+        for name, shape in zip(step.node.outputs, step.shapes, strict=False):
+            sizes[step.node.id, name] = shape
+    return {key: shape for key, shape in sizes.items() if shape is not None}
 
 
 def _surveyed(step: Step, result: Result, thumbnails: bool) -> Step:

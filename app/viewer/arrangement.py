@@ -30,7 +30,7 @@ MERGES = {
     "class": "Winning channel",
 }
 DATA, GAP, PADDING = 0, 2, 1  # what a cell of a tiling holds; the least shows when cells are merged
-_MOST_READ = 128  # whole numbers, such as sizes and ids, that are shown as they are
+MOST_READ = 128  # whole numbers, such as sizes and ids, that are shown as they are
 _SMALL_PLANE = 11 * 11  # a convolution's kernel
 
 
@@ -82,7 +82,7 @@ class Arrangement:
 
 def suited(shape: Index, numeric: bool = True, whole: bool = False) -> Arrangement:
     """The view that a tensor of this shape most likely calls for."""
-    numeric = numeric and not (whole and math.prod(shape) <= _MOST_READ)
+    numeric = numeric and not (whole and math.prod(shape) <= MOST_READ)
     long, start = [axis for axis, size in enumerate(shape) if size > 1], (0,) * len(shape)
     if len(long) < 2:
         last = tuple(long or range(len(shape)))[-1:]

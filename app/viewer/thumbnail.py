@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
+from textwrap import TextWrapper
 from typing import Any
 
 import numpy as np
 from PySide6.QtGui import QImage
 
+from opscope.app.marks import VALUES
 from opscope.app.theme import THUMBNAIL_SIZE
-from opscope.app.viewer.arrangement import Tiling, suited
+from opscope.app.viewer.arrangement import MOST_READ, Tiling, suited
 from opscope.app.viewer.picture import Picture
 from opscope.app.viewer.shading import shading_for
 from opscope.engine.graph.stored import Array, Stored
@@ -18,13 +21,20 @@ from opscope.engine.runtime.statistics import is_numeric, statistics_of
 
 _PIXELS = 2 * THUMBNAIL_SIZE  # sharp on a HiDPI screen
 _TILES = 4
+_LINES, _LINE_LETTERS = 4, 8
 
 
 def thumbnail(value: Any) -> QImage:
-    """The first few channels of the first item. It is null for what has no picture."""
+    """The first few channels of the first item. It is null for what has no picture.
+
+    One number, or a few whole ones, give a blank image whose `VALUES` text spells them out.
+    """
     array = _leading_part(value) if isinstance(value, Stored) else value
-    if not isinstance(array, np.ndarray) or array.size < 2 or not is_numeric(array):
+    if not isinstance(array, np.ndarray) or not array.size or not is_numeric(array):
         return QImage()
+    is_whole = array.dtype.kind in "iub"
+    if math.prod(value.shape) <= (MOST_READ if is_whole else 1):
+        return _spelled_out(array)
     arrangement = suited(array.shape)
     if arrangement.mode in ("line", "table"):
         arrangement = replace(arrangement, mode="plane", rows=(), columns=tuple(range(array.ndim)))
@@ -39,6 +49,23 @@ def thumbnail(value: Any) -> QImage:
     # Enlarged here without smoothing, so that a 7x7 map keeps its cells.
     factor = max(1, int(_PIXELS // max(width, height)))
     return image.scaled(width * factor, max(height * factor, width * factor // 4))
+
+
+def _spelled_out(array: Array) -> QImage:
+    def text(number: Any) -> str:
+        is_exact = isinstance(number, int) and len(str(number)) <= _LINE_LETTERS
+        return str(number) if is_exact else f"{number:.{2 if isinstance(number, int) else 3}g}"
+
+    numbers = array if array.dtype.kind in "iub" else real_numbers(array)
+    rows = numbers.reshape(-1, array.shape[-1] if array.ndim else 1).tolist()
+    wrap = TextWrapper(_LINE_LETTERS, break_long_words=False, break_on_hyphens=False).wrap
+    lines = [line for row in rows for line in wrap(" ".join(map(text, row)))]
+    if len(lines) > _LINES:
+        lines[_LINES - 1 :] = ["…"]
+    image = QImage(1, 1, QImage.Format.Format_ARGB32)
+    image.fill(0)
+    image.setText(VALUES, "\n".join(lines))
+    return image
 
 
 def _colour_map(mode: str) -> str:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import html
+import re
 from collections.abc import Callable
 from typing import Any
 
-from PySide6.QtCore import QSize, Qt
-from PySide6.QtGui import QColor, QPainter, QPaintEvent
+from PySide6.QtCore import QEvent, QMargins, QSize, Qt
+from PySide6.QtGui import QColor, QHelpEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import (
     QAbstractButton,
     QComboBox,
@@ -21,17 +22,54 @@ from PySide6.QtWidgets import (
     QStyleOptionComboBox,
     QStylePainter,
     QToolButton,
+    QToolTip,
     QVBoxLayout,
     QWidget,
 )
 
 from opscope.app.theme import SPACING, theme
-from opscope.app.widgets.shortening import Shortener
+from opscope.engine.graph.shortening import Shortener, cut
+
+_UNBREAKABLE = re.compile(r"[^\s/]{12,}")
+
+
+class Label(QLabel):
+    """Text that is too wide is shortened, where Qt would let the edge cut through it."""
+
+    def fitted(self) -> str:
+        room = self.contentsRect().width() - 2 * self.margin()
+        text, width_of = self.text(), self.fontMetrics().horizontalAdvance
+
+        def fits(shown: str) -> bool:
+            return width_of(shown) <= room
+
+        if self.wordWrap():
+            return _UNBREAKABLE.sub(lambda word: cut(word[0], fits), text)
+        if all(map(fits, lines := text.split("\n"))):
+            return text
+        beside = Shortener(each.text() for each in (self.parent() or self).findChildren(Label))
+        return "\n".join(beside.fit(line, fits, keep_end=" " not in line) for line in lines)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if (text := self.fitted()) == self.text():
+            super().paintEvent(event)
+            return
+        flags = self.alignment().value | Qt.TextFlag.TextWordWrap.value * self.wordWrap()
+        area = self.contentsRect().marginsRemoved(QMargins() + self.margin())
+        with QPainter(self) as painter:
+            painter.setPen(self.palette().color(self.foregroundRole()))
+            painter.drawText(area, flags, text)
+
+    def event(self, event: QEvent) -> bool:
+        if isinstance(event, QHelpEvent) and not self.toolTip() and self.fitted() != self.text():
+            QToolTip.showText(event.globalPos(), tooltip(self.text()), self)
+            return True
+        return super().event(event)
 
 
 def label(text: str = "", role: str = "", wrap: bool = False) -> QLabel:
     """A label that never reads its text as markup. `role` picks a style from the theme."""
-    widget = QLabel()
+    widget = Label()
     widget.setTextFormat(Qt.TextFormat.PlainText)
     widget.setText(text)
     widget.setWordWrap(wrap)

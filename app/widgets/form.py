@@ -16,7 +16,7 @@ from PySide6.QtWidgets import (
 
 from opscope.app.theme import SPACING, theme
 from opscope.app.widgets.basic import label, tooltip
-from opscope.app.widgets.shortening import cut, one_line
+from opscope.engine.graph.shortening import one_line
 
 _WIDEST_CAPTION = 112
 
@@ -44,9 +44,8 @@ class Form(QWidget):
 
     def row(self, caption: str, *values: QWidget | str, tip: str = "") -> QLabel:
         """Returns the caption's label."""
-        name, row = label(role="muted"), self._grid.rowCount()
-        width_of = name.fontMetrics().horizontalAdvance
-        name.setText(cut(one_line(caption), lambda text: width_of(text) <= _WIDEST_CAPTION))
+        name, row = label(one_line(caption), "muted"), self._grid.rowCount()
+        name.setMaximumWidth(_WIDEST_CAPTION)
         name.setToolTip(tooltip(f"{caption}\n{tip}".strip()))
         widgets = [paragraph(value) if isinstance(value, str) else value for value in values]
         widgets[0].setAccessibleName(widgets[0].accessibleName() or caption)

@@ -27,7 +27,7 @@ from PySide6.QtWidgets import (
 
 from opscope.app.theme import ROW_PIXELS, theme
 from opscope.app.widgets.basic import tooltip
-from opscope.app.widgets.shortening import Shortener
+from opscope.engine.graph.shortening import Shortener
 
 _Index = QModelIndex | QPersistentModelIndex
 _Role = Qt.ItemDataRole

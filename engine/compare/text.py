@@ -8,6 +8,7 @@ from typing import Any
 
 from opscope.engine.compare.difference import Difference
 from opscope.engine.compare.verdict import Verdict
+from opscope.engine.graph.shortening import Shortener
 
 _MOST_ROWS, _MOST_CHANGES = 8, 4
 _WIDEST_NAME, _WIDEST_OPERATOR = 40, 18
@@ -41,7 +42,9 @@ def verdict_lines(verdict: Verdict, verbose: bool = False) -> list[str]:
 def _table(verdict: Verdict, rows: Sequence[Difference], verbose: bool) -> Iterator[str]:
     titles = ["node", "operator", "tensor", "relative", "own", "effect"]
     titles += ["absolute", "cosine", "SNR dB", "NaN/Inf", "module", "source"]
-    table = [[*titles, ""], *(_cells(verdict, found) for found in rows)]
+    labels = Shortener(found.node.label for found in verdict.differences)
+    tensors = Shortener(found.tensor for found in verdict.differences)
+    table = [[*titles, ""], *(_cells(verdict, found, labels, tensors) for found in rows)]
     shown = [*range(10)] if verbose else [0, 1, 3, 4, 5, 9]
     shown += [column for column in (10, 11) if any(row[column] for row in table[1:])]
     widths = {column: max(len(row[column]) for row in table) for column in shown}
@@ -50,12 +53,12 @@ def _table(verdict: Verdict, rows: Sequence[Difference], verbose: bool) -> Itera
         yield "  ".join([*cells, row[-1]]).rstrip()
 
 
-def _cells(verdict: Verdict, found: Difference) -> list[str]:
+def _cells(verdict: Verdict, found: Difference, labels: Shortener, tensors: Shortener) -> list[str]:
     errors, (module, _, source) = found.accumulated, verdict.provenance(found.node)
     return [
-        _end_of(found.node.label, _WIDEST_NAME),
+        labels.fit(found.node.label, _fits),
         _end_of(found.node.type, _WIDEST_OPERATOR),
-        _end_of(found.tensor, _WIDEST_NAME),
+        tensors.fit(found.tensor, _fits),
         f"{errors.relative:.3g}",
         f"{found.own.relative:.3g}" if found.own else "-",
         "-" if found.effect is None else f"{found.effect:.3g}",
@@ -68,6 +71,10 @@ def _cells(verdict: Verdict, found: Difference) -> list[str]:
         _end_of(source.place, _WIDEST_NAME) if source else "",
         f"{verdict.finding(found)} {errors.mismatch}",
     ]
+
+
+def _fits(name: str) -> bool:
+    return len(name) <= _WIDEST_NAME
 
 
 def _end_of(name: str, width: int) -> str:

@@ -231,9 +231,9 @@ class Appearance:
 
     def size_in_run(self, wire: int) -> tuple[int, ...] | None:
         """The wire's size in the run, where the analysis gives symbols or unknowns."""
-        diagram, sizes = self.diagram, self.marks.sizes
+        diagram = self.diagram
         card, name = diagram.wire_card[wire], diagram.wire_names[wire]
-        if not sizes or self.flags[card] & (status.INVALID | status.STALE):
+        if not self.marks.sizes or self.flags[card] & (status.INVALID | status.STALE):
             return None
         layout, group = self.findings.layout(wire), diagram.groups[diagram.card_graph_index[card]]
         # The calls of a function share its nodes, so the run has the last call's sizes only.
@@ -243,8 +243,7 @@ class Appearance:
         if node < 0:  # it comes from a graph around this one, or is an input
             producers = (around.graph.topology.producer for around in group.lineage)
             node = next((each[name] for each in producers if name in each), -1)
-        size = sizes.get((node, name))
-        return None if layout and layout.shape == size else size
+        return self.marks.size_beyond(layout, node, name)
 
     def label(self, wire: int) -> tuple[Layout | None, Layout | None]:
         """The layout to show now, and the one that the wave has replaced by it, if any."""

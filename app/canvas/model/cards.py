@@ -11,7 +11,7 @@ from PySide6.QtGui import QFont, QFontMetricsF
 
 from opscope.app import theme
 from opscope.app.canvas.model.groups import GroupPath
-from opscope.app.widgets.shortening import Shortener, cut, one_line
+from opscope.engine.graph.shortening import Shortener, cut, one_line
 
 if TYPE_CHECKING:
     from opscope.engine.graph.fact import Fact

@@ -23,7 +23,7 @@ from opscope.app.placement.network import (
     TRACK,
     Array,
 )
-from opscope.app.widgets.shortening import Shortener
+from opscope.engine.graph.shortening import Shortener
 
 if TYPE_CHECKING:
     from opscope.engine.graph.node import Node

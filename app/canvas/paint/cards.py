@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cache, lru_cache
 
 from PySide6.QtCore import QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QPainter, QPainterPath, QPen
+from PySide6.QtGui import QColor, QImage, QPainter, QPainterPath, QPen
 
 from opscope.app import theme
 from opscope.app.canvas.model import status
@@ -21,6 +21,7 @@ from opscope.app.canvas.model.cards import (
 )
 from opscope.app.canvas.model.scene import Scene
 from opscope.app.canvas.paint.lettering import Lettering
+from opscope.app.marks import VALUES
 from opscope.app.theme import CARD_PADDING, CARD_RADIUS, HEADER_HEIGHT, ROW_HEIGHT, THUMBNAIL_SIZE
 
 # From the card's corner inwards: the state, its text, and its field of `Colours`.
@@ -35,7 +36,7 @@ BADGES = (
     (status.FALLBACK, "ref", "muted"),
 )
 _TAG_COLOURS = {"added": "success", "removed": "error"}
-_BADGE_HEIGHT = 14.0
+_BADGE_HEIGHT, _VALUES_PITCH = 14.0, 12.0
 _NO_BRUSH = Qt.BrushStyle.NoBrush
 
 
@@ -153,11 +154,7 @@ class CardPainter:
             painter.drawRoundedRect(QRectF(0, 0, width, height), CARD_RADIUS, CARD_RADIUS)
         if picture is not None:
             width -= THUMBNAIL_SIZE
-            side = THUMBNAIL_SIZE - 6
-            size = picture.size().toSizeF().scaled(side, side, Qt.AspectRatioMode.KeepAspectRatio)
-            area = QRectF(0, 0, max(size.width(), 8), max(size.height(), 8))
-            area.moveCenter(QPointF(width + THUMBNAIL_SIZE / 2, height / 2))
-            painter.drawImage(area, picture)
+            self._thumbnail(picture, QPointF(width + THUMBNAIL_SIZE / 2, height / 2))
         painter.fillPath(_header_shape(width, min(height, 60), picture is None), fill)
         painter.setPen(ink)
         among = self._scene.diagram.titles if card.node < 0 else None
@@ -170,6 +167,20 @@ class CardPainter:
             painter.drawPolyline([QPointF(x, 12), QPointF(x + 3, 15), QPointF(x + 8, 8.5)])
         if card.rows:
             self._rows(index, card, width)
+
+    def _thumbnail(self, picture: QImage, middle: QPointF) -> None:
+        if lines := picture.text(VALUES).splitlines():
+            self._painter.setPen(colour(self._colours.text))
+            for row, line in enumerate(lines):
+                x = middle.x() - text_width(line, Style.LABEL) / 2
+                y = middle.y() + (row + 0.8 - len(lines) / 2) * _VALUES_PITCH
+                self._write(x, y, line, Style.LABEL)
+            return
+        side = THUMBNAIL_SIZE - 6
+        size = picture.size().toSizeF().scaled(side, side, Qt.AspectRatioMode.KeepAspectRatio)
+        area = QRectF(0, 0, max(size.width(), 8), max(size.height(), 8))
+        area.moveCenter(middle)
+        self._painter.drawImage(area, picture)
 
     def _rows(self, index: int, card: Card, width: float) -> None:
         painter, colours, appearance = self._painter, self._colours, self._appearance

@@ -16,8 +16,9 @@ from opscope.app.canvas.model.cards import Kind, Style, elided, font_of, text_wi
 from opscope.app.canvas.model.scene import Scene
 from opscope.app.canvas.paint.cards import CardPainter, colour, fill_and_ink, pen, text_on
 from opscope.app.canvas.paint.wires import paint_labels, paint_wires
+from opscope.app.marks import VALUES
 from opscope.app.placement.network import Array
-from opscope.app.widgets.shortening import Shortener
+from opscope.engine.graph.shortening import Shortener
 
 READABLE_ZOOM = 0.48
 MOST_BLOCKS = 600  # cards that Qt draws within a frame's time
@@ -191,7 +192,7 @@ def _paint_blocks(
     pixels = max(_TITLE_PIXELS, round(theme.TEXT_PIXELS * zoom))
     for card, rect, fill in zip(cards.tolist(), rects, fills.tolist(), strict=True):
         drawn = scene.diagram.cards[card]
-        if picture := appearance.marks.thumbnails.get(drawn.node):
+        if (picture := appearance.marks.thumbnails.get(drawn.node)) and not picture.text(VALUES):
             side = min(rect.height(), rect.width() / 2)
             rect.setRight(rect.right() - side)
             painter.drawImage(QRectF(rect.right(), rect.top(), side, rect.height()), picture)

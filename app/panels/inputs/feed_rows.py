@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QPixmap
+from PySide6.QtGui import QPixmap, QResizeEvent
 from PySide6.QtWidgets import QComboBox, QFileDialog, QLineEdit, QSizePolicy, QWidget
 
 from opscope.app.document import Message
 from opscope.app.file_types import FEED_FILES
 from opscope.app.panels.inputs.previews import MOST_TYPED, Preview, Previews
 from opscope.app.shell.window import Window
-from opscope.app.theme import THUMBNAIL_SIZE
+from opscope.app.theme import SPACING, THUMBNAIL_SIZE
 from opscope.app.widgets.basic import Link, counted, icon_button, label, spin_box, tooltip
 from opscope.app.widgets.form import Form, paragraph
 from opscope.engine.errors import OpscopeError
@@ -25,6 +25,7 @@ from opscope.engine.feeds.picture_options import CHANNEL_ORDERS, NORMALISATIONS,
 from opscope.engine.feeds.sources import Source, families, listed
 from opscope.engine.feeds.text_inputs import text_roles
 from opscope.engine.feeds.typed import parse_numbers, parse_pairs
+from opscope.engine.graph.shortening import cut
 
 if TYPE_CHECKING:
     from opscope.engine.graph.layout import Layout
@@ -32,6 +33,19 @@ if TYPE_CHECKING:
 
 MOST_LISTED = 24  # inputs or breakpoints; the canvas has them all
 _OWN = "mean and deviation"
+
+
+class _HintedLine(QLineEdit):
+    """Qt would shorten a hint that lists values in the middle of one."""
+
+    def __init__(self, text: str, hint: str) -> None:
+        super().__init__(text, placeholderText=hint)
+        self._hint = hint
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        room, width_of = self.width() - 3 * SPACING, self.fontMetrics().horizontalAdvance
+        self.setPlaceholderText(cut(self._hint, lambda text: width_of(text) <= room, False))
 
 
 class FeedRows:
@@ -72,9 +86,8 @@ class FeedRows:
         self._add_runs()
 
     def _line(self, name: str, text: str, hint: str, commit: Callable[[str], object]) -> QLineEdit:
-        field = QLineEdit(text)
+        field = _HintedLine(text, hint)
         field.setObjectName(name)
-        field.setPlaceholderText(hint)
         field.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         field.setCursorPosition(0)
 

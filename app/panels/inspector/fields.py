@@ -29,7 +29,7 @@ class TextField(QLineEdit):
         self._committed, self._commit = text, commit
         self.setObjectName(name)
         self.setMinimumWidth(40)
-        self.setCursorPosition(0)
+        self.setCursorPosition(len(text) if name == "name" else 0)  # names differ at their ends
         self.editingFinished.connect(self._finish)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:

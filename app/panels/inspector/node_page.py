@@ -61,10 +61,10 @@ class NodePage(Page):
         self.add_description()
 
     def _result(self) -> str:
-        """The first output in one line, since the outputs are listed further down."""
+        """The first output, since the outputs are listed further down."""
         name = self._node.outputs[0]
         size = self.size_in_run(name) or str(self.scope.layout(name) or "")
-        return "  ·  ".join(filter(None, (size, self.values_of(name))))
+        return "\n".join(filter(None, (size, self.values_of(name))))
 
     def _add_state(self) -> None:
         state = self.scope.states.get(self._node.id)

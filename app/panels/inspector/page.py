@@ -9,7 +9,7 @@ from typing import Any
 
 from PySide6.QtWidgets import QApplication, QLabel, QPlainTextEdit, QWidget
 
-from opscope.app.marks import Selection
+from opscope.app.marks import Marks, Selection
 from opscope.app.panels.inspector.fields import Choice, TextField
 from opscope.app.panels.inspector.provenance import listing
 from opscope.app.panels.inspector.subject import Subject
@@ -84,13 +84,14 @@ class Page(Form):
     def size_in_run(self, name: str) -> str:
         """Empty unless it tells more than the layout does."""
         producer, layout = self.graph.topology.producer.get(name, -1), self.scope.layout(name)
-        size = self.main.runner.report.sizes.get((producer, name))
-        return "" if size is None or (layout and layout.shape == size) else format_shape(size)
+        size = Marks(sizes=self.main.runner.report.sizes).size_beyond(layout, producer, name)
+        return "" if size is None else format_shape(size)
 
     def values_of(self, name: str) -> str:
         found, producer = self.subject.stored.get(name), self.graph.producer(name)
         if found is None and producer and producer.outputs[0] == name:
-            step = self.main.runner.report.steps.get(producer.id)
+            report = self.main.runner.report
+            step = None if producer.id in report.stale else report.steps.get(producer.id)
             found = step.statistics if step else None
         return spread(found) if found else ""
 

@@ -11,6 +11,7 @@ from PySide6.QtTest import QTest
 from opscope.app.canvas.model.arrangement import Arrangement
 from opscope.app.canvas.model.compose import Composer
 from opscope.app.canvas.model.groups import Group
+from opscope.app.marks import VALUES
 from tests.support import user as do
 from tests.support.models import make_model, session_of
 
@@ -88,10 +89,26 @@ def test_steps_pass_over_constants_unless_one_has_a_breakpoint(opened):
         return opened.window.runner.report.current.label
 
     assert [press("F10"), press("F10")] == ["/layers.0/Add", "/layers.0/Concat"]
-    assert press("F10") == "/layers.1/Add"
+    assert press("F10") == "/layers.1/Add" and do.selected(opened) == ["/layers.0/Concat"]
     assert press("Shift+F10") == "/layers.0/Concat"
     opened.window.runner.set_breakpoints(nodes=frozenset(["/layers.1/Constant"]))
     assert [press("F10"), press("F10")] == ["/layers.1/Constant", "/layers.1/Concat"]
+
+
+def test_edges_show_the_sizes_of_a_run(opened):
+    def label(tensor):
+        opened.window.canvas.reveal(tensor, animate=False)
+        do.rest(opened)
+        opened.window.canvas.grab()
+        appearance = opened.window.canvas.live_scene.appearance
+        return appearance.labels[appearance.diagram.wire_of(tensor)].text
+
+    assert label("h0") == "[n, 4]"
+    opened.press("F5")
+    opened.wait(lambda: opened.window.runner.report.finished)
+    assert [label("x"), label("h0"), label("present.0")] == ["1x4", "1x4", "3x4"]
+    opened.window.commands.actions["view.real_sizes"].trigger()
+    assert label("h0") == "[n, 4]"
 
 
 @pytest.mark.parametrize(("dtype", "has_card"), [(np.float16, False), (np.int32, True)])
@@ -106,3 +123,39 @@ def test_the_cast_of_a_float16_weight_is_a_row(ui, dtype, has_card):
     assert ("Cast" in cards) == has_card
     rows = [(row.text, row.tensor) for row in cards["MatMul"].rows]
     assert rows == ([] if has_card else [("4x3 float16", "w")])
+
+
+def test_the_outline_tells_nodes_with_one_ending_apart(ui, tmp_path):
+    names = ["net/first/Relu", "net/second/Relu", "net/third/Relu"]
+    nodes = [make_node("Relu", [f"t{i}"], [f"t{i + 1}"], name) for i, name in enumerate(names)]
+    onnx.save(make_model(nodes, {"t0": [2]}, ["t3"]), tmp_path / "m.onnx")
+    ui.open(tmp_path / "m.onnx")
+    ui.window.show_panel("Outline")
+    outline = ui.window.panels["Outline"]
+    ui.wait(lambda: outline.topLevelItemCount())
+    assert [item.text(0) for item in outline.items_shown()] == [name[4:] for name in names]
+
+
+def test_a_card_spells_out_a_few_whole_numbers(ui, tmp_path):
+    nodes = [make_node("Shape", ["x"], ["s"], "shape"), make_node("Relu", ["x"], ["y"], "relu")]
+    onnx.save(make_model(nodes, {"x": [3, 224, 512]}, ["s", "y"]), tmp_path / "m.onnx")
+    ui.open(tmp_path / "m.onnx")
+    ui.press("F5")
+    ui.wait(lambda: len(ui.document.marks.thumbnails) == 2)
+    shape, relu = (ui.document.marks.thumbnails[do.node(ui, n).id] for n in ("shape", "relu"))
+    assert shape.text(VALUES) == "3 224\n512" and not relu.text(VALUES) and relu.width() > 1
+    ui.window.canvas.grab()
+
+
+def test_sizes_of_a_run_go_when_an_edit_outdates_them(opened):
+    def size(tensor):
+        appearance = opened.window.canvas.live_scene.appearance
+        return appearance.size_in_run(appearance.diagram.wire_of(tensor))
+
+    opened.press("F5")
+    opened.wait(lambda: opened.window.runner.report.finished)
+    do.rest(opened)
+    assert size("x") == size("h0") == (1, 4)
+    opened.type_into(opened.find("shape:x"), "5, 4")
+    do.rest(opened)
+    assert size("x") is None and size("h0") is None

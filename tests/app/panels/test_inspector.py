@@ -142,6 +142,7 @@ def test_values_are_summed_up_and_channels_last_is_named(ui, tmp_path):
     ui.click_node("add")
     ui.press("F5")
     ui.wait(lambda: "mean" in ui.find("live:Result").text())
+    assert ui.find("live:Result").text().startswith("1x64x8x3")
 
 
 def test_the_buffer_controls(sample, tmp_path, monkeypatch):

@@ -5,8 +5,9 @@ import re
 
 import pytest
 
-from opscope.app.widgets.shortening import Shortener, cut
+from opscope.app.widgets.basic import label
 from opscope.app.widgets.table import Column, Table, figure
+from opscope.engine.graph.shortening import Shortener, cut
 
 RESNET = [
     f"/model/resnet/encoder/stages.{stage}/layers.{block}/layer/layer.{layer}/{end}"
@@ -60,6 +61,22 @@ def test_a_number_is_whole_or_absent(keep_end):
         shown = cut(text, within(room), keep_end)
         assert len(shown) <= room
         assert set(re.findall(number, shown)) <= set(re.findall(number, text))
+
+
+def test_a_list_loses_whole_items():
+    assert cut("= [-10309, 33272, 39818, 49862]", within(24)) == "= [-10309, 33272, …]"
+
+
+def test_a_label_is_shortened_and_never_cut_by_its_edge(qtbot):
+    line, words = label("off by 4.0779327e-07 in the end"), label(f"in {'wide_' * 9}7", wrap=True)
+    for widget in (line, words):
+        qtbot.addWidget(widget)
+        assert widget.fitted() == widget.text()  # a new window is 640 wide
+        widget.resize(line.fontMetrics().horizontalAdvance("off by 4.0779327"), 60)
+        widget.grab()
+    assert line.fitted() == "off by …"
+    assert words.fitted().startswith("in wide") and words.fitted().endswith("_7")
+    assert len(words.fitted()) < 25
 
 
 def test_a_table_widens_for_numbers_and_shows_no_part_of_one(qtbot):

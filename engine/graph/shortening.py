@@ -17,7 +17,8 @@ _MOST_LETTERS = (8, 5, 3, 2)
 _WORD = re.compile(r"([/;:._]*)((?:[^/;:._]|[:._](?=\d))+)")
 _LETTERS = re.compile(r"[^\W\d_]+")
 _NUMBER = re.compile(r"[-+]?\d+(?:[.,]\d+)*(?:e[-+]?\d+)?")
-_IN_SENTENCE = re.compile(rf"[^\s'\",()\[\]]{{{_SHORTEST_NAME},}}")
+_IN_SENTENCE = re.compile(rf"[^\s'\",()\[\]]{{{_SHORTEST_NAME},}}(?<![:;.])")
+_LIST = re.compile(r"([^\[\]]*\[)([^\[\]]+, [^\[\]]+)(\][^\[\]]*)")
 
 
 class _Word(NamedTuple):
@@ -79,16 +80,30 @@ class Shortener:
         *parts, last = _parts(name, kept)
         parts.sort(key=commonest_first)
         singles = sorted(([word] for part in parts for word in part), key=commonest_first)
-        for dropped in (*parts, *singles, *([word] for word in reversed(last))):
-            fewer = [word for word in kept if word not in dropped]
-            if len(fewer) < len(kept) and is_telling(fewer):
-                yield (kept := fewer)
-        for letters in _MOST_LETTERS:
+
+        def drop(candidates: Iterable[list[_Word]]) -> Iterator[list[_Word]]:
+            nonlocal kept
+            for dropped in candidates:
+                places = {word.place for word in dropped}
+                fewer = [word for word in kept if word.place not in places]
+                if len(fewer) < len(kept) and is_telling(fewer):
+                    yield (kept := fewer)
+
+        def clip(letters: int, shortest: int = 0) -> Iterator[list[_Word]]:
+            nonlocal kept
             for index, word in enumerate(kept):
                 shorter = [*kept[:index], word._replace(letters=letters), *kept[index + 1 :]]
                 is_shorter = _clipped(word.text, letters) != _clipped(word.text, word.letters)
-                if is_shorter and is_telling(shorter):
+                if is_shorter and len(word.text) >= shortest and is_telling(shorter):
                     yield (kept := shorter)
+
+        # What this name alone has is worth more than the end of a long word.
+        yield from drop(part for part in parts if commonest_first(part)[1] < -1)
+        yield from clip(_MOST_LETTERS[0], _SHORTEST_NAME)
+        yield from drop([*parts, *singles])
+        yield from drop([word] for word in reversed(last))
+        for letters in _MOST_LETTERS:
+            yield from clip(letters)
 
     @cached_property
     def _names(self) -> set[str]:
@@ -128,9 +143,14 @@ def one_line(text: str) -> str:
 
 
 def cut(text: str, fits: Fits, keep_end: bool = True) -> str:
-    """Leaves out its middle, or its end. A number stays whole or goes altogether."""
+    """Leaves out its middle, its end or a list's last items. A number is whole or absent."""
     if fits(text):
         return text
+    if listed := _LIST.fullmatch(text):
+        before, items, after = listed[1], listed[2].split(", "), listed[3]
+        for count in range(len(items) - 1, -1, -1):
+            if fits(shown := f"{before}{', '.join([*items[:count], _GAP])}{after}"):
+                return shown
     best, low, high = _GAP, 1, len(text) - 1
     while low <= high:
         kept = (low + high) // 2
