@@ -5,11 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Set
 from functools import cache
+from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
-from opscope.engine.graph.graph import Graph
-from opscope.engine.graph.model import Model
-from opscope.engine.graph.node import Node
 from opscope.engine.provenance.scopes import (
     Lineage,
     Scope,
@@ -17,6 +15,11 @@ from opscope.engine.provenance.scopes import (
     recorded_lineage,
     scoped_name,
 )
+
+if TYPE_CHECKING:  # the window loads this module at its start
+    from opscope.engine.graph.graph import Graph
+    from opscope.engine.graph.model import Model
+    from opscope.engine.graph.node import Node
 
 _LATER_CALL = re.compile(r"(.+)_[1-9]\d*")
 

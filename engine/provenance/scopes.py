@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-from opscope.engine.graph.node import Node
+if TYPE_CHECKING:
+    from opscope.engine.graph.node import Node
 
 _DEEPEST = 16
 NAMESPACE = "namespace"
