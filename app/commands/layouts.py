@@ -26,15 +26,18 @@ def _status(snapshot: Snapshot | None) -> str:
 
 def install(window: Window) -> None:
     document, status = window.document, window.status_field(0)
+    warned: set[str] = set()
 
     def follow(trace: Trace | None) -> None:
+        nonlocal warned
         status.setText(_status(document.snapshot))
+        problems = document.snapshot.problems if document.snapshot else ()
+        has_news = any(problem.message not in warned for problem in problems)
+        warned = {problem.message for problem in problems if problem.severity == "warning"}
         if trace and trace.failed:
             window.show_panel("Problems")
-        elif trace and window.is_in_sight("Problems"):
-            assert document.snapshot is not None
-            if not document.snapshot.problems:  # an empty panel gives way to one with news
-                window.show_panel("Changes")
+        elif trace and window.is_in_sight("Problems") and not has_news:
+            window.show_panel("Changes")
 
     def toggle_automatic() -> None:
         document.automatic = not document.automatic
