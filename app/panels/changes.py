@@ -50,7 +50,8 @@ def _layouts(layouts: Sequence[Layout | None]) -> str:
 def _after(change: Change) -> str:
     if change.outcome == "blocked":
         return f"blocked by {change.detail}"
-    return change.detail or _layouts(change.after)
+    is_removed = change.node_id is None and not any(change.after)
+    return change.detail or ("removed" if is_removed else _layouts(change.after))
 
 
 class ChangesPanel(Panel):
