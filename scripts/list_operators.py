@@ -62,7 +62,8 @@ by node and compiled. It checks each inferred layout against the real output. Of
 
 The 653 `_expanded` tests spell an operator out in simpler ones, and 631 pass node by node. Eighteen more
 pass when optimised: they expect a log-softmax so close to 0 that the sum which they spell out rounds it
-away. Three expect particular random numbers, and one expects numpy's own float16 rounding in Softmax.
+away. ONNX's own reference evaluator fails those eighteen. Three more expect particular random numbers, and
+one expects numpy's own float16 rounding in Softmax.
 
 To try some of them:
 
