@@ -10,6 +10,7 @@ from PySide6.QtCore import QLineF, QPointF
 from opscope.app.canvas.model import status
 from opscope.app.canvas.model.appearance import Appearance
 from opscope.app.canvas.model.cards import Kind, Row, fact_text
+from opscope.app.canvas.model.scalings import scaling_of
 from opscope.app.canvas.model.scene import Scene
 from opscope.app.marks import Selection
 from opscope.engine.graph.dims import format_shape
@@ -141,14 +142,17 @@ def describe(scene: Scene, appearance: Appearance, hit: Hit) -> str:
         change = f"{replaced} → {layout}" if replaced else str(layout or "")
         if (size := appearance.size_in_run(hit.wire)) is not None:
             change += f"\n{format_shape(size)} in this run"
-        return f"{diagram.wire_names[hit.wire]}\n{change}".strip()
+        name, source = diagram.wire_names[hit.wire], diagram.wire_card[hit.wire]
+        return f"{name}\n{change}\n{scaling_of(appearance.findings, source, name) or ''}".strip()
     if hit.card is None:
         return ""
     card = diagram.cards[hit.card]
     if names := card.bundled:
         return f"{len(names)} tensors, from {names[0]} to {names[-1]}\nA click selects the first"
     if tensor := (hit.row and hit.row.tensor) or card.tensor:
-        return f"{tensor}\n{fact_text(appearance.findings.fact(hit.card, tensor))}".strip()
+        text = fact_text(appearance.findings.fact(hit.card, tensor))
+        scaling = scaling_of(appearance.findings, hit.card, tensor)
+        return f"{tensor}\n{text}\n{scaling or ''}".strip()
     node, members = diagram.node(hit.card), diagram.members
     lines = [f"{node.label}\n{node.type}" if node else "/".join(card.group or ())]
     lines += [words for flag, words in _STATE_WORDS.items() if appearance.flags[hit.card] & flag]

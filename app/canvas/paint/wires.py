@@ -12,6 +12,7 @@ from PySide6.QtGui import QColor, QPainter, QPainterPath, QPolygonF, QTransform
 from opscope.app.canvas.model import status
 from opscope.app.canvas.model.appearance import LIT, WIRE_COLOURS, Appearance
 from opscope.app.canvas.model.cards import Kind, Style, elided, text_width
+from opscope.app.canvas.model.scalings import formula, scaling_of
 from opscope.app.canvas.model.scene import Scene
 from opscope.app.canvas.model.symbols import Abbreviations
 from opscope.app.canvas.paint.cards import colour, pen
@@ -131,6 +132,9 @@ def _label(scene: Scene, appearance: Appearance, wire: int) -> _Label | None:
     # An input spells its symbols out, which tells what the short ones stand for.
     in_full, sizes = diagram.cards[card].kind is Kind.INPUT, appearance.sizes_on(wire)
     text = _label_text(layout, replaced, sizes, room, appearance.findings.abbreviate, in_full)
+    if scaling := scaling_of(appearance.findings, card, diagram.wire_names[wire]):
+        coded = f"{text}  {formula(scaling)}"
+        text = coded if text_width(coded, Style.LABEL) <= room else text
     width = text_width(text, Style.LABEL)
     corner = (5, -14) if scene.horizontal else (min(max(-width / 2, low + 2), high - 2 - width), 5)
     shade = colours.changed if replaced else colours.muted if in_run is None else colours.text
