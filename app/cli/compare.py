@@ -123,7 +123,8 @@ def command(
         target.feeds = surveyed.feeds if surveyed else own
     for note in () if surveyed else runs.notes:
         print(printable(note), file=sys.stderr)
-    feeding = feeding.overridden(target.inputs(session.model, feeding.sampled), other)
+    if not surveyed:
+        feeding = feeding.overridden(target.inputs(session.model, feeding.sampled), other)
     if feeding.note:
         print(printable(feeding.note), file=sys.stderr)
     analysis = session.snapshot.analysis

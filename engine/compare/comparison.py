@@ -212,7 +212,9 @@ class Comparison:
             return False
         ours = self._pairs.ours(name)
         precision = coarsest([precision, self.reference.deployed_precision])
-        self.outputs += [check_output(name, ours, x, precision, t) for t, x in runs.items()]
+        checks = (check_output(name, ours, x, precision, title) for title, x in runs.items())
+        rounding = self.reference.rounded.get(name, "")
+        self.outputs += [replace(check, rounding=rounding) for check in checks]
         return True
 
     def _check_uncomputed(self, name: str) -> None:

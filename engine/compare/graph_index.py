@@ -14,6 +14,7 @@ from opscope.engine.graph.fact import Fact
 from opscope.engine.graph.graph import Graph
 from opscope.engine.graph.layout import Layout
 from opscope.engine.graph.node import Node
+from opscope.engine.graph.scaling import Scaling
 from opscope.engine.graph.tensor import Tensor
 from opscope.engine.ops.control.subgraphs import FunctionCall
 from opscope.engine.ops.core.base import Constant, ControlOp
@@ -41,6 +42,7 @@ class GraphIndex:
         self.static = set(graph.constants)
         self.sizes: set[str] = set()
         self.by_chance: set[str] = set()
+        self.borrowed_scales: dict[str, Scaling] = {}  # from the twins of bare codes
         self.random: dict[int, Node] = {}
         self.nodes: list[Node] = []  # in order, without those that only hold a constant
         self.precision = {n: self.own_precision(n) for n in (*graph.constants, *graph.inputs)}

@@ -70,7 +70,10 @@ class Top(NamedTuple):
 
 @dataclass(frozen=True)
 class OutputCheck:
-    """`run` says which of the reference's runs gave the output, if it made several."""
+    """`run` says which of the reference's runs gave the output, if it made several.
+
+    `rounding` has the words for an error that has been shown to be no more than that.
+    """
 
     name: str
     errors: Errors
@@ -78,8 +81,11 @@ class OutputCheck:
     parts: tuple[Part, ...] = ()
     top: Top | None = None
     run: str = ""
+    rounding: str = ""
 
     def agrees(self, tolerance: Tolerance) -> bool:
+        if self.rounding and tolerance == Tolerance():
+            return True
         return not tolerance.exceeded(self.errors, self.precision) and not self._lost(tolerance)
 
     def describe(self, tolerance: Tolerance) -> str:
@@ -90,7 +96,8 @@ class OutputCheck:
             return f"{name} differs in NaN or Inf at {errors.nonfinite:,} places"
         if errors.is_zero:
             return f"{name} is identical"
-        if not tolerance.exceeded(errors, self.precision) and (part := self._lost(tolerance)):
+        is_within = not self.rounding and not tolerance.exceeded(errors, self.precision)
+        if is_within and (part := self._lost(tolerance)):
             return (
                 f"{name} is off by up to {part.absolute:.3g} in {part}, "
                 f"where values reach only {part.scale:.3g}"
@@ -98,7 +105,8 @@ class OutputCheck:
         if np.isinf(errors.relative):
             return f"{name} reaches {errors.absolute:.3g}, where the reference is all zero"
         share = f"{errors.relative:.1%}" if errors.relative >= 1e-3 else f"{errors.relative:.1e}"
-        return f"{name} is off by up to {errors.absolute:.3g} ({share} of its largest value)"
+        why = f", which is {self.rounding}" * bool(self.rounding)
+        return f"{name} is off by up to {errors.absolute:.3g} ({share} of its largest value){why}"
 
     def to_json(self, tolerance: Tolerance) -> dict[str, Any]:
         return {

@@ -12,6 +12,7 @@ import numpy as np
 from opscope.engine.analysis.infer import Analysis
 from opscope.engine.compare import targets
 from opscope.engine.compare.agreement import RunCheck
+from opscope.engine.compare.coded_ends import is_recoded, share_scales
 from opscope.engine.compare.graph_index import GraphIndex
 from opscope.engine.compare.node_matching import pair_names
 from opscope.engine.compare.outputs import Top, check_output
@@ -55,7 +56,8 @@ def own_pictures(
             continue
         types = model.graph.inputs[name].dtype, other.graph.inputs[inputs[name]].dtype
         is_whole = any(dtype is not None and dtype.kind in "iu" for dtype in types)
-        if options or (is_whole and types[0] != types[1]):
+        is_passed_on = is_recoded(model.graph, name, other.graph, inputs[name])
+        if options or (is_whole and types[0] != types[1] and not is_passed_on):
             images = replace(plan.sources[name].images, **options)
             feeds |= read_file(path, other, inputs[name], images).feeds
     return feeds
@@ -211,6 +213,7 @@ class _OnEngine(_Follower):
 
     def real(self, ours: _Engine, name: str) -> tuple[Any, str]:
         engine, twin = self._engine, self.twins[name]
+        share_scales(ours.index, engine.index)
         return engine.real(twin, self._outputs[twin]), engine.index.precision.get(twin, EXACT)
 
     def scores(self, run: Run) -> Any:
@@ -243,7 +246,7 @@ def _check(
     for name, twin in theirs.twins.items():
         if twin not in outputs or name in ours.index.by_chance:
             continue
-        value, (other, precision) = ours.real(name, run.outputs[name]), theirs.real(ours, name)
+        (other, precision), value = theirs.real(ours, name), ours.real(name, run.outputs[name])
         precision = coarsest([precision, ours.index.precision.get(name, EXACT)])
         is_scores = isinstance(runs, Generation) and name == runs.scores_output(run.outputs)
         if is_scores and value.shape != other.shape:  # only one side has a cache

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from opscope.engine.analysis.infer import Analysis
+from opscope.engine.compare.by_values import twins_by_values
+from opscope.engine.compare.coded_ends import notes_on_feeds, recoded, share_scales
 from opscope.engine.compare.dump_matching import DumpMatch
 from opscope.engine.compare.graph_index import GraphIndex
 from opscope.engine.compare.interface import interface_changes
@@ -51,6 +53,8 @@ class Reference:
     deployed_precision: str = EXACT  # the narrowest type that those runs compute in
     arrays: Mapping[str, Any] | None = None  # with the feeds, if it consists of arrays by name
     covered: Collection[str] = ()  # of its names, those that need no twin of their own
+    # The outputs of `deployed` that rounding has been shown to move, each with the words for it.
+    rounded: Mapping[str, str] = field(default_factory=dict)
 
     def real(self, name: str) -> Any:
         return real_values(self.graph_index, self.side, name, self.side.stored(name))
@@ -71,7 +75,8 @@ def feeds_for(
     inputs |= pair_names(list(first.graph.required_inputs), list(model.graph.required_inputs))
     for ours, theirs in inputs.items():
         if theirs not in own:
-            model, given[theirs] = _fed(model, title, theirs, feeds[ours])
+            value = recoded(feeds[ours], first.graph, ours, model.graph, theirs)
+            model, given[theirs] = _fed(model, title, theirs, value)
     return model, complete_feeds(model, given)[0], inputs
 
 
@@ -96,9 +101,12 @@ def another_model(
     if (run.graph_index, other.graph_index) != (match.first, match.second):
         match = NodeMatch(run.graph_index, other.graph_index)
     names, twins = comparable(other.graph_index), match_tensors(match)
+    share_scales(run.graph_index, other.graph_index)
+    twins |= twins_by_values(run, other, twins)
+    passed = {ours: theirs for ours, theirs in inputs.items() if theirs not in (own or {})}
     return Reference(
         title, other, names, twins, other.graph_index, changes, match.inputs | inputs, interface,
-        neighbours=Neighbours(match),
+        notes=list(notes_on_feeds(run, other, passed, title)), neighbours=Neighbours(match),
     )  # fmt: skip
 
 

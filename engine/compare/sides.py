@@ -147,7 +147,8 @@ def _decoded(graph_index: GraphIndex, read: Callable[[str], Any], name: str, val
         return value
     coding = find_quantisation(graph_index.graph, name, graph_index.analysis.binder)
     if coding is None:
-        return value
+        borrowed = graph_index.borrowed_scales.get(name)
+        return borrowed.real_values(logical(value)) if borrowed else value
     try:
         return coding.real_values(logical(value), lambda source: logical(read(source)))
     except GraphError:

@@ -8,8 +8,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from opscope.engine.analysis.infer import Analysis
 from opscope.engine.compare import references
+from opscope.engine.compare.coded_ends import samples_within_codes
 from opscope.engine.compare.comparison import Comparison
 from opscope.engine.compare.interface import interface_changes
 from opscope.engine.compare.references import Reference
@@ -58,10 +61,18 @@ class OtherModel(Target):
         reference = references.another_model(
             run, self.title, self._analysis, self.store, wait, self.feeds
         )
+        samples = samples_within_codes(run.analysis.model, self.model)
+        if made_up := [f"'{n}'" for n, x in samples.items() if np.array_equal(x, run.feeds[n])]:
+            note = f"Sample data that the reference's codes hold stood in for {', '.join(made_up)}."
+            reference = replace(reference, notes=[*reference.notes, note])
         if self.before_resizing is None:
             return reference
         as_filed = interface_changes(Analysis(self.before_resizing).settled()[0], self._analysis)
         return replace(reference, interface=min(as_filed, reference.interface, key=len))
+
+    def inputs(self, model: Model, wanted: Iterable[str]) -> dict[str, Any]:
+        samples = samples_within_codes(model, self.model)
+        return {name: samples[name] for name in wanted if name in samples}
 
 
 @dataclass(eq=False)

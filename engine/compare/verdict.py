@@ -12,7 +12,7 @@ from opscope.engine.compare.difference import Difference
 from opscope.engine.compare.outputs import OutputCheck
 from opscope.engine.compare.provenance import Provenance, provenance_of, provenance_sentences
 from opscope.engine.compare.structure import Change
-from opscope.engine.compare.tolerance import Tolerance
+from opscope.engine.compare.tolerance import QUANTISED, Tolerance, is_above_rounding
 from opscope.engine.errors import OpscopeError
 from opscope.engine.graph.node import Node
 from opscope.engine.provenance.scopes import Lineage
@@ -117,6 +117,19 @@ class Verdict:
         return sorted(listed, key=weight, reverse=True)
 
     @property
+    def ranking(self) -> list[Difference]:
+        """The culprits. Every quantised layer adds an error, so those follow, by their own."""
+        culprits = self.culprits
+        named = {found.tensor for found in culprits}
+        layers = [
+            (found.own.overall, found)
+            for found in self.differences
+            if found.precision == QUANTISED and found.tensor not in named
+            if found.own and is_above_rounding(found.own, "float32")
+        ]
+        return culprits + [found for _, found in sorted(layers, key=lambda x: -x[0])]
+
+    @property
     def headline(self) -> str:
         """The answer, in one sentence."""
         if self.outputs_agree is None:
@@ -196,6 +209,7 @@ class Verdict:
             "stopped": self.stopped or None,
             "outputs": [check.to_json(self.tolerance) for check in self.outputs],
             "culprits": [found.tensor for found in self.culprits],
+            "ranking": [found.tensor for found in self.ranking],
             "tensors": {
                 d.tensor: d.to_json(self.tolerance) | self.provenance(d.node).to_json()
                 for d in self.differences

@@ -10,6 +10,7 @@ import numpy as np
 
 from opscope.engine.compare.graph_index import WEIGHTED, GraphIndex
 from opscope.engine.errors import OpscopeError
+from opscope.engine.formats.registry import format_of
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.stored import Array
 from opscope.engine.graph.tensor import Tensor
@@ -24,24 +25,32 @@ def _signs(values: Array) -> Array:
     return signs / max(float(np.linalg.norm(signs)), 1.0)
 
 
-def _prints(tensor: Tensor) -> Array | None:
-    """One as it lies, and one transposed."""
+def _prints(tensor: Tensor, order: tuple[int, ...] | None) -> Array | None:
+    """One as it lies, or with its axes in this order, and one transposed."""
     if tensor.size < _LEAST or tensor.missing or tensor.dtype.kind in "Oc":
         return None
     try:
-        array = tensor.array.squeeze()
+        array = (tensor.array.transpose(order) if order else tensor.array).squeeze()
     except OpscopeError:  # the run reports it
         return None
     return np.stack([_signs(array), _signs(array.T if array.ndim == 2 else array)])
 
 
+def _usual_order(kind: str, tensor: Tensor) -> tuple[int, ...] | None:
+    """From filters with their channels last. A depthwise one has its outputs there."""
+    if kind == "matmul" or len(tensor.shape) != 4:
+        return None
+    return (3, 0, 1, 2) if kind == "deconv" or tensor.shape[0] == 1 else (0, 3, 1, 2)
+
+
 def _buckets(graph_index: GraphIndex) -> dict[Any, list[tuple[Node, Array]]]:
     buckets: dict[Any, list[tuple[Node, Array]]] = {}
+    is_last = format_of(graph_index.analysis.model).channels_last
     for node in graph_index.nodes:
         kind = graph_index.kind(node)
         if kind in WEIGHTED and (tensor := graph_index.weights(node)) is not None:
             with np.errstate(all="ignore"):
-                prints = _prints(tensor)
+                prints = _prints(tensor, _usual_order(kind, tensor) if is_last else None)
             if prints is not None:
                 buckets.setdefault((kind, tensor.size), []).append((node, prints))
     return buckets

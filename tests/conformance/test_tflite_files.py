@@ -3,6 +3,7 @@
 import zipfile
 
 import numpy as np
+import onnx
 import pytest
 from ai_edge_litert.interpreter import OpResolverType
 
@@ -70,3 +71,57 @@ def test_a_quantised_export_is_qdq(name, tmp_path):
     for key, want in arrays_beside(path, "expected").items():
         assert outputs[key].dtype == want.dtype
         assert np.abs(outputs[key].astype(int) - want).max() <= 12  # LiteRT's kernels differ by 11
+
+
+def test_an_lstm_against_one_that_is_spelled_out():
+    source = corpus_file("onnx/dtln_keras_lstm.onnx")
+    for ours, theirs in ((source, model("dtln_1")), (model("dtln_1"), source)):
+        verdict = Workspace.open(ours).compare(theirs, arrays_beside(ours, "inputs"))
+        assert verdict.outputs_agree and not verdict.differs() and not verdict.cause
+        ends = {name for found in verdict.differences for name in (found.tensor, found.twin.name)}
+        assert {"lstm_4_Y", "lstm_4_Y_c", "lstm_5_Y", "lstm_5_Y_c", "biased_tensor_name"} <= ends
+
+
+@pytest.mark.parametrize("names", [("resnet8", "resnet8_int8"), ("resnet8_int8", "resnet8")])
+def test_float_against_int8_ranks_the_layers(names):
+    ours, theirs = map(model, names)
+    verdict = Workspace.open(ours).compare(theirs, arrays_beside(ours, "inputs"))
+    assert verdict.outputs_agree and len(verdict.ranking) == 16
+    own = [found.own.overall for found in verdict.ranking]
+    assert own == sorted(own, reverse=True) and own[0] < 0.05
+    assert verdict.ranking[0].node.type == "FULLY_CONNECTED"
+
+
+@pytest.mark.parametrize("place", [0, 7, 18, 31])
+def test_a_fault_in_an_export_is_found(place, tmp_path):
+    workspace = Workspace.open(path := model("blazeface_fp16"))
+    workspace.save(export := tmp_path / "model.onnx")
+    proto = onnx.load(export)
+    node = [node for node in proto.graph.node if node.op_type == "Conv"][place]
+    faulty = Workspace.open(export)
+    faulty.set_tensor(node.input[1], faulty.constant(node.input[1]) * np.float32(1.05))
+    feeds = arrays_beside(path, "inputs")
+    assert not workspace.compare(export, feeds).differs()
+    assert workspace.compare(faulty, feeds).cause == [node.name]
+    assert faulty.compare(path, feeds).cause == [f"{node.name}/Transpose"] * (not place) + [
+        node.name
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "agrees"),
+    [("mobilenet_v1_uint8", True), ("mobilenet_v2_torch_int8", True), ("lyra_decoder", False)],
+)
+def test_litert_only_rounds_otherwise(name, agrees):
+    verdict = Workspace.open(path := model(name)).compare("litert", arrays_beside(path, "inputs"))
+    assert (verdict.outputs_agree, verdict.cause) == (agrees, [])
+    assert "differs by rounding, and not by a fault" in str(verdict)
+
+
+@pytest.mark.parametrize("name", ["hair_segmentation", "hey_mycroft_while", "lyra_quantizer"])
+def test_litert_agrees_on_floats(name):
+    workspace = Workspace.open(model(name))
+    for signature in workspace.signatures[1:]:
+        workspace.use_signature(signature)
+    verdict = workspace.compare("litert")
+    assert not verdict.differs() and len(verdict.differences) > 20

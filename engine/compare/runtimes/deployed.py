@@ -14,10 +14,11 @@ from typing import Any
 from opscope.engine.compare.metrics import measure
 from opscope.engine.compare.references import Reference
 from opscope.engine.compare.runtimes.disagreement import Disagreement, check_answer, real_outputs
+from opscope.engine.compare.runtimes.node_by_node import rounding_sentence, slight_rounding, slips
 from opscope.engine.compare.runtimes.process import RefusalError, RuntimeProcess, has_primitives
 from opscope.engine.compare.runtimes.record import Answer
 from opscope.engine.compare.runtimes.registry import Deployment
-from opscope.engine.compare.runtimes.rounding import excuse, flipped_codes
+from opscope.engine.compare.runtimes.rounding import excuse, first_chooser, flipped_codes
 from opscope.engine.compare.sides import Dump, Run
 from opscope.engine.compare.tensor_matching import Twin, comparable
 from opscope.engine.compare.tolerance import EXACT, QUANTISED, RELATIVE, Tolerance
@@ -46,6 +47,8 @@ class _Check:
         self._case = Case(run.analysis.model, run.feeds)
         self._findings: list[Finding] = []
         self._notes: list[str] = []
+        self._rounded: dict[str, str] = {}
+        self._exposed_at = process.runtime.levels[0]
 
     def reference(self) -> Reference:
         run, process = self._run, self._process
@@ -53,7 +56,11 @@ class _Check:
         needs_export = has_primitives(run.analysis.model) and process.is_native(run.analysis.model)
         deployed = self._attempt(path)
         standard = process.write(run.analysis, "standard", True) if needs_export else path
-        exposed = self._attempt(standard, process.runtime.levels[0], self._worth_exposing())
+        exposed = self._attempt(standard, self._exposed_at, self._worth_exposing())
+        is_lacking = isinstance(exposed, RefusalError) and not isinstance(deployed, RefusalError)
+        if is_lacking and process.runtime.exposes_as_deployed:  # only those kernels have some node
+            self._exposed_at = self._deployment.levels[-1]
+            exposed = self._attempt(standard, self._exposed_at, self._worth_exposing())
         if isinstance(exposed, RefusalError):
             if isinstance(deployed, RefusalError):
                 raise deployed
@@ -78,6 +85,7 @@ class _Check:
             deployed_precision=deployed.precision or EXACT,
             findings=self._findings,
             notes=self._notes,
+            rounded=self._rounded,
         )
 
     def _worth_exposing(self) -> list[str]:
@@ -107,8 +115,7 @@ class _Check:
         level = f"level '{self._deployment.level}'" if self._deployment.level else "its defaults"
         runs = [] if isinstance(deployed, RefusalError) else [f"{what} at {level}"]
         if exposed is not deployed:
-            lowest = self._process.runtime.levels[0]
-            runs.append(f"a copy with every tensor exposed at level '{lowest}'")
+            runs.append(f"a copy with every tensor exposed at level '{self._exposed_at}'")
         return f"{self._title} {exposed.version} on {exposed.provider} ran {', and '.join(runs)}."
 
     def _explain_refusal(self, refusal: RefusalError, needs_export: bool) -> None:
@@ -137,6 +144,8 @@ class _Check:
             )
         if deployed.precision != exposed.precision:
             deployed = self._wide_or_narrow(path, deployed)
+        if self._process.runtime.exposes_as_deployed and self._check_nodes(path, deployed):
+            return deployed
         wrong = self._wrong(deployed)
         if not (hidden := wrong - self._wrong(exposed)):
             if not wrong and QUANTISED in self._run.graph_index.precision.values():
@@ -148,6 +157,33 @@ class _Check:
             return deployed._replace(tensors=kept)
         self._bisect(deployed.precision if deployed.precision != exposed.precision else "")
         return deployed
+
+    def _check_nodes(self, path: Path, deployed: Answer) -> bool:
+        """Whether the deployed kernels, one by one, explain how the outputs differ."""
+        run, level = self._run, self._deployment.levels[-1]
+        checks, wrong = check_answer(run, deployed), self._wrong(deployed)
+        is_coded = QUANTISED in run.graph_index.precision.values()
+        if level == self._exposed_at or not (wrong or is_coded):
+            return False
+        answer = self._attempt(path, level, self._worth_exposing())
+        if isinstance(answer, RefusalError):
+            return False
+        if _change(deployed.tensors, answer.tensors) > RELATIVE["float32"]:
+            return False  # exposing has changed what it does
+        if not (found := slips(run, self._tensors(answer))):
+            return False
+        title = self._deployment.title
+        if faults := [slip for slip in found if not slip.is_rounding]:
+            nodes = tuple(dict.fromkeys(slip.node for slip in faults))
+            text = f"{title} differs by more than rounding in {listed(nodes)}: given the same "
+            text += f"inputs, {'in the first ' * (len(nodes) > 1)}{faults[0]}."
+            self._findings.append(Finding(text, nodes))
+            return True
+        self._notes.insert(0, rounding_sentence(found, len(run.graph_index.nodes), title))
+        self._rounded = {check.name: slight_rounding(check, run) for check in checks}
+        for node in filter(None, dict.fromkeys(first_chooser(run, x) for x in sorted(wrong))):
+            self._notes.insert(1, f"That can make '{node.label}' pick or order other candidates.")
+        return True
 
     def _flipped(self, path: Path, names: set[str], deployed: Answer, exposed: Answer) -> list[str]:
         """A note for each of these outputs, if codes that round the other way explain them all."""

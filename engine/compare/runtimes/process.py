@@ -22,9 +22,10 @@ from opscope.engine.analysis.infer import Analysis
 from opscope.engine.compare.runtimes.record import Answer, Kernel, ProviderError
 from opscope.engine.compare.runtimes.registry import Deployment
 from opscope.engine.errors import OpscopeError
-from opscope.engine.formats.registry import EXPORT_FORMAT, format_of
+from opscope.engine.formats.registry import EXPORT_FORMAT, FORMATS, format_of
 from opscope.engine.formats.saving import save_model
 from opscope.engine.graph.model import Model
+from opscope.engine.graph.signatures import SIGNATURE
 from opscope.engine.graph.stored import Array
 
 # -P keeps the files of the current folder from shadowing the modules that the runtimes import.
@@ -76,6 +77,7 @@ class RuntimeProcess:
             cure = f"add it with: pip install {self.runtime.package}"
             raise OpscopeError(f"{self.runtime.title} is not installed; {cure}")
         self._child: subprocess.Popen[bytes] | None = None
+        self._signatures: dict[Path, str] = {}  # of the files that were written
 
     def __enter__(self) -> Self:
         self._holder, self._reader = _scratch(), ThreadPoolExecutor(1, "opscope-runtime")
@@ -95,9 +97,13 @@ class RuntimeProcess:
         """The model as a file for the runtime. It replaces the last one in the same `slot`."""
         is_own = self.is_native(analysis.model) and not standard
         written = format_of(analysis.model) if is_own else EXPORT_FORMAT
+        if self.runtime.name not in written.runtimes:
+            loaded = " or ".join(f.suffix for f in FORMATS if self.runtime.name in f.runtimes)
+            raise OpscopeError(f"{self.runtime.title} loads only {loaded} files")
         path = Path(self._holder.name, slot, f"model{written.suffix}")
         path.parent.mkdir(exist_ok=True)
         save_model(analysis, path, standard)
+        self._signatures[path] = analysis.model.metadata.get(SIGNATURE, "")
         return path
 
     def run(
@@ -123,6 +129,7 @@ class RuntimeProcess:
             "feeds": list(feeds),
             "provider": self.deployment.provider,
             "level": self.deployment.level if level is None else level,
+            "signature": self._signatures.get(model, ""),
         }
         try:
             for index, (name, value) in enumerate(feeds.items()):

@@ -30,6 +30,7 @@ class Request(NamedTuple):
     exposed: Sequence[str] = ()  # tensors to give as well as the outputs
     without: Sequence[str] = ()  # keys of `Runtime.lossy_rewrites` to turn off
     runs: int = 1  # to time
+    signature: str = ""  # the graph to start at, in a file that has several
 
 
 class Kernel(NamedTuple):
@@ -77,3 +78,5 @@ class Runtime:
     profile: Callable[[Request], Answer] | None = None
     # Optimisations that are known to change results, each with the end of "it ...".
     lossy_rewrites: Mapping[str, str] = field(default_factory=dict)
+    # Whether its kernels stay the same with every tensor exposed, so that each can be checked.
+    exposes_as_deployed: bool = False

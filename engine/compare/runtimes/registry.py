@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from opscope.engine.compare.runtimes import onnx_runtime, open_vino
+from opscope.engine.compare.runtimes import lite_rt, onnx_runtime, open_vino
 from opscope.engine.compare.runtimes.record import Runtime
 from opscope.engine.errors import OpscopeError
 
@@ -13,6 +13,7 @@ RUNTIMES = {
     for runtime in (
         onnx_runtime.RUNTIME,
         open_vino.RUNTIME,
+        lite_rt.RUNTIME,
     )
 }
 

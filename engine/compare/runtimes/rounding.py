@@ -15,7 +15,14 @@ from opscope.engine.compare.tolerance import QUANTISED, RELATIVE, Tolerance
 from opscope.engine.graph.node import Node
 
 _CHOOSERS = frozenset(
-    ("detectionoutput", "nonmaxsuppression", "rankedsuppression", "proposal", "topk")
+    (
+        "detectionoutput",
+        "nonmaxsuppression",
+        "rankedsuppression",
+        "proposal",
+        "topk",
+        "decodedetections",
+    )
 )
 
 
@@ -24,7 +31,7 @@ def excuse(check: OutputCheck, run: Run, process: RuntimeProcess, path: Path, na
     said = f"In {narrow}, {check.describe(Tolerance())}"
     if _is_rounding(check, narrow):
         return f"{said}, but by only {check.errors.overall:.1%} overall, which is rounding."
-    chooser = _first_chooser(run, check.name)
+    chooser = first_chooser(run, check.name)
     if chooser is None or check.errors.nonfinite:
         return ""
     names = [name for name in chooser.inputs if name and name not in run.graph_index.static]
@@ -66,7 +73,7 @@ def _is_rounding(check: OutputCheck, narrow: str) -> bool:
     return check.agrees(tolerance) or (errors.overall <= RELATIVE[narrow] and is_whole)
 
 
-def _first_chooser(run: Run, output: str) -> Node | None:
+def first_chooser(run: Run, output: str) -> Node | None:
     index = run.graph_index
     producer = index.graph.producer(output)
     before = index.graph.topology.ancestors([producer.id] if producer else [])

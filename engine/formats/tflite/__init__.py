@@ -36,6 +36,7 @@ FORMAT = Format(
     suffixes=(".tflite",),
     read=_read,
     write=_write,
+    runtimes={"litert": "tflite"},
     normalisation=_normalisation,
     channels_last=True,
     signature=lambda head: head[4:8] == b"TFL3",
