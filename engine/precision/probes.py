@@ -1,6 +1,7 @@
 """Runs the float model with a few nodes rounding as they would if narrow.
 
-Only their bindings change, so the store has all that lies before them and beside them.
+Only what follows them is computed again: in place if the run can be replayed, or else by a machine
+that finds the rest in the store.
 """
 
 from __future__ import annotations
@@ -28,6 +29,7 @@ from opscope.engine.ops.core.values import convert_float
 from opscope.engine.precision.conversion import Conversion
 from opscope.engine.precision.layers import Layer, bias_name
 from opscope.engine.precision.ranges import STEPS, Range
+from opscope.engine.precision.replaying import Replay
 from opscope.engine.precision.types import FLOAT32, FLOATS, with_small_masks
 from opscope.engine.runtime.machine import Machine, RunOptions
 from opscope.engine.runtime.mutable_buffers import MutableBuffers
@@ -95,20 +97,64 @@ class Prober:
         self._conversion, self._prepared = conversion, conversion.prepared
         self._binder, self._store = self._prepared.analysis.binder, Store()
         self._bindings: dict[str, Binding] = {}
+        self._replay: Replay | None = None
+        self._may_replay = True
 
     def machine(self, feeds: Mapping[str, Any]) -> Machine:
         """A float run that computes everything, paused at its start."""
+        self._replay = None
         self._store.forget_runs()
         return machine_for(self._prepared.model, self._binder, self._store, feeds)
 
-    def start(self, feeds: Mapping[str, Any]) -> None:
-        self._float = self.machine(feeds)
-        self._float.finish()
+    def start(self, feeds: Mapping[str, Any]) -> Machine:
+        """The finished float run, which holds until the next call of any method."""
+        self._feeds = feeds
+        if self._replay and self._replay.suits(feeds):
+            self._replayed(partial(self._replay.feed, feeds))
+        else:
+            self._float = self.machine(feeds)
+            self._float.finish()
+            self._replay = Replay.of(self._float) if self._may_replay else None
+        return self._float
 
     def outputs_with(self, labels: Iterable[str]) -> dict[str, Any] | None:
         """None if the run then fails, as when a rounded value is used as a size."""
-        nodes, machine, store = self._conversion.candidates, self._float, self._store
+        nodes = self._conversion.candidates
         changed = {nodes[label].id: self._binding(label) for label in labels}
+        computing = {node: partial(self._computed, x) for node, x in changed.items()}
+        if self._replay and self._replay.can_change(changed):
+            self._replayed(partial(self._replay.run, computing))
+            if self._replay:
+                return self._float.outputs()
+        elif self._replay:
+            self._replayed(self._replay.restore)
+        outputs = self._outputs_by_machine(changed)
+        if self._replay and not self._replay.is_intact:
+            self._replay = None
+        return outputs
+
+    def _replayed(self, action: Callable[[], None]) -> None:
+        """A replay fails where sizes follow values. It then gives way to a new float run."""
+        try:
+            with np.errstate(all="ignore"):
+                action()
+        except Exception:  # the machine meets it again, and says whose fault it is
+            self._may_replay, self._replay = False, None
+            self.start(self._feeds)
+
+    def _computed(self, binding: Binding) -> Sequence[Any]:
+        return run_op(binding.op, self._store.context, self._values(binding.operands))
+
+    def _values(self, operands: Iterable[Operand]) -> list[Any]:
+        machine = self._float
+        slots = (
+            (x and machine.slot(x)) if isinstance(x, str) else (self._store.constant(x), 0)
+            for x in operands
+        )
+        return [machine.value(slot) if slot else None for slot in slots]
+
+    def _outputs_by_machine(self, changed: Mapping[int, Binding]) -> dict[str, Any] | None:
+        machine, store = self._float, self._store
         since, graph = new_token(), machine.model.graph
         probe = machine_for(machine.model, _Rebinder(self._binder, changed), store, {})
         # Up to the first change, it is the float run.
@@ -127,17 +173,12 @@ class Prober:
 
     def parts(self, layer: Layer) -> dict[str, float]:
         """The squared error at a layer's result from rounding each tensor; "" is its weights."""
-        machine, ctx = self._float, self._store.context
+        ctx, values = self._store.context, self._values
+        if self._replay:
+            self._replayed(partial(self._replay.restore, layer.node.id))
         binding = self._binding(layer.node.label)
         op = binding.op
         assert isinstance(op, _Rounded)
-
-        def values(operands: Iterable[Operand]) -> list[Any]:
-            slots = (
-                (x and machine.slot(x)) if isinstance(x, str) else (self._store.constant(x), 0)
-                for x in operands
-            )
-            return [machine.value(slot) if slot else None for slot in slots]
 
         def distance(a: Any, b: Any) -> float:
             x, y = (each.buffer if isinstance(each, Stored) else each for each in (a, b))

@@ -112,18 +112,22 @@ class Ranking:
             for index, group in enumerate(groups):
                 done = (turn + index / len(groups)) / len(self._cases)
                 self._progress(start + (end - start) * done, "Measuring each node's harm")
-                totals[index] += self._distances(case, group)
                 if not turn and (layer := self._conversion.layers.get(group[0])):
+                    self._start(case)
                     with np.errstate(all="ignore"):
                         self._parts[group[0]] = self._prober.parts(layer)
+                totals[index] += self._distances(case, group)
         for group, total in zip(groups, totals, strict=True):
             error = float(relative(total, self._size).max()) / math.sqrt(len(group))
             self.harms |= dict.fromkeys(group, Harm(error, len(group)))
 
-    def _distances(self, case: Case, labels: Sequence[str]) -> Array:
+    def _start(self, case: Case) -> None:
         if case is not self._started:
             self._prober.start(case.feeds)
             self._started = case  # type: ignore[assignment]
+
+    def _distances(self, case: Case, labels: Sequence[str]) -> Array:
+        self._start(case)
         got = self._prober.outputs_with(labels)
         return np.full(len(case.outputs), np.inf) if got is None else distances(got, case.outputs)
 

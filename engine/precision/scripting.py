@@ -11,7 +11,7 @@ from opscope.engine.feeds.samples import complete_feeds
 from opscope.engine.graph.model import Model
 from opscope.engine.precision.choosing import Bounds
 from opscope.engine.precision.outcome import Outcome, decide
-from opscope.engine.precision.study import Study
+from opscope.engine.precision.study import Study, unrealistic
 
 __all__ = ["Bounds", "outcome_of"]
 
@@ -29,7 +29,7 @@ def outcome_of(
         feeds, made_up = complete_feeds(model, each)
         # A generator may fill one array again for each run.
         runs.append({name: x.copy() if hasattr(x, "copy") else x for name, x in feeds.items()})
-        sampled |= dict.fromkeys(made_up)
+        sampled |= dict.fromkeys(unrealistic(feeds, made_up))
     outcome = decide(Study(model, to, runs, sampled=list(sampled), keep=keep), bounds, keep, check)
     if sampled:
         warnings.warn(outcome.notes[0].removeprefix("Warning: "), RuntimeWarning, stacklevel=4)

@@ -13,6 +13,8 @@ from opscope.engine.dialects.registry import Binder
 from opscope.engine.errors import FeedError, InternalError, RunError
 from opscope.engine.feeds.conform import conform_feeds
 from opscope.engine.feeds.runs import Runs
+from opscope.engine.feeds.samples import describe_sample
+from opscope.engine.feeds.sources import SAMPLE
 from opscope.engine.formats.files.on_disk import check_weights
 from opscope.engine.graph.model import Model
 from opscope.engine.precision.calibration import Calibrator
@@ -159,17 +161,17 @@ class Study:
         for index, feeds in enumerate(runs):
             progress(index / len(runs), "Running in float")
             key = index if has_subgraphs else tuple(getattr(x, "shape", 0) for x in feeds.values())
-            machine, is_new = prober.machine(feeds), key not in by_sizes
+            is_stepped = (is_new := key not in by_sizes) or watch is not None
+            machine = prober.machine(feeds) if is_stepped else prober.start(feeds)
             counts = by_sizes.setdefault(key, Counter())
             if watch:
                 watch.watch_feeds(feeds)
-            for finished in _steps(machine) if is_new or watch else ():
+            for finished in _steps(machine):
                 progress(index / len(runs), "Running in float")
                 if watch:
                     watch.watch(machine, finished)
                 for frame, node in finished if is_new else ():
                     counts[node.label] += frame.results[node.id].multiply_adds
-            machine.finish()
             work.update(counts)
             if index not in self.unseen:
                 calibrator.watch(machine)
@@ -186,10 +188,20 @@ class Study:
 
 
 def sampled_inputs(runs: Runs) -> list[str]:
-    """Those that get sample data. An empty cache or a zero state is how a real run starts too."""
+    """Those that get sample data. A zero state is how a real run starts too."""
     feeding = runs.first().feeding
-    sampled = [name for name in feeding.sampled if name not in runs.carry.values()]
-    return [name for name in sampled if getattr(feeding.feeds[name], "size", 1)]
+    carried = runs.carry.values()
+    return [name for name in unrealistic(feeding.feeds, feeding.sampled) if name not in carried]
+
+
+def unrealistic(feeds: Mapping[str, Any], made_up: Sequence[str]) -> list[str]:
+    """Not an empty cache, nor the masks and positions that go with given tokens."""
+
+    def goes_with_given(name: str) -> bool:
+        is_whole = isinstance(x := feeds[name], np.ndarray) and x.dtype.kind in "iub"
+        return is_whole and len(made_up) < len(feeds) and describe_sample(name, x) != SAMPLE
+
+    return [n for n in made_up if getattr(feeds[n], "size", 1) and not goes_with_given(n)]
 
 
 def _steps(machine: Machine) -> Iterable[list[Any]]:

@@ -87,7 +87,7 @@ def _outputs(model: Path, runs: Sequence[Feeds]) -> list[list[Any]]:
 
 def _quantised_by_peer(model: Path, runs: Sequence[Feeds], scratch: Path) -> Iterator[Path]:
     import onnx
-    from onnxruntime import quantization
+    from onnxruntime import quantization, set_default_logger_severity
 
     class Reader(quantization.CalibrationDataReader):  # type: ignore[misc]
         def __init__(self) -> None:
@@ -106,6 +106,7 @@ def _quantised_by_peer(model: Path, runs: Sequence[Feeds], scratch: Path) -> Ite
         proto = onnx.version_converter.convert_version(proto, 13)
     onnx.save(proto, source)
     logging.disable(logging.WARNING)
+    set_default_logger_severity(3)
     quantization.quant_pre_process(source, source, skip_symbolic_shape=True)
     seven_bits = {"activation_type": quantization.QuantType.QUInt8, "reduce_range": True}
     for settings in ({}, {"per_channel": True}, {"per_channel": True, **seven_bits}):
@@ -151,7 +152,7 @@ def _ocr(scratch: Path) -> Iterator[Figure]:
     expected = _outputs(model, [feeds])
     ours = _error([list(Workspace.open(saved).run(feeds).values())], expected)
     (plain := Workspace.open(model)).set_precision("float16")
-    detail = f"{_error([list(plain.run(feeds).values())], expected):.3g} with nothing in float"
+    detail = f"{_error([list(plain.run(feeds).values())], expected):.3g} simplified, with nothing in float"
     yield Figure("ocr_det in float16: share", found["share"], "of the work", at_least=0.8)
     yield Figure("ocr_det in float16: error in Opscope", ours, "", 0.02, None, detail)
     there = _error(_outputs(saved, [feeds]), expected)

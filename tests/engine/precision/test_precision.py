@@ -15,6 +15,7 @@ from opscope.engine import OpscopeError, Workspace
 from opscope.engine.errors import CancelledError
 from opscope.engine.precision.ordering import Forecast, Source
 from opscope.engine.precision.ranges import Spread
+from opscope.engine.precision.replaying import Replay
 from opscope.engine.precision.study import Study
 from opscope.resources import sample_path
 from tests.support import models
@@ -124,6 +125,55 @@ def test_harm_is_the_error_with_that_node_alone_narrow(to):
         found = error_of([ws.run(feeds)["y"] for feeds in runs], expected)
         assert found == pytest.approx(result.nodes[name]["harm"], 0.1), name
         ws.undo()
+
+
+def choosy():
+    """How many values pass depends on the feeds, and on how they are rounded."""
+    nodes = [
+        named("MatMul", "a", "x", "w"),
+        named("Greater", "passes", "a", "zero"),
+        named("Reshape", "wanted", "passes", "flat"),
+        named("Compress", "some", "a", "wanted"),
+        named("ReduceSum", "y", "some"),
+    ]
+    constants = {"w": normal(0, 6, 200), "zero": np.float32(0), "flat": np.array([-1])}
+    return make_model(nodes, {"x": [1, 3, 6, 6]}, ["y"], constants)
+
+
+@pytest.mark.parametrize("to", ["int8", "bfloat16"])
+@pytest.mark.parametrize(
+    ("build", "batches"), [(network, [1] * 9), (network, [1, 1, 2, 2, 1, 2]), (choosy, [1] * 6)]
+)
+def test_replaying_in_place_finds_the_harms_of_fresh_runs(to, build, batches, monkeypatch):
+    runs, replays = [{"x": normal(i, size, 3, 6, 6)} for i, size in enumerate(batches)], []
+    run = Replay.run
+    monkeypatch.setattr(Replay, "run", lambda *given: replays.append(run(*given)))
+    replayed = workspace_of(build()).precision(to, runs, min_share=0.6)
+    monkeypatch.setattr(Replay, "of", lambda _: None)
+    fresh = workspace_of(build()).precision(to, runs, min_share=0.6)
+    assert replays or build is choosy
+    assert replayed.to_json() == fresh.to_json()
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_mask_that_goes_with_given_tokens_is_no_sample_data():
+    nodes = [
+        named("Gather", "rows", "table", "input_ids"),
+        named("Cast", "weights", "attention_mask", to=1),
+        named("MatMul", "y", "weights", "rows"),
+    ]
+    whole = onnx.TensorProto.INT64, [1, 4]
+    graph = helper.make_graph(
+        nodes,
+        "tokens",
+        [helper.make_tensor_value_info(name, *whole) for name in ("input_ids", "attention_mask")],
+        [helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, None)],
+        [numpy_helper.from_array(normal(0, 9, 5), "table")],
+    )
+    ws = workspace_of(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]))
+    assert not ws.precision("float16", {"input_ids": np.array([[1, 2, 3, 4]])}).notes
+    with pytest.warns(RuntimeWarning, match="sample data was used for 'input_ids'\\."):
+        ws.precision("float16", {"attention_mask": np.ones((1, 4), np.int64)})
 
 
 def test_bounds_are_kept_and_trade_share_for_error():

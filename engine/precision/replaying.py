@@ -1,0 +1,104 @@
+"""Repeats parts of a float run in its own memory, with some nodes computed in another way.
+
+A probe of a small model would otherwise spend most of its time finding and retiring results.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from opscope.engine.kernels.call_table import CallTable
+from opscope.engine.runtime.in_place import Step, is_tensor, step_of
+from opscope.engine.runtime.machine import Machine
+from opscope.engine.runtime.replay import Recorder
+
+Compute = Callable[[], Sequence[Any]]  # a node's results
+
+
+class Replay:
+    """`restore` before another machine uses the store. An exception leaves the results spoilt."""
+
+    def __init__(self, machine: Machine, steps: dict[int, Step]) -> None:
+        self._machine, self._steps = machine, steps
+        self._recorder = Recorder(machine.store.context)
+        self._tables: dict[int, CallTable] = {}
+        self._stale: set[int] = set()  # the nodes whose memory does not hold their float result
+        self._memory = [(step.result, step.result.values) for step in steps.values()]
+        ids = {step.result: node for node, step in steps.items()}
+        self._sources = {
+            node: {ids[x[0]] for x in step.result.sources if x and x[0] in ids}
+            for node, step in steps.items()
+        }
+
+    @classmethod
+    def of(cls, machine: Machine) -> Replay | None:
+        """None if the finished run has subgraphs, random numbers or the like."""
+        fed = {node: x for node, x in machine.root.results.items() if x.roots}
+        steps = {node: step for node, x in fed.items() if (step := step_of(x))}
+        return cls(machine, steps) if len(steps) == len(fed) and not machine.root.volatile else None
+
+    def can_change(self, nodes: Iterable[int]) -> bool:
+        """A view has no memory of its own, and what follows from constants is never repeated."""
+        for node in nodes:
+            step = self._steps.get(node)
+            outputs = self._machine.model.graph.nodes[node].outputs if step else ()
+            if not step or sum(x is not None for x in step.targets) != sum(map(bool, outputs)):
+                return False
+        return True
+
+    @property
+    def is_intact(self) -> bool:
+        """False once the store has evicted a result, whose memory is then another."""
+        return all(result.values is values for result, values in self._memory)
+
+    def suits(self, feeds: Mapping[str, Any]) -> bool:
+        fed = self._machine.fed
+        return fed.keys() == feeds.keys() and all(_alike(fed[n], x) for n, x in feeds.items())
+
+    def feed(self, feeds: Mapping[str, Any]) -> None:
+        """Make it the float run on these feeds."""
+        for name, memory in self._machine.fed.items():
+            np.copyto(memory, feeds[name])
+        self._stale = set(self._steps)
+        self.restore()
+
+    def run(self, changed: Mapping[int, Compute]) -> None:
+        """Computes those nodes, all that follows from them, and what earlier changes left stale."""
+        affected: set[int] = set()
+        for node, step in self._steps.items():
+            if node in changed:
+                affected.add(node)
+                for value, target in zip(changed[node](), step.targets, strict=False):
+                    if target is not None:
+                        self._recorder.deliver(value, target)
+            elif not affected.isdisjoint(self._sources[node]):
+                affected.add(node)
+                self._repeat(node)
+            elif node in self._stale:
+                self._repeat(node)
+        self._stale = affected
+
+    def restore(self, last: int | None = None) -> None:
+        """Give the nodes, or those up to this one, their float results again."""
+        for node in self._steps:
+            if node in self._stale:
+                self._repeat(node)
+                self._stale.remove(node)
+            if node == last:
+                break
+
+    def _repeat(self, node: int) -> None:
+        if table := self._tables.get(node):
+            table()
+            return
+        step = self._steps[node]
+        for call in step.calls_on(self._recorder):  # the first time, it records
+            call()
+        self._tables[node] = CallTable(step.calls_on(self._recorder))
+
+
+def _alike(a: Any, b: Any) -> bool:
+    return is_tensor(a) and is_tensor(b) and (a.shape, a.dtype) == (b.shape, b.dtype)
