@@ -115,6 +115,7 @@ QPushButton {{ background: {c.panel}; border: 1px solid {c.border}; border-radiu
 QPushButton:hover {{ background: {c.raised}; }}
 QPushButton:focus, QLineEdit:focus {{ border-color: {c.accent}; }}
 QPushButton[primary="true"] {{ background: {c.accent}; color: {c.on_accent}; border: none; }}
+QPushButton[primary="true"]:disabled {{ background: {c.raised}; color: {c.muted}; }}
 QLineEdit {{ background: {c.panel}; border: 1px solid {c.border}; border-radius: 4px;
     padding: 2px 4px; }}
 QCheckBox::indicator:unchecked, QAbstractItemView::indicator:unchecked {{ width: 12px; height: 12px;

@@ -25,6 +25,7 @@ class RewritesView(QWidget):
     def __init__(self, window: Window) -> None:
         super().__init__()
         self._document, self._check = window.document, RevisionCheck(window)
+        self._rounds = False
         self.verdict = label(wrap=True)
         self.details = button(
             "Compare", lambda: window.commands.actions["compare.previous"].trigger()
@@ -58,6 +59,7 @@ class RewritesView(QWidget):
         # The commonest come first, but for Constant nodes that only became constants.
         counts = Counter(each.rule for each in rewrites if each.rule != "constant")
         self.table.set_rows(sorted(rewrites, key=lambda r: (r.declined, -counts[r.rule], r.rule)))
+        self._rounds = edit.rounds
         self.details.setVisible(edit.is_comparable)
         if edit.is_comparable:
             self._tell("Comparing with the revision before…", False)
@@ -79,7 +81,7 @@ class RewritesView(QWidget):
 
     def _tell(self, text: str, is_concern: bool) -> None:
         self.verdict.setText(text)
-        if is_concern:
+        if is_concern and not self._rounds:
             self._document.message.emit(Message("warning", text))
 
     def _select(self, rewrite: Rewrite) -> None:

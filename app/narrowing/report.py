@@ -33,8 +33,9 @@ def harm_colouring(study: Study, model: Model) -> Colouring | None:
 
 
 def float_tags(outcome: Outcome, model: Model) -> dict[int, str]:
-    kept = set(outcome.kept_in_float)
-    return {node.id: "float" for _, node in model.walk() if node.label in kept}
+    """With the nodes that simplifying merges into those."""
+    kept, heirs = set(outcome.kept_in_float), outcome.study.conversion.prepared.heirs
+    return {node.id: "float" for _, node in model.walk() if heirs(node.label) & kept}
 
 
 def write_report(

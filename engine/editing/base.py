@@ -65,6 +65,8 @@ class WholeModelEdit(Edit):
 
     # Whether its outputs should be those of the revision before.
     is_comparable: ClassVar[bool] = True
+    # Whether it makes them less exact on purpose, so that a difference is no cause for a warning.
+    rounds: ClassVar[bool] = False
 
     @abstractmethod
     def explained(self, model: Model) -> tuple[Model, Sequence[Rewrite]]: ...

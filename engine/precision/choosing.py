@@ -33,7 +33,19 @@ class Bounds(NamedTuple):
 def curve(study: Study, keep: Set[str] = frozenset(), min_share: float = 0.0) -> list[Point]:
     """From the largest share down. The nodes at risk are the first to go to float."""
     risky = [label for label in study.harms if label in study.risks]
-    return study.forecast.curve({*keep, *study.obstacles}, risky, min_share)
+    points: list[Point] = []
+    for point in study.forecast.curve({*keep, *study.obstacles}, risky, min_share):
+        kept = _without_futile(study, point.kept, keep)
+        if not points or kept != points[-1].kept:
+            points.append(point._replace(kept=kept))
+    return points
+
+
+def _without_futile(study: Study, kept: frozenset[str], by_hand: Set[str]) -> frozenset[str]:
+    """Keeping a lone activation between narrow nodes adds two Casts and changes no value."""
+    neighbours = sides.neighbours if (sides := study.conversion.sides) else {}
+    lone = {x for x in kept & neighbours.keys() if neighbours[x].isdisjoint(kept)}
+    return kept - {x for x in lone if not (study.shares[x] or x in by_hand or x in study.risks)}
 
 
 def choose(study: Study, bounds: Bounds, keep: Set[str], error_of: Judge) -> frozenset[str]:
@@ -59,7 +71,7 @@ def _with_share(study: Study, points: Sequence[Point], error_of: Judge) -> froze
 def _unbroken(study: Study, keep: Set[str], error_of: Judge) -> frozenset[str]:
     harmful = {label for label, harm in study.harms.items() if harm.error > _BREAKING[study.to]}
     risky = study.risks.keys() & study.harms.keys()
-    kept = frozenset({*keep, *study.obstacles, *risky, *harmful})
+    kept = _without_futile(study, frozenset({*keep, *study.obstacles, *risky, *harmful}), keep)
     if math.isfinite(error_of(kept)):
         return kept
     return _within_error(study, curve(study, kept), _BREAKING[study.to], error_of)

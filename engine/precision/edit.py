@@ -29,6 +29,7 @@ class SetPrecision(WholeModelEdit):
     known: Written | None = field(default=None, compare=False, repr=False)
 
     recorded_as = Recorded("set_precision", ("to", "keep", "calibration"))
+    rounds = True
 
     @classmethod
     def of(cls, to: Any, keep: tuple[str, ...], calibration: Any) -> SetPrecision:

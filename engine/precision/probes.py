@@ -29,7 +29,7 @@ from opscope.engine.ops.core.values import convert_float
 from opscope.engine.precision.conversion import Conversion
 from opscope.engine.precision.layers import Layer, bias_name
 from opscope.engine.precision.ranges import STEPS, Range
-from opscope.engine.precision.replaying import Replay
+from opscope.engine.precision.replaying import Replay, operand_values
 from opscope.engine.precision.types import FLOAT32, FLOATS, with_small_masks
 from opscope.engine.runtime.machine import Machine, RunOptions
 from opscope.engine.runtime.mutable_buffers import MutableBuffers
@@ -48,6 +48,13 @@ class _Rounded(Op):
 
     takes_stored: ClassVar[bool] = True
     widens: ClassVar[bool] = False
+
+    def replays(self, ctx: Context, *values: Any) -> bool:
+        roundings = (*self.operands.values(), *self.results.values())
+        if not all(isinstance(rounding, _ToSteps) for rounding in roundings):
+            return False
+        is_fed = not any(ctx.is_constant(values[slot]) for slot in self.operands)
+        return is_fed and self.inner.replays(ctx, *values)
 
     def run(self, ctx: Context, *values: Any) -> Any:
         outputs = run_op(self.inner, ctx, _rounded(ctx, values, self.operands))
@@ -70,10 +77,16 @@ def _to_float(dtype: np.dtype[Any], _: Context, x: Array) -> Array:
     return np.asarray(convert_float(fresh, narrow, FLOAT32))
 
 
-def _to_steps(steps: Range, ctx: Context, x: Array) -> Array:
-    y = ctx.empty(x.shape)
-    round_to_steps(readable(x), steps.step, -1.0 * steps.zero, 1.0 * STEPS - steps.zero, y.ravel())
-    return y
+@dataclass(frozen=True)
+class _ToSteps:
+    steps: Range
+
+    def __call__(self, ctx: Context, x: Array) -> Array:
+        (step, zero), y = self.steps, ctx.empty(x.shape)
+        ctx.launch(
+            partial(round_to_steps, readable(x), step, -1.0 * zero, 1.0 * STEPS - zero, y.ravel())
+        )
+        return y
 
 
 class _Rebinder(Binder):
@@ -121,9 +134,8 @@ class Prober:
         """None if the run then fails, as when a rounded value is used as a size."""
         nodes = self._conversion.candidates
         changed = {nodes[label].id: self._binding(label) for label in labels}
-        computing = {node: partial(self._computed, x) for node, x in changed.items()}
         if self._replay and self._replay.can_change(changed):
-            self._replayed(partial(self._replay.run, computing))
+            self._replayed(partial(self._replay.run, changed))
             if self._replay:
                 return self._float.outputs()
         elif self._replay:
@@ -141,17 +153,6 @@ class Prober:
         except Exception:  # the machine meets it again, and says whose fault it is
             self._may_replay, self._replay = False, None
             self.start(self._feeds)
-
-    def _computed(self, binding: Binding) -> Sequence[Any]:
-        return run_op(binding.op, self._store.context, self._values(binding.operands))
-
-    def _values(self, operands: Iterable[Operand]) -> list[Any]:
-        machine = self._float
-        slots = (
-            (x and machine.slot(x)) if isinstance(x, str) else (self._store.constant(x), 0)
-            for x in operands
-        )
-        return [machine.value(slot) if slot else None for slot in slots]
 
     def _outputs_by_machine(self, changed: Mapping[int, Binding]) -> dict[str, Any] | None:
         machine, store = self._float, self._store
@@ -173,7 +174,7 @@ class Prober:
 
     def parts(self, layer: Layer) -> dict[str, float]:
         """The squared error at a layer's result from rounding each tensor; "" is its weights."""
-        ctx, values = self._store.context, self._values
+        ctx, values = self._store.context, partial(operand_values, self._float)
         if self._replay:
             self._replayed(partial(self._replay.restore, layer.node.id))
         binding = self._binding(layer.node.label)
@@ -216,10 +217,10 @@ class Prober:
     def _integer(self, layer: Layer) -> Binding:
         calibration, op = self._conversion.calibration, layer.op
         operands: list[Operand] = list(layer.node.inputs)
-        taken = {i: partial(_to_steps, calibration.ranges[x]) for i, x in enumerate(layer.inputs)}
+        taken = {i: _ToSteps(calibration.ranges[x]) for i, x in enumerate(layer.inputs)}
         given: dict[int, Rounding] = {}
         if layer.output:
-            given[0] = partial(_to_steps, calibration.ranges[layer.output])
+            given[0] = _ToSteps(calibration.ranges[layer.output])
         if layer.weights is not None:
             coded, bias = calibration.parameters(self._prepared, layer)
             operands[1] = Tensor.of(coded.real)

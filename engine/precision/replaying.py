@@ -5,17 +5,17 @@ A probe of a small model would otherwise spend most of its time finding and reti
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
+from opscope.engine.dialects.base import Binding, Operand
 from opscope.engine.kernels.call_table import CallTable
 from opscope.engine.runtime.in_place import Step, is_tensor, step_of
 from opscope.engine.runtime.machine import Machine
 from opscope.engine.runtime.replay import Recorder
-
-Compute = Callable[[], Sequence[Any]]  # a node's results
+from opscope.engine.runtime.result import Result
 
 
 class Replay:
@@ -24,7 +24,8 @@ class Replay:
     def __init__(self, machine: Machine, steps: dict[int, Step]) -> None:
         self._machine, self._steps = machine, steps
         self._recorder = Recorder(machine.store.context)
-        self._tables: dict[int, CallTable] = {}
+        self._tables: dict[Step, CallTable] = {}
+        self._others: dict[int, Step] = {}
         self._stale: set[int] = set()  # the nodes whose memory does not hold their float result
         self._memory = [(step.result, step.result.values) for step in steps.values()]
         ids = {step.result: node for node, step in steps.items()}
@@ -65,39 +66,54 @@ class Replay:
         self._stale = set(self._steps)
         self.restore()
 
-    def run(self, changed: Mapping[int, Compute]) -> None:
-        """Computes those nodes, all that follows from them, and what earlier changes left stale."""
+    def run(self, changed: Mapping[int, Binding]) -> None:
+        """Computes those nodes, all that follows from them, and what earlier changes left stale.
+
+        A node's other binding must be the same each time.
+        """
         affected: set[int] = set()
         for node, step in self._steps.items():
             if node in changed:
                 affected.add(node)
-                for value, target in zip(changed[node](), step.targets, strict=False):
-                    if target is not None:
-                        self._recorder.deliver(value, target)
+                self._repeat(self._other(node, changed[node]))
             elif not affected.isdisjoint(self._sources[node]):
                 affected.add(node)
-                self._repeat(node)
+                self._repeat(step)
             elif node in self._stale:
-                self._repeat(node)
+                self._repeat(step)
         self._stale = affected
 
     def restore(self, last: int | None = None) -> None:
         """Give the nodes, or those up to this one, their float results again."""
-        for node in self._steps:
+        for node, step in self._steps.items():
             if node in self._stale:
-                self._repeat(node)
+                self._repeat(step)
                 self._stale.remove(node)
             if node == last:
                 break
 
-    def _repeat(self, node: int) -> None:
-        if table := self._tables.get(node):
+    def _other(self, node: int, binding: Binding) -> Step:
+        if node not in self._others:
+            (result := Result(())).binding = binding
+            operands = operand_values(self._machine, binding.operands)
+            self._others[node] = Step(result, None, operands, self._steps[node].targets)
+        return self._others[node]
+
+    def _repeat(self, step: Step) -> None:
+        if table := self._tables.get(step):
             table()
             return
-        step = self._steps[node]
         for call in step.calls_on(self._recorder):  # the first time, it records
             call()
-        self._tables[node] = CallTable(step.calls_on(self._recorder))
+        self._tables[step] = CallTable(step.calls_on(self._recorder))
+
+
+def operand_values(machine: Machine, operands: Iterable[Operand]) -> list[Any]:
+    slots = (
+        (x and machine.slot(x)) if isinstance(x, str) else (machine.store.constant(x), 0)
+        for x in operands
+    )
+    return [machine.value(slot) if slot else None for slot in slots]
 
 
 def _alike(a: Any, b: Any) -> bool:

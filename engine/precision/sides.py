@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Set
+from functools import cached_property
 from typing import Any
 
 import networkx as nx
@@ -33,6 +34,7 @@ class Sides:
         self._moving: dict[int, Node] = {}
         # For each float32 tensor, the nodes that could make or read it narrow; None for any other.
         self._pins: dict[Hashable, list[Node | None]] = defaultdict(list)
+        self._with_constants: set[str] = set()
         self._visit((prepared.model.graph,), set())
 
     def narrow_ids(self, kept: Set[str]) -> set[int]:
@@ -51,6 +53,22 @@ class Sides:
         # Of equal cuts it gives the least to the second side, so nothing is rounded in vain.
         _, (_, chosen) = nx.minimum_cut(network, _WIDE, _NARROW)
         return narrow | (free & chosen)
+
+    @cached_property
+    def neighbours(self) -> dict[str, frozenset[str]]:
+        """For each node that has no float constant and touches only computing nodes, those.
+
+        While they are all narrow, its values are rounded whether it is kept or not.
+        """
+        found: dict[str, set[str]] = defaultdict(set)
+        others = set(self._with_constants)
+        for pins in self._pins.values():
+            labels = {node.label for node in pins if node}
+            if None in pins or not labels <= self.computing.keys():
+                others |= labels
+            for label in labels:
+                found[label] |= labels
+        return {label: frozenset(x - {label}) for label, x in found.items() if label not in others}
 
     def _visit(self, graphs: tuple[Graph, ...], counted: set[str]) -> None:
         prepared, graph = self._prepared, graphs[0]
@@ -79,6 +97,8 @@ class Sides:
         if fixed_constant(graphs, name) is None:  # a constant is stored in the type that is wanted
             home: Any = next((graph for graph in graphs if graph.defines(name)), None)
             self._pins[id(home), name].append(node)
+        elif node:
+            self._with_constants.add(node.label)
 
     def _counts(self, node: Node, graphs: tuple[Graph, ...], counted: set[str]) -> bool:
         """Whether it works on nothing but whole numbers that were made floats, and constants."""

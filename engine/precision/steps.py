@@ -27,7 +27,7 @@ class Steps(NamedTuple):
     def span(self, low: float, high: float) -> tuple[float, float]:
         """What to draw for a tensor with these ends. A float type's whole range would dwarf it."""
         if self.to in FLOATS:
-            return low, high
+            return min(low, float(self.values[-1])), max(high, float(self.values[0]))
         return min(low, float(self.values[0])), max(high, float(self.values[-1]))
 
     def marks(self, low: float, high: float, most: int) -> tuple[Array, int]:
@@ -62,7 +62,8 @@ class Steps(NamedTuple):
 def steps_of(study: Study, kept: Set[str]) -> Callable[[str], Steps | None]:
     """By tensor. Those of kept layers get the steps that they would have."""
     if study.to in FLOATS:
-        return lambda _: _float_steps(study.to)
+        graphs = {study.model.graph, *(graph for graph, _ in study.model.walk())}
+        return lambda name: _float_steps(study.to) if any(x.defines(name) for x in graphs) else None
     conversion, codes = study.conversion, np.arange(STEPS + 1.0)
     prepared, calibration = conversion.prepared, conversion.calibration
     layers = {n: x for n, x in conversion.layers.items() if n not in study.obstacles}

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from opscope.engine.collector import collecting_rarely
 from opscope.engine.dialects.registry import Binder
 from opscope.engine.errors import FeedError, InternalError, RunError
 from opscope.engine.feeds.conform import conform_feeds
@@ -57,6 +58,7 @@ class Study:
     each with its reason. `unseen` numbers the runs that are used only to judge.
     """
 
+    @collecting_rarely()
     def __init__(
         self,
         model: Model,

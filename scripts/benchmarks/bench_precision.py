@@ -152,7 +152,8 @@ def _ocr(scratch: Path) -> Iterator[Figure]:
     expected = _outputs(model, [feeds])
     ours = _error([list(Workspace.open(saved).run(feeds).values())], expected)
     (plain := Workspace.open(model)).set_precision("float16")
-    detail = f"{_error([list(plain.run(feeds).values())], expected):.3g} simplified, with nothing in float"
+    all_narrow = _error([list(plain.run(feeds).values())], expected)
+    detail = f"{all_narrow:.3g} simplified, with nothing in float"
     yield Figure("ocr_det in float16: share", found["share"], "of the work", at_least=0.8)
     yield Figure("ocr_det in float16: error in Opscope", ours, "", 0.02, None, detail)
     there = _error(_outputs(saved, [feeds]), expected)

@@ -173,6 +173,7 @@ def test_limits_are_met_or_refused(ui, panel):
 
 def test_converting_is_one_step_and_the_saved_file_has_the_error_shown(ui, panel, runs, tmp_path):
     source = ui.document.snapshot.model
+    ui.type_into(panel.limits[1], "1")
     ui.click(panel.convert_button)
     assert not panel.convert_button.isEnabled() and not panel.warning.isVisible()
     ui.type_into(panel.search, "up")

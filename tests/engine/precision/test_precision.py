@@ -13,6 +13,7 @@ from onnx import helper, numpy_helper
 
 from opscope.engine import OpscopeError, Workspace
 from opscope.engine.errors import CancelledError
+from opscope.engine.precision.choosing import curve
 from opscope.engine.precision.ordering import Forecast, Source
 from opscope.engine.precision.ranges import Spread
 from opscope.engine.precision.replaying import Replay
@@ -174,6 +175,21 @@ def test_the_mask_that_goes_with_given_tokens_is_no_sample_data():
     assert not ws.precision("float16", {"input_ids": np.array([[1, 2, 3, 4]])}).notes
     with pytest.warns(RuntimeWarning, match="sample data was used for 'input_ids'\\."):
         ws.precision("float16", {"attention_mask": np.ones((1, 4), np.int64)})
+
+
+def test_no_point_keeps_a_node_whose_values_its_neighbours_round_anyway():
+    nodes = [
+        named("MatMul", "a", "x", "wa"),
+        named("Tanh", "lone", "a"),
+        named("MatMul", "y", "lone", "wy"),
+    ]
+    constants = {"wa": normal(0, 8, 8), "wy": normal(1, 8, 8)}
+    ws = workspace_of(make_model(nodes, {"x": [4, 8]}, ["y"], constants))
+    study = ws.precision("bfloat16", runs_of(4, 8, count=2)).study
+    assert study.measure({"lone"}).error == study.measure(set()).error
+    assert study.forecast.curve(set())[1].kept == {"lone"}
+    assert [len(point.kept) for point in curve(study)] == [0, 2, 3]
+    assert curve(study, {"lone"})[0].kept == {"lone"}
 
 
 def test_bounds_are_kept_and_trade_share_for_error():
