@@ -59,10 +59,11 @@ class _Names(QStyledItemDelegate):
     def initStyleOption(self, option: Any, index: _Index) -> None:
         super().initStyleOption(option, index)
         rows = range(index.model().rowCount(index.parent()))
-        names = Shortener(index.sibling(row, _TITLE).data() for row in rows)
+        names = Shortener(index.sibling(row, _TITLE).data().partition(" · ")[0] for row in rows)
         room, width_of = option.rect.width() - _MARGINS, option.fontMetrics.horizontalAdvance
-        if room > 0:
-            option.text = names.fit(option.text, lambda text: width_of(text) <= room)
+        if 0 < room < width_of(option.text):
+            title = option.text.partition(" · ")[0]  # the rest is in the tooltip
+            option.text = names.fit(title, lambda text: width_of(text) <= room)
 
 
 class _Item(QTreeWidgetItem):
@@ -178,14 +179,10 @@ class Outline(QTreeWidget):
 
     def _add_group(self, parent: QTreeWidgetItem, group: Group) -> None:
         """Repeated layers go under one item, and so do the constants, which come last."""
-        entries, shown = _entries(group), self._document.shown
-        constants: list[_Entry] = [
-            node
-            for node in group.nodes
-            if all(name in group.graph.constants for name in node.inputs)
-            and shown
-            and shown.analysis.binder.kind_of(node) in _GIVING_WEIGHTS
-        ]
+        entries = _entries(group)
+        constants = [entry for entry in entries if self._only_gives_weights(entry, group)]
+        if len(constants) == len(entries):
+            constants = []
         stacks = stacks_among(group.children.values())
         gathered = set(map(id, chain(constants, *stacks)))
         firsts = {id(stack[0]): stack for stack in stacks}
@@ -199,6 +196,19 @@ class Outline(QTreeWidget):
         if constants:
             parts.append(_Gathered("Constants", f"{len(constants):,}", constants))
         self._add(parent, parts)
+
+    def _only_gives_weights(self, entry: _Entry, group: Group) -> bool:
+        if isinstance(entry, Group):
+            parts: list[_Entry] = [*entry.nodes, *entry.children.values()]
+            is_scope = entry.kind is GroupKind.SCOPE
+            return is_scope and all(self._only_gives_weights(part, entry) for part in parts)
+        shown = self._document.shown
+        return (
+            not isinstance(entry, list)
+            and shown is not None
+            and all(name in group.graph.constants for name in entry.inputs)
+            and shown.analysis.binder.kind_of(entry) in _GIVING_WEIGHTS
+        )
 
     def _add(self, parent: QTreeWidgetItem, entries: list[_Entry]) -> None:
         if len(entries) > _PAGE:

@@ -182,14 +182,15 @@ def _write_help(cursor: QTextCursor, spec: OpSpec) -> None:
     cursor.insertText(f" ({_ports(spec.inputs)}) → {_ports(spec.outputs)}", plain)
     cursor.insertBlock(spaced)
     no_html = QTextDocument.MarkdownFeature.MarkdownNoHTML
-    cursor.insertFragment(QTextDocumentFragment.fromMarkdown(inspect.cleandoc(spec.help), no_html))
+    text = inspect.cleandoc(spec.help).replace("<br>", "\n")  # ONNX's own texts have some
+    cursor.insertFragment(QTextDocumentFragment.fromMarkdown(text, no_html))
     for attribute in spec.attributes:
         default = "" if attribute.default is None else f" = {_short(attribute.default)}"
         required = ", required" if attribute.required else ""
         cursor.insertBlock(spaced)
         cursor.insertText(attribute.name, bold)
         cursor.insertText(f" ({attribute.kind}{default}{required}) ", plain)
-        cursor.insertText(" ".join(attribute.help.split()), plain)
+        cursor.insertText(" ".join(attribute.help.replace("<br>", " ").split()), plain)
 
 
 def _short(value: object) -> str:

@@ -9,6 +9,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from opscope.app.jobs import Job
 from opscope.app.running.report import Fed, Progress, Reading, Report, Request, Step
 from opscope.app.running.stepping import last_with_card
@@ -38,6 +40,7 @@ from opscope.engine.runtime.result import Result
 from opscope.engine.runtime.timeline import Timeline
 
 _NO_STOPS = Breakpoints()
+_FEW = 16  # elements that a step keeps a copy of
 _QUIET_SECONDS = 0.2  # a command that ends sooner shows no progress
 _SURVEY_SECONDS = 0.15  # statistics are taken in slices, so that a click need not wait for them
 
@@ -362,7 +365,10 @@ def _sizes(machine: Machine, steps: Iterable[Step]) -> dict[tuple[int, str], tup
 
 def _surveyed(step: Step, result: Result, thumbnails: bool) -> Step:
     found = result.statistics
+    value = result.values[0] if result.values else None
+    is_few = isinstance(value, np.ndarray) and value.size <= _FEW
     return step._replace(
+        few=np.array(value) if is_few else None,
         statistics=found[0] if found else None,
         nbytes=sum(each.nbytes for each in found),
         nonfinite=any(each.nonfinite for each in found),

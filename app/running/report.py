@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from PySide6.QtGui import QImage
 
     from opscope.engine.graph.node import Node
+    from opscope.engine.graph.stored import Array
     from opscope.engine.runtime.breakpoints import Stop
     from opscope.engine.runtime.statistics import Statistics
     from opscope.engine.runtime.timeline import Record
@@ -77,6 +78,7 @@ class Step(NamedTuple):
     nonfinite: bool = False
     thumbnail: QImage | None = None
     shapes: tuple[tuple[int, ...] | None, ...] = ()  # of its outputs
+    few: Array | None = None  # its first output, if that has only a few elements
 
 
 @dataclass(frozen=True)

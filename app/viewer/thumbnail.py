@@ -21,7 +21,7 @@ from opscope.engine.runtime.statistics import is_numeric, statistics_of
 
 _PIXELS = 2 * THUMBNAIL_SIZE  # sharp on a HiDPI screen
 _TILES = 4
-_LINES, _LINE_LETTERS = 4, 8
+_LINES, _LINE_LETTERS = 4, 9
 
 
 def thumbnail(value: Any) -> QImage:
@@ -53,13 +53,13 @@ def thumbnail(value: Any) -> QImage:
 
 def _spelled_out(array: Array) -> QImage:
     def text(number: Any) -> str:
-        is_exact = isinstance(number, int) and len(str(number)) <= _LINE_LETTERS
+        is_exact = isinstance(number, int) and len(str(number)) < _LINE_LETTERS
         return str(number) if is_exact else f"{number:.{2 if isinstance(number, int) else 3}g}"
 
     numbers = array if array.dtype.kind in "iub" else real_numbers(array)
     rows = numbers.reshape(-1, array.shape[-1] if array.ndim else 1).tolist()
     wrap = TextWrapper(_LINE_LETTERS, break_long_words=False, break_on_hyphens=False).wrap
-    lines = [line for row in rows for line in wrap(" ".join(map(text, row)))]
+    lines = [line.rstrip(",") for row in rows for line in wrap(", ".join(map(text, row)))]
     if len(lines) > _LINES:
         lines[_LINES - 1 :] = ["…"]
     image = QImage(1, 1, QImage.Format.Format_ARGB32)

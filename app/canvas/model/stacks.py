@@ -17,7 +17,7 @@ _NUMBER = re.compile(r"\d+")
 
 
 def stacks_among(groups: Iterable[Group]) -> list[Stack]:
-    """Sibling groups that are numbered in a row and made of the same operators."""
+    """Sibling groups that are numbered in a row, made alike, and each feed the next."""
     numbered = [
         (match[1], int(match[2]), group)
         for group in groups
@@ -26,15 +26,18 @@ def stacks_among(groups: Iterable[Group]) -> list[Stack]:
     if len(numbered) < _FEWEST:
         return []
     stacks: list[Stack] = []
-    expected, first = None, Counter[str]()
+    expected, first, given = None, Counter[str](), set[str]()
     for stem, number, group in sorted(numbered, key=lambda entry: entry[:2]):
-        types = Counter(node.type for node in group.members())
+        members = group.members()
+        types = Counter(node.type for node in members)
+        is_fed = any(not given.isdisjoint(node.reads) for node in members)
         shared = (types & first).total() / max(types.total(), first.total())
-        if (stem, number) != expected or shared < _LEAST_SHARED:
+        if (stem, number) != expected or shared < _LEAST_SHARED or not is_fed:
             stacks.append([])
             first = types
         stacks[-1].append(group)
         expected = stem, number + 1
+        given = {name for node in members for name in node.outputs if name}
     return [stack for stack in stacks if len(stack) >= _FEWEST]
 
 

@@ -14,7 +14,7 @@ from PySide6.QtWidgets import QFileDialog
 from opscope.app.editing.repairs import apply_repair
 from opscope.app.panels.inspector.fields import attribute_editor
 from opscope.app.panels.inspector.page import Page
-from opscope.app.panels.inspector.provenance import add_metadata, add_provenance
+from opscope.app.panels.inspector.provenance import add_metadata, add_provenance, origin_line
 from opscope.app.panels.inspector.subject import Subject
 from opscope.app.shell.window import Window
 from opscope.app.widgets.basic import button, icon_button, label, spin_box, tooltip
@@ -49,6 +49,12 @@ class NodePage(Page):
         self._add_state()
         if node.outputs and node.outputs[0]:
             self.live(self._result, "Result", "")
+        # A name such as /encoder/layer.2/Add has said it already.
+        found = None if "/" in node.label else subject.provenance
+        if found and (line := origin_line(found)):
+            self.row("From", origin := label(line))
+            origin.setObjectName("origin")
+            origin.setMinimumWidth(1)
         self._add_attributes()
         self._add_primitive_controls()
         self.list_tensors("Inputs", _ports(spec.inputs if spec else (), node.inputs))

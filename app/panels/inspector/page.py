@@ -92,6 +92,8 @@ class Page(Form):
         if found is None and producer and producer.outputs[0] == name:
             report = self.main.runner.report
             step = None if producer.id in report.stale else report.steps.get(producer.id)
+            if step and step.few is not None and is_listed(step.few):
+                return listed(step.few)
             found = step.statistics if step else None
         return spread(found) if found else ""
 

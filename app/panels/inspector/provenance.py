@@ -41,6 +41,12 @@ class Provenance(NamedTuple):
         return cls(lineage[-1] if lineage else None, not is_own, stack, lines, others)
 
 
+def origin_line(found: Provenance) -> str:
+    """The module and the line of source, for the top of the page."""
+    module = found.module.name if found.module and not found.is_joined else ""
+    return "\n".join(filter(None, (module, found.stack[0].place if found.stack else "")))
+
+
 def add_provenance(form: Form, found: Provenance) -> None:
     module, stack = found.module, found.stack
     if stack or (module and (module.name or module.full_class)):

@@ -59,6 +59,17 @@ def test_only_layers_that_are_alike_are_stacked(ui):
     assert {"layers.3", "past.3"} <= closed_titles(decoder(), stack_layers=False)
 
 
+def test_layers_with_other_nodes_between_them_are_not_stacked(ui):
+    nodes = []
+    for i in range(5):
+        nodes += [
+            make_node("Neg", [f"t{i}"], [f"a{i}"], f"dense.{i}/Neg"),
+            make_node("Abs", [f"a{i}"], [f"b{i}"], f"dense.{i}/Abs"),
+            make_node("Relu", [f"b{i}"], [f"t{i + 1}"], f"act.{i}/Relu"),
+        ]
+    assert {"dense.0", "dense.3"} <= closed_titles(make_model(nodes, {"t0": [2]}, ["t5"]))
+
+
 def test_a_double_click_opens_the_first_layer_of_a_stack(opened):
     opened.press("Ctrl+[")
     do.rest(opened)
@@ -143,7 +154,7 @@ def test_a_card_spells_out_a_few_whole_numbers(ui, tmp_path):
     ui.press("F5")
     ui.wait(lambda: len(ui.document.marks.thumbnails) == 2)
     shape, relu = (ui.document.marks.thumbnails[do.node(ui, n).id] for n in ("shape", "relu"))
-    assert shape.text(VALUES) == "3 224\n512" and not relu.text(VALUES) and relu.width() > 1
+    assert shape.text(VALUES) == "3, 224\n512" and not relu.text(VALUES) and relu.width() > 1
     ui.window.canvas.grab()
 
 

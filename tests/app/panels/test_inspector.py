@@ -176,3 +176,12 @@ def test_markup_in_a_model_stays_text(ui, tmp_path):
     assert labels and all(label.textFormat() == Qt.TextFormat.PlainText for label in labels)
     tip = ui.window.panels["Problems"].table.model().index(0, 1).data(Qt.ItemDataRole.ToolTipRole)
     assert "&lt;b&gt;" in tip and "<img" not in tip
+
+
+def test_the_result_lists_a_few_values_of_the_run(ui, tmp_path):
+    node = helper.make_node("Shape", ["x"], ["y"], "shape")
+    onnx.save(make_model([node], {"x": ("n", 7)}, ["y"]), tmp_path / "m.onnx")
+    ui.open(tmp_path / "m.onnx")
+    ui.click_node("shape")
+    ui.press("F5")
+    ui.wait(lambda: ui.find("live:Result").text() == "2 int64\n[1, 7]")

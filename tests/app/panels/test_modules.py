@@ -15,6 +15,7 @@ def test_closed_groups_are_modules_and_the_inspector_shows_the_line(ui):
     ui.wait(lambda: TANH in ui.find("source").toPlainText())
     assert "class WrongGelu" in ui.find("source").toPlainText()
     assert ui.find("module").toPlainText() == "layers.1.act"
+    assert ui.find("origin").text().startswith("layers.1.act\n")
     assert "aten.gelu" in ui.find("metadata:pkg.torch.onnx.fx_node").toPlainText()
     assert [b.text() for b in ui.window.canvas.breadcrumb.buttons] == ["Model", "layers.1"]
     ui.window.commands.actions["group.close_all"].trigger()
