@@ -14,6 +14,7 @@ from opscope.app.jobs import Job
 from opscope.app.shell.window import Window
 
 if TYPE_CHECKING:
+    from opscope.app.comparing.compared_feeds import ComparedFeeds
     from opscope.engine.compare.comparison import Comparison
     from opscope.engine.compare.difference import Difference
     from opscope.engine.compare.over_runs import Survey
@@ -53,6 +54,7 @@ class Comparer(QObject):
         self.tolerance: Tolerance | None = None
         self.verdict: Verdict | None = None
         self.origins: Mapping[str, str] = {}  # where the inputs of the comparison came from
+        self.fed: ComparedFeeds | None = None
         self.was_modified = False
         self.breaks_on_divergence = False
         self._target: Target | None = None
@@ -150,10 +152,11 @@ class Comparer(QObject):
             self.tolerance,
         )
 
-        def work(job: Job) -> tuple[Target, Comparison, Survey | None, Run]:
+        def work(job: Job) -> tuple[Target, Comparison, Survey | None, Run, ComparedFeeds]:
             # Imported late: it loads numba, which would delay the start.
+            from opscope.app.comparing.compared_feeds import ComparedFeeds
             from opscope.engine.compare.over_runs import own_pictures, survey
-            from opscope.engine.compare.targets import OtherModel, OtherRuntime, compare
+            from opscope.engine.compare.targets import OtherInput, OtherModel, OtherRuntime, compare
             from opscope.engine.compare.tolerance import Tolerance
             from opscope.engine.feeds.series import open_runs
 
@@ -175,14 +178,16 @@ class Comparer(QObject):
             given = run.feeds | target.inputs(model, model.graph.inputs.keys() - chosen)
             pairs = {name: twin for name, twin in by_hand.items() if model.graph.defines(name)}
             comparison = compare(analysis, given, session.store, target, pairs, job.report)
-            return target, comparison, surveyed, run
+            feeding = run.feeding._replace(feeds=given)
+            fed = ComparedFeeds(analysis, plan, feeding, isinstance(target, OtherInput))
+            return target, comparison, surveyed, run, fed
 
-        def adopt(outcome: tuple[Target, Comparison, Survey | None, Run]) -> None:
+        def adopt(outcome: tuple[Target, Comparison, Survey | None, Run, ComparedFeeds]) -> None:
             from opscope.engine.compare.tolerance import Tolerance
 
             if outcome[0] is not self._target:
                 self._open_model = choice if isinstance(choice, OpenModel) else None
-            self._target, self.comparison, self.survey, run = outcome
+            self._target, self.comparison, self.survey, run, self.fed = outcome
             self._by_hand, self._compared, self._run_index = by_hand, (model, plan), run.index
             self.origins = {name: str(path) for name, path in run.feeding.files.items()}
             self.was_modified = snapshot.modified

@@ -84,12 +84,12 @@ class Marking(QObject):
     def _sides(self) -> QWidget | None:
         comparer = self._comparer
         found = comparer.selected() if comparer.shows_both else None
-        if found is None or comparer.comparison is None:
+        if found is None or comparer.comparison is None or comparer.fed is None:
             return None
         if self.sides is None:
             # Imported late: it loads pyqtgraph, which would delay the start.
             from opscope.app.comparing.sides_view import SidesView
 
             self.sides = SidesView(self._document)
-        self.sides.show_sides(comparer.comparison, found)
+        self.sides.show_sides(comparer.comparison, found, comparer.fed)
         return self.sides

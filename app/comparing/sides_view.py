@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from PySide6.QtWidgets import QSplitter
 
+from opscope.app.viewer.surroundings import Context
 from opscope.app.viewer.view import TensorView
 from opscope.app.widgets.basic import label, tooltip
 from opscope.engine.compare.comparison import Comparison
@@ -15,6 +18,7 @@ from opscope.engine.compare.difference import Difference
 from opscope.engine.errors import OpscopeError
 
 if TYPE_CHECKING:
+    from opscope.app.comparing.compared_feeds import ComparedFeeds
     from opscope.app.document import Document
 
 _TITLES = ("Model", "Reference", "Difference")
@@ -39,10 +43,10 @@ class SidesView(QSplitter):
             view.modes.setFixedSize(0, 0)
         self.setSizes([1000] * len(self.views))
 
-    def show_sides(self, comparison: Comparison, found: Difference) -> None:
+    def show_sides(self, comparison: Comparison, found: Difference, fed: ComparedFeeds) -> None:
         names = found.tensor, found.twin.name, f"{found.tensor} - {found.twin.name}"
-        read = partial(comparison.sides, found.tensor)
-        self.show_values((id(found), found), _TITLES, names, read, found.accumulated.mismatch)
+        read, mismatch = partial(comparison.sides, found.tensor), found.accumulated.mismatch
+        self.show_values((id(found), found), _TITLES, names, read, mismatch, fed)
 
     def show_values(
         self,
@@ -51,8 +55,12 @@ class SidesView(QSplitter):
         names: Sequence[str],
         read: Callable[[], Sequence[Any]],
         mismatch: str = "",
+        fed: ComparedFeeds | None = None,
     ) -> None:
-        """`read` is called on the run worker, unless the `key` is that of what is on show."""
+        """`read` is called on the run worker, unless the `key` is that of what is on show.
+
+        Without `fed`, the values are of the debugger's run.
+        """
         if key == self._shown:
             return
         self._shown = key
@@ -63,6 +71,8 @@ class SidesView(QSplitter):
             ):
                 caption.setText(title)
                 caption.setToolTip(tooltip(name))
+                side = self.views.index(view)
+                view.in_its_run = partial(_context_of, side, {name: value}, fed)
                 if value is None:
                     view.show_hint(mismatch or "These cannot be subtracted.")
                 else:
@@ -81,3 +91,16 @@ class SidesView(QSplitter):
         self._shown = None
         for view in self.views:
             view.show_hint("")
+
+
+def _context_of(
+    side: int, own: dict[str, Any], fed: ComparedFeeds | None, context: Context
+) -> Context:
+    """Each side has only its own tensor to find boxes in, and the difference has none."""
+    if fed and fed.are_two and _TITLES[side] == "Reference":
+        return replace(context, findings=None, tokens=())
+    context = fed.context(context) if fed else context
+    outputs = {n: x for n, x in own.items() if isinstance(x, np.ndarray) and side < 2}
+    return replace(
+        context, findings=context.findings and replace(context.findings, outputs=outputs)
+    )

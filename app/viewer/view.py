@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +23,7 @@ from opscope.app.viewer.mode_bar import OPACITY, ModeBar
 from opscope.app.viewer.options_menu import choose_wav, fill_menu
 from opscope.app.viewer.plots import Histogram, LinePlot
 from opscope.app.viewer.subject import Subject
-from opscope.app.viewer.surroundings import Surroundings
+from opscope.app.viewer.surroundings import Context, Surroundings
 from opscope.app.viewer.tables import ChannelTable, Numbers, TopTable
 from opscope.app.widgets.basic import icon_button
 from opscope.app.widgets.form import paragraph
@@ -53,6 +54,8 @@ class TensorView(QWidget):
         self.shown: Composition | None = None
         self.marker: Index | None = None
         self.figures: tuple[str, ...] = ("min", "max", "mean", "std", "zeros")
+        # For a tensor of another run than the debugger's. It is called on the worker.
+        self.in_its_run: Callable[[Context], Context] = lambda context: context
         self._has_value = False
         self._subject: Subject | None = None
         self._arrangements: dict[tuple[Index, bool], Arrangement] = {}  # by shape and rawness
@@ -207,10 +210,11 @@ class TensorView(QWidget):
         aspect = max(lead.width(), 1) / max(lead.height(), 1)
 
         name, context, latest = self.name, self.surroundings.context, self._latest
+        in_its_run = self.in_its_run
 
         def work(_: object) -> tuple[Composition, Index | None, Steps | None, str]:
             subject = known or Subject(value, choices.raw, choices.item)
-            meaning = Meaning(name, subject, context)
+            meaning = Meaning(name, subject, in_its_run(context))
             arrangement = _arrangement(meaning, arrangements.get(_kind(subject)), latest)
             if (target := subject.find(wanted[0]) if wanted else None) is not None:
                 if arrangement.mode not in ("mosaic", "plane", "rgb", "line", "table"):

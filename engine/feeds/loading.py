@@ -56,6 +56,10 @@ class Feeding(NamedTuple):
         parts = "; ".join(f"{origin} for {listed(names)}" for origin, names in groups.items())
         return parts and f"using {parts}"
 
+    def sources(self, plan: FeedPlan) -> dict[str, Source]:
+        """The plan's, with this run's file in place of a folder."""
+        return {name: plan.sources[name]._replace(path=path) for name, path in self.files.items()}
+
     def overridden(self, feeds: dict[str, Any], origin: object) -> Feeding:
         origins = self.origins | dict.fromkeys(feeds, str(origin))
         return self._replace(feeds=self.feeds | feeds, origins=origins)

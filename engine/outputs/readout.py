@@ -221,8 +221,7 @@ class Reader:
     def read(
         self, feeding: Feeding, read: Callable[[str], Any], carried: Collection[str] = ()
     ) -> Readout:
-        graph, sources = self._analysis.model.graph, self._plan.sources
-        files = {name: sources[name]._replace(path=path) for name, path in feeding.files.items()}
+        graph, files = self._analysis.model.graph, feeding.sources(self._plan)
         outputs = real_outputs(self._analysis, read, [n for n in graph.outputs if n not in carried])
         picture, fresh = fed_picture(graph, feeding.feeds, files), feeding.tokens[feeding.past :]
         findings = Findings(self._analysis, outputs, picture, self._labels, fresh)

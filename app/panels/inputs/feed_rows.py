@@ -228,8 +228,10 @@ class FeedRows:
 
     def _add_runs(self) -> None:
         form, plan, previews = self._form, self._plan, self._previews
-        form.section("Runs")
-        if "sound" in previews.kinds.values() or plan.chunk:
+        has_sound = "sound" in previews.kinds.values() or plan.chunk
+        if has_sound or plan.text is None or plan.is_many:
+            form.section("Runs")
+        if has_sound:
             self._number("Rate", "rate", "its own", "Resamples the recording, in Hz.")
             self._number("Chunk", "chunk", "all at once", "How many samples each run gets.")
             if plan.chunk:

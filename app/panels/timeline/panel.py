@@ -114,6 +114,7 @@ class TimelinePanel(Panel):
         self.summary.setToolTip(tooltip("\n".join([*_summary(progress), *progress.notes])))
         scrolled = self.table.verticalScrollBar().value()
         self.table.set_rows(progress.records)
+        self.table.doItemsLayout()  # or else it cannot yet scroll to the new rows
         self.table.verticalScrollBar().setValue(scrolled)
         self.table.go_to(lambda record: record.index == progress.index)
         names = list(progress.records[0].figures if progress.records else ())

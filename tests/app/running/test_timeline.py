@@ -56,6 +56,8 @@ def test_any_run_comes_back_with_its_state(ui, tmp_path):
     ui.press("F5")
     np.testing.assert_allclose(timeline.plot.curves[:, 0] ** 2, np.cumsum(range(80)), rtol=1e-5)
     assert "1 file skipped" in timeline.summary.text()
+    table = timeline.table
+    assert table.viewport().rect().intersects(table.visualRect(table.model().index(79, 0)))
     for index in (41, 3, 79):
         ui.click(timeline.plot.viewport(), timeline.plot.point_of(index))
         assert shown(ui, "stateN").item() == sum(range(index + 1))
