@@ -29,14 +29,14 @@ class Vocabulary:
     """A `tokenizer.json`. Get one from `open_vocabulary`."""
 
     def __init__(self, path: Path) -> None:
-        from tokenizers import Tokenizer
-
         self.path = path
         try:
-            self._tokenizer = Tokenizer.from_str(path.read_text("utf-8-sig")).compile()
+            self._tokenizer = _unpadded_tokenizer(path.read_text("utf-8-sig"))
         except OSError as error:
             raise FileError(path, error.strerror or str(error)) from None
-        except ValueError as error:
+        except ImportError:
+            raise
+        except Exception as error:  # before version 1, tokenizers raises nothing narrower
             cause = str(error).partition("\n")[0]
             raise FileError(path, f"it is not a tokenizer.json: {cause}") from None
 
@@ -45,8 +45,8 @@ class Vocabulary:
 
     def encode(self, text: str) -> tuple[int, ...]:
         try:
-            ids = self._tokenizer.encode(text, padding=None, truncation=None).ids
-        except (ValueError, TypeError) as error:
+            ids = self._tokenizer.encode(text).ids
+        except Exception as error:  # likewise
             raise FeedError(f"{self.path.name} cannot encode the text: {error}") from None
         if not ids:
             raise FeedError("the text gives no tokens")
@@ -79,11 +79,24 @@ class Vocabulary:
                 return ends
         ends = frozenset(
             token
-            for token, added in self._tokenizer.added_tokens.items()
+            for token, added in self._tokenizer.get_added_tokens_decoder().items()
             if _END_TOKEN.fullmatch(added.content)
         )
         plain = map(self._tokenizer.token_to_id, ("<|endoftext|>", "</s>", "<eos>"))
         return ends or frozenset(token for token in plain if token is not None)
+
+
+def _unpadded_tokenizer(definition: str) -> Any:
+    """transformers holds tokenizers below version 1, and must install beside Opscope."""
+    from tokenizers import Tokenizer
+
+    tokenizer: Any = Tokenizer.from_str(definition)
+    if hasattr(tokenizer, "compile"):
+        tokenizer.padding = tokenizer.truncation = None
+        return tokenizer.compile()
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    return tokenizer
 
 
 def open_vocabulary(chosen: Path | None, model: Path | None) -> Vocabulary:
