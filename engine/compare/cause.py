@@ -9,10 +9,11 @@ import numpy as np
 from opscope.engine.compare.difference import Difference
 from opscope.engine.compare.effects import Effect, effect_of, makes_up_for_others
 from opscope.engine.compare.graph_index import WEIGHTED
+from opscope.engine.compare.guilty_constant import readers_of_guilty_constant
 from opscope.engine.compare.metrics import holds
 from opscope.engine.compare.own_error import Span, span_of
 from opscope.engine.compare.pairs import Pairs
-from opscope.engine.compare.tolerance import QUANTISED, RELATIVE, Tolerance
+from opscope.engine.compare.tolerance import EXACT, QUANTISED, RELATIVE, ROUNDING, Tolerance
 from opscope.engine.compare.verdict import Finding
 from opscope.engine.graph.node import Node
 
@@ -23,9 +24,10 @@ _SUBTLE = 2e-6  # an own error below this is float32's rounding, whatever comes 
 _FEW, _ONE_LAYER = 4, 12  # nodes that can be named together: any, and those around one product
 _PASSIVE = frozenset(("identity", "dropout"))
 _FLIPPED_CODES = (
-    "No node is the cause: given the same inputs, each agrees to within its rounding. Inner "
-    "tensors differ because a code that rounds the other way spreads through later layers."
+    "No node is the cause: given the same inputs, each agrees. Tensors differ because a last "
+    "bit makes a quantised value round the other way, which spreads through later layers."
 )
+_FEW_CODES = 1e-3  # an own error that is far below what quantising itself adds
 
 
 class Inquiry:
@@ -75,8 +77,10 @@ class Inquiry:
             return self._name(found)
         if inner := [found for found in self._beside_loops if found.stands_out]:
             return self._name(max(inner, key=_own_size))
+        if self._are_codes_flipped():
+            return Finding(_FLIPPED_CODES)
         if not self._is_wrong:
-            return Finding(_FLIPPED_CODES if self._are_codes_flipped() else "")
+            return Finding()
         inputs = self._run.analysis.graph.inputs
         if fed := [name for name in inputs if name in self._pairs.tainted and self._is_fed(name)]:
             return Finding(f"No node is the cause: the two sides get different '{fed[0]}'.")
@@ -88,10 +92,14 @@ class Inquiry:
         return Finding(text)
 
     def _are_codes_flipped(self) -> bool:
-        over = [found for found in self._main if found.is_over(Tolerance())]
+        over = {found.precision for found in self._main if found.is_over(Tolerance())}
         is_fed_alike = self._pairs.tainted.isdisjoint(self._run.analysis.graph.inputs)
-        is_rounding = all(d.precision == QUANTISED and d.own for d in over)
-        return bool(over) and is_fed_alike and is_rounding
+        is_quantised = over - {EXACT} == {QUANTISED}  # zero points are exact
+        return is_quantised and is_fed_alike and all(map(self._agrees_to_last_bits, self._main))
+
+    def _agrees_to_last_bits(self, found: Difference) -> bool:
+        bound = ROUNDING[self._run.graph_index.own_precision(found.tensor)].bound or _FEW_CODES
+        return found.own is not None and found.own.overall < bound
 
     def _is_fed(self, name: str) -> bool:
         """Whether an input differs by more than its conversion to the other side's type."""
@@ -165,6 +173,8 @@ class Inquiry:
         nodes = [
             n for n in self._with_neighbour(found, span) if index.kind(n) not in _PASSIVE
         ] or span.nodes
+        if len(nodes) > _FEW:
+            nodes = readers_of_guilty_constant(self._pairs, found, span) or nodes
         products = sum(index.kind(node) in WEIGHTED for node in nodes)
         has_footing = found.tensor not in self._graph.outputs or self._rows.keys() & span.sources
         if len(nodes) > (_ONE_LAYER if products <= 1 and has_footing else _FEW):

@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opscope.engine.analysis.real_values import find_quantisation
 from opscope.engine.compare.metrics import Errors, line_up, logical, measure
 from opscope.engine.compare.pairs import Pairs
 from opscope.engine.compare.sides import as_operand
-from opscope.engine.compare.tolerance import EXACT, ROUNDING, Tolerance, is_above_rounding
+from opscope.engine.compare.tolerance import ROUNDING, Tolerance, is_above_rounding
 from opscope.engine.errors import InternalError, RunError
 from opscope.engine.graph.node import Node
 from opscope.engine.ops.core.values import NARROW_FLOATS, is_float
@@ -49,12 +48,15 @@ def span_of(pairs: Pairs, name: str, without: Collection[str] = ()) -> Span:
     return Span(ordered, sources, len(nodes) < _MOST_NODES)
 
 
-def redone(pairs: Pairs, name: str, span: Span) -> Any:
-    """The tensor's real values if its sources held their twins'. None if that cannot be run."""
-    if pairs.tainted.isdisjoint(span.sources):
+def redone(pairs: Pairs, name: str, span: Span, constants: Mapping[str, Any] | None = None) -> Any:
+    """The tensor's real values if its sources held their twins'. None if that cannot be run.
+
+    `constants` replace the model's own.
+    """
+    if pairs.tainted.isdisjoint(span.sources) and not constants:
         return pairs.ours(name)
     given = _reference_operands(pairs, span.sources) if span.is_whole else None
-    return None if given is None else _computed(pairs, name, span, given)
+    return None if given is None else _computed(pairs, name, span, {**given, **(constants or {})})
 
 
 def own_errors(pairs: Pairs, name: str, span: Span) -> Errors | None:
@@ -95,7 +97,7 @@ def _jittered(value: Any, amount: float, chance: np.random.Generator) -> Any:
 
 def _computed(pairs: Pairs, name: str, span: Span, given: Mapping[str, Any]) -> Any:
     made = {output for node in span.nodes for output in node.outputs}
-    scales = [x for x in _differing_scales(pairs, name) if x not in made]
+    scales = [x for x in pairs.differing_scales(name) if x not in made]
     given = {**(_reference_operands(pairs, scales) or {}), **given}
     try:
         for node, read in pairs.run.run_part(span.nodes, given):
@@ -108,18 +110,9 @@ def _computed(pairs: Pairs, name: str, span: Span, given: Mapping[str, Any]) -> 
     return None
 
 
-def _differing_scales(pairs: Pairs, name: str) -> list[str]:
-    """Dynamic quantisation makes the scales from the data, so each side has its own."""
-    index = pairs.run.graph_index
-    is_whole_numbers = index.own_precision(name) == EXACT
-    coding = is_whole_numbers and find_quantisation(index.graph, name, index.analysis.binder)
-    differing = [x for x in (coding.sources if coding else ()) if x in pairs.tainted]
-    return differing if pairs.twins.keys() >= set(differing) else []
-
-
 def _codes_of_twin(pairs: Pairs, name: str, stored: Any) -> Any:
     """They go with the twin's scales. Coded anew with ours, they would fit neither side's."""
-    if not _differing_scales(pairs, name):
+    if not pairs.differing_scales(name):
         return None
     codes = pairs.reference.side.stored(pairs.twin_name(name))
     return line_up(stored, codes) if getattr(codes, "dtype", None) == stored.dtype else None

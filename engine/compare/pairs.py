@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from opscope.engine.analysis.real_values import find_quantisation
 from opscope.engine.compare.metrics import Errors, line_up, measure
 from opscope.engine.compare.references import Reference
 from opscope.engine.compare.sides import Run
@@ -62,6 +63,19 @@ class Pairs:
                 own = QUANTISED  # codes, which were read as the values that they stand for
             self._precisions[key] = own if own == EXACT else coarsest([own, *upstream])
         return self._precisions[key]
+
+    def differing_scales(self, name: str) -> list[str]:
+        """Dynamic quantisation makes the scales from the data, so each side has its own.
+
+        They may come later in the graph than their codes, so they are tainted here.
+        """
+        index = self.run.graph_index
+        is_whole_numbers = index.own_precision(name) == EXACT
+        coding = is_whole_numbers and find_quantisation(index.graph, name, index.analysis.binder)
+        scales = coding.sources if coding else ()
+        self.tainted.update(x for x in scales if x in self.twins and not self.errors(x).is_zero)
+        differing = [x for x in scales if x in self.tainted]
+        return differing if self.twins.keys() >= set(differing) else []
 
     def following(self, names: Iterable[str]) -> list[str]:
         """The nearest tensors downstream that have twins, in order."""

@@ -130,6 +130,45 @@ def test_a_long_stretch_of_permuted_channels_is_no_difference(build):
     assert (verdict.differs(), verdict.cause, len(verdict.unmatched)) == (False, [], 13)
 
 
+SPELLED_OUT = """{ r = Relu(x) mean = ReduceMean<axes=[-1]>(r) d = Sub(r, mean) s = Mul(d, d)
+    variance = ReduceMean<axes=[-1]>(s) with_eps = Add(variance, eps) root = Sqrt(with_eps)
+    unit = Div(d, root) with_scale = Mul(unit, scale) with_bias = Add(with_scale, bias)
+    y = MatMul(with_bias, w) }"""
+
+
+@pytest.mark.parametrize("wrong", [None, "eps", "scale", "bias", "operator"])
+def test_a_layer_norm_that_is_spelled_out_against_a_fused_one(build, wrong):
+    right = {"eps": np.float32(1e-2), "scale": W[0], "bias": W[1], "w": W}
+    text = "{ r = Relu(x) n = LayerNormalization<epsilon=0.01>(r, scale, bias) y = MatMul(n, w) }"
+    fused = build(ENDS + text, **right)
+    text = SPELLED_OUT.replace("Sqrt", "Abs") if wrong == "operator" else SPELLED_OUT
+    spelled = build(ENDS + text, **{k: x * 2 if k == wrong else x for k, x in right.items()})
+    cause = compare(spelled, fused, x=X).cause
+    if wrong == "operator":
+        assert "root" in cause and not {"r", "y"}.intersection(cause)
+    else:
+        assert cause == ([f"with_{wrong}"] if wrong else [])
+    assert compare(fused, spelled, x=X).cause == (["n"] if wrong else [])
+
+
+@pytest.mark.parametrize("fault", [1, 1.2])
+def test_dynamic_codes_are_read_with_their_own_sides_scales(build, fault):
+    layer = """q{0}, s{0}, z{0} = DynamicQuantizeLinear(t{0}) p{0} = MatMulInteger(q{0}, w, z{0})
+        c{0} = Cast<to=1>(p{0}) m{0} = Mul(s{0}, k{0}) r{0} = Mul(c{0}, m{0}) t{1} = Sin(r{0})"""
+    body = " ".join(layer.format(i, i + 1) for i in range(4))
+    text = ENDS + f"{{ t0 = Mul(x, last_bit) {body} y = Neg(t4) }}"
+    constants = {f"k{i}": np.float32(0.03) for i in range(4)} | {"w": np.int8(W * 30)}
+    x = np.float32(np.arange(128).reshape(8, 16) * 2 + 0.5)  # each halfway between two codes
+    x[-1, -1] = 255
+    ones = np.ones((8, 16), np.float32)
+    right = build(text, last_bit=ones, **constants)
+    constants["k2"] *= np.float32(fault)
+    ones[:-1] += 2e-7
+    verdict = compare(build(text, last_bit=ones, **constants), right, x=x)
+    assert verdict.first_difference and verdict.cause == ([] if fault == 1 else ["m2"])
+    assert ("round the other way" in repr(verdict)) == (fault == 1)
+
+
 def test_with_too_few_twins_the_cause_cannot_be_located(build):
     steps = " ".join(f"t{i + 1} = MatMul(t{i}, w)" for i in range(6))
     workspace = Workspace.open(build(ENDS + f"{{ t0 = Relu(x) {steps} y = Neg(t6) }}", w=W))
