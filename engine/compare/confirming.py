@@ -27,11 +27,7 @@ def confirm_pairs(
     `measure_again` brings a tensor's row up to date, or removes it.
     """
     graph = pairs.run.graph_index.graph
-    rewritten = _rewritten(pairs, rows)
-    for name in rewritten:
-        del pairs.twins[name]
-    for name in (*rewritten, *pairs.following(rewritten)):
-        measure_again(name)
+    part_rewritten(pairs, rows, measure_again)
     for name in list(rows):
         found = rows.get(name)
         if not found or not found.stands_out:
@@ -52,6 +48,17 @@ def confirm_pairs(
                 del pairs.twins[stranger]
         for each in (*changed, *pairs.following(changed)):
             measure_again(each)
+
+
+def part_rewritten(
+    pairs: Pairs, rows: Mapping[str, Difference], measure_again: Callable[[str], None]
+) -> None:
+    """The part of confirming that needs no second graph."""
+    rewritten = _rewritten(pairs, rows)
+    for name in rewritten:
+        del pairs.twins[name]
+    for name in (*rewritten, *pairs.following(rewritten)):
+        measure_again(name)
 
 
 def _rewritten(pairs: Pairs, rows: Mapping[str, Difference]) -> list[str]:

@@ -12,18 +12,20 @@ from typing import Any
 
 import numpy as np
 
-from opscope.engine.compare.metrics import axis_orders, line_up, measure
-from opscope.engine.compare.module_keys import WHOLE_MODEL, Key, names_in_file
+from opscope.engine.compare.dump_fit import SAME, DumpFit
+from opscope.engine.compare.graph_index import WEIGHTED
+from opscope.engine.compare.metrics import axis_orders
+from opscope.engine.compare.module_keys import INPUT, WHOLE_MODEL, Distinct, Key, names_in_file
 from opscope.engine.compare.sides import Run
 from opscope.engine.compare.tensor_matching import Twin, comparable
-from opscope.engine.errors import RunError
 from opscope.engine.graph.node import Node
 from opscope.engine.ops.core.values import is_float
 from opscope.engine.provenance.modules import modules_of
 
 BY_MODULE = "module"
-# Relative errors in the L2 norm: of the same values, of plainly other ones, and of unrelated ones.
-_SAME, _FAR, _UNRELATED = 1e-3, 0.02, 0.8
+# Relative errors in the L2 norm: of plainly other values, and of unrelated ones.
+_FAR, _UNRELATED = 0.02, 0.5
+_DAMPED = 5  # by how much a module may shrink the error that it is given
 _MOST_TRIED, _MOST_LATER, _MOST_NAMED = 32, 6, 3
 _FOLDED_WEIGHTS = "onnx::"  # how the TorchScript exporter names weights that it has changed
 
@@ -32,12 +34,12 @@ class DumpMatch:
     """`twins` is by tensor, and `notes` tell of arrays that were left out for a reason.
 
     `covered` has the keys whose values are paired, if only under another key: a module often ends
-    with its last part.
+    with its last part. Inputs count as covered, since they only narrow a cause down.
     """
 
     def __init__(self, run: Run, arrays: Mapping[str, Any], wait: Callable[[], None]) -> None:
-        self._run, self._index, self._arrays, self._wait = run, run.graph_index, arrays, wait
-        self._graph, self._stopped = run.graph_index.graph, False
+        self._index, self._graph, self._arrays = run.graph_index, run.graph_index.graph, arrays
+        self._fit = DumpFit(run, arrays, wait)
         self._lineages = modules_of(self._graph).lineages
         self._members: dict[str, list[Node]] = {}
         for node in self._index.nodes:
@@ -55,6 +57,7 @@ class DumpMatch:
         self.twins = {name: twins[name] for name in comparable(self._index) if name in twins}
         paired = {self._firsts[twin.name] for twin in self.twins.values()}
         self.covered = {key for key, first in self._firsts.items() if first in paired}
+        self.covered |= {key.text for key in self._keys if key.is_input}
 
     def _by_name(self) -> dict[str, Twin]:
         """The default exporter names tensors like modules, such as `relu`. Other keys decide."""
@@ -71,21 +74,64 @@ class DumpMatch:
         return {x[key]: Twin(key, "name") for x in (ends, tensors) for key in x if key in named}
 
     def _by_module(self, keys: Sequence[Key]) -> dict[str, str]:
+        inputs, keys = [x for x in keys if x.is_input], [x for x in keys if not x.is_input]
         by_module: dict[str, list[Key]] = {}
         for key in keys:
             by_module.setdefault(key.module, []).append(key)
         tensors: dict[str, str] = {}  # by key
-        for module, its in by_module.items():
-            if module in self._filed:
-                tensors |= self._pair_module(its, self._members[self._filed[module]])
-        nodeless = {key.text for key in keys if key.module not in (*self._filed, WHOLE_MODEL)}
-        self._follow_folds(tensors, nodeless)
-        self._drop_overwritten(tensors)
-        self._note_lost_module(tensors, nodeless)
+        nodeless = [key.text for key in keys if key.module not in (*self._filed, WHOLE_MODEL)]
+        heirs, overwritten = list(nodeless), list[str]()
+        # In the order in which they end, so that each is judged from sound pairs before it.
+        for module in sorted(by_module.keys() & self._filed.keys(), key=self._place):
+            its = self._pair_module(by_module[module], self._members[self._filed[module]])
+            self._follow_folds(its, heirs)
+            overwritten += self._follow_overwritten(its)
+            self._fit.paired |= {name: key for key, name in its.items()}
+            tensors |= its
+        if fused := len(nodeless) - len(heirs):
+            self.notes.append(f"Nodes that include the BatchNorm after their module: {fused:,}.")
+        if overwritten:
+            self.notes.append(f"Paired by value with a later tensor: {_listed(overwritten)}.")
+        self._note_lost_module(tensors, set(nodeless))
         # Where modules end together, the outermost says what the rest of the model was given.
-        inwards = sorted(tensors, key=lambda text: -Key.of(text).module.count("."))
+        inwards = sorted(
+            tensors, key=lambda x: (x not in overwritten, -Key.of(x).module.count("."))
+        )
         whole = self._pair_outputs(by_module.get(WHOLE_MODEL, []))
-        return {tensors[key]: key for key in inwards} | {name: key for key, name in whole.items()}
+        found = {tensors[key]: key for key in inwards} | {name: key for key, name in whole.items()}
+        return self._pair_inputs(inputs, tensors) | found
+
+    def _place(self, module: str) -> tuple[int, int, str]:
+        last = self._members[self._filed[module]][-1]
+        return self._graph.topology.rank[last.id], -module.count("."), module
+
+    def _pair_inputs(self, keys: Sequence[Key], outputs: Mapping[str, str]) -> dict[str, str]:
+        """They part a module from the plain functions before it, such as attention.
+
+        An exporter may have merged those into its first node. So an input that is far worse than
+        the module's output is no twin.
+        """
+        found = {}
+        for key in keys:
+            nodes = self._members[self._filed[key.module]] if key.module in self._filed else []
+            fitting = self._closest([key], self._entries(nodes), lambda key, name: math.inf)
+            for name in fitting.values():
+                error, output = self._fit.error(key.text, name), key.text.removesuffix(INPUT)
+                if error <= SAME or (
+                    output in outputs
+                    and error <= _DAMPED * self._fit.error(output, outputs[output])
+                ):
+                    found[name] = key.text
+        return found
+
+    def _entries(self, nodes: Sequence[Node]) -> list[str]:
+        """What goes into a module. Its first Reshape may have absorbed the one before it."""
+        index = self._index
+        inner = {name for node in nodes for name in node.outputs} | index.sizes
+        reads = dict.fromkeys(x for node in nodes for x in index.data_inputs(node))
+        entries = [x for x in reads if x not in inner and self._graph.producer(x)]
+        reshapes = (n for n in nodes if index.kind(n) == "reshape" and n.inputs[0] in entries)
+        return [*(node.outputs[0] for node in reshapes), *entries]
 
     def _pair_outputs(self, keys: Sequence[Key]) -> dict[str, str]:
         outputs = list(self._graph.outputs)
@@ -123,8 +169,9 @@ class DumpMatch:
 
         def allowed(key: Key, name: str) -> float:
             if calls == 1 and name not in leaving:
-                return _SAME
-            return math.inf if calls == 1 and key is keys[0] else _UNRELATED
+                return SAME
+            is_only = calls == 1 and key is keys[0] and sum(self._fits(key, x) for x in exits) == 1
+            return math.inf if is_only else _UNRELATED
 
         return self._closest(keys, [name for name, x in made if x in like_exits], allowed)
 
@@ -142,7 +189,7 @@ class DumpMatch:
             fitting = [(i, name) for i, name in enumerate(names) if self._fits(key, name)]
             expected = (place + 1) / len(keys) * len(names)
             for position, name in sorted(fitting, key=lambda x: abs(x[0] - expected))[:_MOST_TRIED]:
-                if (error := self._error(key.text, name)) <= allowed(key, name):
+                if (error := self._fit.error(key.text, name)) <= allowed(key, name):
                     options.append((error, place, -position, key.text, name))
         found: dict[str, str] = {}
         for *_, text, name in sorted(options):
@@ -150,22 +197,31 @@ class DumpMatch:
                 found[text] = name
         return found
 
-    def _follow_folds(self, tensors: dict[str, str], nodeless: set[str]) -> None:
+    def _follow_folds(self, tensors: dict[str, str], unused: list[str]) -> None:
         """A convolution that has absorbed a BatchNorm gives its output, under its own name."""
-        arrays, unused = self._arrays, [key for key in self._arrays if key in nodeless]
+        arrays = self._arrays
         for key, name in list(tensors.items()):
-            node = self._graph.producer(name)
-            if node is None or self._index.kind(node) not in ("conv", "deconv", "matmul"):
+            if (node := self._product_before(name)) is None:
                 continue
-            if (error := self._error(key, name)) <= _SAME:
+            if (error := self._fit.error(key, name)) <= SAME:
                 continue
             scaled = (x for x in unused if _is_scaled(arrays[key], arrays[x]))
-            heir = next((x for x in scaled if self._error(x, name) < error), None)
+            heir = next((x for x in scaled if self._fit.error(x, name) < error), None)
             if heir is not None:
                 unused.remove(heir)
                 tensors[heir] = tensors.pop(key)
             elif self._has_folded_weights(node) and not self._ends_outer_module(key, node):
                 del tensors[key]
+
+    def _product_before(self, name: str) -> Node | None:
+        """The one that makes a tensor, if only through such as a bias or a quantiser of its own."""
+        last = node = self._graph.producer(name)
+        while last and node and self._lineages.get(node.id) == self._lineages.get(last.id):
+            if self._index.kind(node) in WEIGHTED:
+                return node
+            reads = self._index.data_inputs(node)
+            node = self._graph.producer(reads[0]) if reads else None
+        return None
 
     def _has_folded_weights(self, node: Node) -> bool:
         is_convolution = self._index.kind(node) != "matmul"
@@ -181,7 +237,7 @@ class DumpMatch:
             return
         for key, array in arrays.items():
             if key in tensors:
-                if self._error(key, tensors[key]) > _SAME:
+                if self._fit.accumulated(key, tensors[key]) > SAME:
                     between = [x for x in between if not _is_scaled(arrays[x], array)]
                     break
                 between, last = [], array
@@ -192,21 +248,20 @@ class DumpMatch:
         if between:
             self.notes.append(f"The model has no node from {_listed(between)}.")
 
-    def _drop_overwritten(self, tensors: dict[str, str]) -> None:
-        """A hook that keeps no copy ends up with what `+=` or an in-place ReLU made of it."""
-        dropped = []
+    def _follow_overwritten(self, tensors: dict[str, str]) -> list[str]:
+        """A hook that keeps no copy ends up with what `+=` or an in-place ReLU made of it.
+
+        A converter may also have moved a module's last step into a node of another name.
+        """
+        moved = []
         for text, name in tensors.items():
-            if (error := self._error(text, name)) > _FAR and math.isfinite(error):
+            if (error := self._fit.error(text, name)) > _FAR and math.isfinite(error):
                 later = (x for x in self._later(name) if self._fits(Key.of(text), x))
-                if any(self._error(text, x) < error / 20 for x in later):
-                    dropped.append(text)
-        for text in dropped:
-            del tensors[text]
-        if dropped:
-            self.notes.append(
-                f"Left out {_listed(dropped)}, for holding the values of a later tensor, as an "
-                "output does that was changed in place."
-            )
+                errors = {x: self._fit.error(text, x, without=name) for x in later}
+                if min(errors.values(), default=error) < error / 20:
+                    tensors[text] = min(errors, key=errors.__getitem__)
+                    moved.append(text)
+        return moved
 
     def _later(self, name: str) -> Iterator[str]:
         found = [name]
@@ -218,7 +273,7 @@ class DumpMatch:
 
     def _shape(self, name: str) -> tuple[int, ...] | None:
         shape = self._index.shape(name)
-        return getattr(self._value(name), "shape", None) if shape is None else shape
+        return getattr(self._fit.value(name), "shape", None) if shape is None else shape
 
     def _fits(self, key: Key, name: str) -> bool:
         shape = self._shape(name)
@@ -229,31 +284,11 @@ class DumpMatch:
         shape, array = self._shape(name) or (), self._arrays[key.text]
         return len(shape) == array.ndim and math.prod(shape) != array.size
 
-    def _value(self, name: str) -> Any:
-        self._wait()
-        try:
-            return None if self._stopped else self._run.real(name, self._run.stored(name))
-        except RunError:  # the comparison gets as far, and says so
-            self._run.machine.reset()
-            self._stopped = True
-            return None
-
-    def _error(self, key: str, name: str) -> float:
-        if (value := self._value(name)) is None:
-            return math.inf
-        with np.errstate(all="ignore"):
-            return measure(value, line_up(value, self._arrays[key])).overall
-
 
 def _first_equals(arrays: Mapping[str, Any]) -> dict[str, str]:
     """For each key, the first that has the same array."""
-    firsts, alike = {}, dict[tuple[Any, ...], list[str]]()
-    for key, array in arrays.items():
-        sample = array.flat[:: max(1, array.size // 16)].tobytes()
-        earlier = alike.setdefault((array.shape, sample), [])
-        firsts[key] = next((x for x in earlier if np.array_equal(arrays[x], array)), key)
-        earlier += [key] * (firsts[key] == key)
-    return firsts
+    distinct, firsts = Distinct(), dict[int, str]()
+    return {key: firsts.setdefault(id(distinct.first_equal(x)), key) for key, x in arrays.items()}
 
 
 def _is_scaled(first: Any, second: Any) -> bool:

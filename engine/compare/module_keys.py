@@ -1,14 +1,21 @@
-"""The keys of modules' outputs: `name`, `name@2` for a second call, `name[1]` for a part."""
+"""The keys of modules' outputs: `name`, `name@2` for a second call, `name[1]` for a part.
+
+`name(input)` is what a module was given.
+"""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-WHOLE_MODEL = "forward()"
-_KEY = re.compile(r"(.*?)(?:@(\d{1,9}))?(?:\[(.*)\])?", re.S)
+import numpy as np
+
+from opscope.engine.graph.stored import Array
+
+WHOLE_MODEL, INPUT = "forward()", "(input)"
+_KEY = re.compile(r"(.*?)(?:@(\d{1,9}))?(?:\[(.*)\]|\(input\))?", re.S)
 _DEEPEST_WRAPPER = 3
 
 
@@ -25,6 +32,10 @@ class Key(NamedTuple):
         match = _KEY.fullmatch(text)
         assert match is not None
         return cls(text, match[1], int(match[2] or 0), match[3] or "")
+
+    @property
+    def is_input(self) -> bool:
+        return self.text.endswith(INPUT)
 
 
 def key_text(module: str, call: int, part: str) -> str:
@@ -63,3 +74,17 @@ def _without_containers(name: str, called: Collection[str]) -> str:
     outer = zip(steps, steps[1:], _starts(name), strict=False)
     kept = [step for step, inner, start in outer if start in called or inner.isdigit()]
     return ".".join([*kept, steps[-1]])
+
+
+class Distinct:
+    """Gives the first of all equal arrays, so that `is` tells them apart and memory is shared."""
+
+    def __init__(self) -> None:
+        self._alike: dict[tuple[Any, ...], list[Array]] = {}
+
+    def first_equal(self, array: Array) -> Array:
+        sample = array.flat[:: max(1, array.size // 16)].tobytes()
+        earlier = self._alike.setdefault((array.shape, array.dtype, sample), [])
+        if (first := next((x for x in earlier if np.array_equal(x, array)), None)) is None:
+            earlier.append(first := array)
+        return first

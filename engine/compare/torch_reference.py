@@ -8,17 +8,20 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import sys
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 import ml_dtypes
 import numpy as np
 
-from opscope.engine.compare.module_keys import WHOLE_MODEL, key_text
+from opscope.engine.compare.module_keys import INPUT, WHOLE_MODEL, Distinct, key_text
 from opscope.engine.errors import OpscopeError
 from opscope.engine.graph.stored import Array
+from opscope.engine.ops.core.values import is_float
 
 IN_TRAINING = (
     "The module is in training mode, so its Dropout and BatchNorm layers do not act as exported. "
@@ -33,7 +36,11 @@ def is_module(value: Any) -> bool:
 
 def is_training(module: Any) -> bool:
     """A wrapper that was made around a model in eval mode does not count."""
-    return any(part.training for part in module.modules() if not any(part.children()))
+    return any(part.training for part in module.modules() if _is_innermost(part))
+
+
+def _is_innermost(module: Any) -> bool:
+    return next(module.children(), None) is None
 
 
 def as_array(value: Any) -> Any:
@@ -48,26 +55,65 @@ def as_array(value: Any) -> Any:
 
 
 def module_outputs(module: Any, feeds: Mapping[str, Any]) -> dict[str, Array]:
-    """The feeds, and the outputs under their keys, in the order in which they were made."""
+    """The feeds, and the outputs under their keys, in the order in which they were made.
+
+    The input of an innermost module is there too, unless it is another one's output.
+    """
     torch: Any = sys.modules["torch"]
-    calls: list[tuple[str, int, list[tuple[str, Array]]]] = []
-    counts: dict[str, int] = {}
-
-    def keep(name: str, _module: Any, _inputs: Any, output: Any) -> None:
-        counts[name] = counts.get(name, 0) + 1
-        calls.append((name, counts[name], list(_parts(output, ""))))
-
+    recorder = _Recorder(feeds)
     with ExitStack() as stack, torch.no_grad():
         stack.enter_context(_left_as_it_was(module))
         for name, part in module.named_modules():
             if name and not isinstance(part, torch.jit.ScriptModule):  # those take no hooks
-                stack.callback(part.register_forward_hook(partial(keep, name)).remove)
-        keep(WHOLE_MODEL, module, None, _call(module, feeds))
-    arrays = dict(feeds)
-    for name, call, parts in calls:
-        number = call if counts[name] > 1 or name in feeds else 0
-        arrays |= {key_text(name, number, x if len(parts) > 1 else ""): y for x, y in parts}
-    return arrays
+                stack.callback(part.register_forward_hook(partial(recorder.leave, name)).remove)
+                if _is_innermost(part):
+                    hook = part.register_forward_pre_hook(partial(recorder.enter, name))
+                    stack.callback(hook.remove)
+        recorder.leave(WHOLE_MODEL, module, None, _call(module, feeds))
+    return recorder.arrays()
+
+
+class _Call(NamedTuple):
+    module: str
+    number: int
+    given: Array | None
+    parts: list[tuple[str, Array]]
+
+
+class _Recorder:
+    """It keeps copies, since a later operation may work in place."""
+
+    def __init__(self, feeds: Mapping[str, Any]) -> None:
+        self._feeds, self._distinct = feeds, Distinct()
+        self._calls: list[_Call] = []
+        self._counts: Counter[str] = Counter()
+        self._given: dict[str, Array] = {}
+        arrays = (x for x in feeds.values() if isinstance(x, np.ndarray))
+        self._known = {id(self._distinct.first_equal(x)) for x in arrays}
+
+    def enter(self, name: str, _module: Any, inputs: tuple[Any, ...]) -> None:
+        for _, array in islice(_parts(inputs, ""), 1):
+            if is_float(array.dtype):
+                self._given[name] = self._distinct.first_equal(array)
+
+    def leave(self, name: str, _module: Any, _inputs: Any, output: Any) -> None:
+        parts = [(path, self._distinct.first_equal(x)) for path, x in _parts(output, "")]
+        given = self._given.pop(name, None)
+        made = {id(array) for _, array in parts}
+        # A Dropout leaves no node, so what it passes on is still news to the next module.
+        is_new = given is not None and id(given) not in self._known and id(given) not in made
+        self._known |= made - {id(given)}
+        self._counts[name] += 1
+        self._calls.append(_Call(name, self._counts[name], given if is_new else None, parts))
+
+    def arrays(self) -> dict[str, Array]:
+        arrays = dict(self._feeds)
+        for name, call, given, parts in self._calls:
+            number = call if self._counts[name] > 1 or name in self._feeds else 0
+            if given is not None:
+                arrays[key_text(name, number, "") + INPUT] = given
+            arrays |= {key_text(name, number, x if len(parts) > 1 else ""): y for x, y in parts}
+        return arrays
 
 
 def _call(module: Any, feeds: Mapping[str, Any]) -> Any:

@@ -1,5 +1,6 @@
 import csv
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -90,6 +91,16 @@ def test_saved_tensors_can_be_paired_by_hand(ui, tmp_path):
     ui.click(panel.pair_button)
     (row,) = panel.tensors.rows
     assert (row.twin.name, row.twin.matched_by) == ("mystery", "hand") and row.accumulated.mismatch
+
+
+def test_modules_outputs_name_the_module_and_its_line(ui):
+    exported = Path(__file__).parents[2] / "engine" / "provenance" / "exported"
+    ui.open(exported / "bad.onnx")
+    choose(ui, "Compare", "With saved tensors…", file=exported / "modules.npz")
+    panel = ui.window.panels["Compare"]
+    assert selected_labels(ui) == ["node_gelu_1"]
+    assert "layers.1.act (WrongGelu)" in panel.verdict.text()
+    assert 'approximate="tanh"' in panel.verdict.text()
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="the stand-in ends itself with a signal")

@@ -27,10 +27,10 @@ def modules_of_cause(ws, verdict):
 def test_a_fault_is_found_in_its_module_and_none_without(net, file):
     ws = Workspace.open(EXPORTED / file)
     verdict = ws.compare(net, FEEDS)
-    assert (verdict.outputs_agree, verdict.cause, len(verdict.differences)) == (True, [], 16)
-    net.layers[0].dense.bias.data += 0.01
+    assert (verdict.outputs_agree, verdict.cause, len(verdict.differences)) == (True, [], 23)
+    net.layers[2].dense.bias.data += 0.01
     verdict = ws.compare(net, FEEDS)
-    assert modules_of_cause(ws, verdict) == {"layers.0.dense"}
+    assert modules_of_cause(ws, verdict) == {"layers.2.dense"}
     assert "tiny_net.py:30" in repr(verdict)
 
 
@@ -38,8 +38,16 @@ def test_the_saved_result_is_compared_without_the_module(net, tmp_path):
     ws = Workspace.open(EXPORTED / "bad.onnx")
     verdict = ws.compare(net, FEEDS)
     verdict.save(tmp_path / "modules.npz")
-    assert "layers.1.act" in modules_of_cause(ws, verdict)
+    assert modules_of_cause(ws, verdict) == {"layers.1.act"}
     assert ws.compare(tmp_path / "modules.npz").to_json()["tensors"] == verdict.to_json()["tensors"]
+
+
+def test_the_guides_script(net, tmp_path, monkeypatch):
+    pytest.importorskip("onnxscript")
+    guide = (Path(__file__).parents[3] / "docs" / "guide.md").read_text("utf-8")
+    monkeypatch.chdir(tmp_path)
+    exec(guide.partition("```py\n")[2].partition("```")[0], names := {"module": net, **FEEDS})
+    assert names["result"].outputs_agree and (tmp_path / "modules.npz").exists()
 
 
 def test_training_mode_is_warned_of_and_the_module_stays_as_it_was(net):
