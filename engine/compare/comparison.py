@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from opscope.engine.compare.cause import Inquiry
-from opscope.engine.compare.confirming import confirm_pairs
+from opscope.engine.compare.confirming import confirm_pairs, part_rewritten
 from opscope.engine.compare.difference import Difference
+from opscope.engine.compare.dump_matching import BY_MODULE
 from opscope.engine.compare.metrics import Errors, holds, logical, measure, subtracted
 from opscope.engine.compare.node_matching import pair_names
 from opscope.engine.compare.outputs import OutputCheck, check_output
@@ -244,6 +245,8 @@ class Comparison:
         mirror = self._mirror._inquiry if self._mirror else None
         if self.reference.neighbours and not self.stopped and not self._mirror:
             confirm_pairs(self._pairs, self.reference.neighbours, self._rows, measure_again)
+        elif not self.stopped and any(x.matched_by == BY_MODULE for x in self.twins.values()):
+            part_rewritten(self._pairs, self._rows, measure_again)
         self._rows = {name: self._rows[name] for name in self._pairs.names if name in self._rows}
         self._inquiry = inquiry = Inquiry(self._pairs, self._rows, mirror)
         self._located = inquiry.finding
