@@ -181,6 +181,7 @@ class GraphView(Viewport):
                 painter.drawText(self.rect(), Qt.AlignmentFlag.AlignCenter, hint)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
+        self.minimap.fit_in(event.size())
         if event.oldSize().isValid():  # keep the middle of the flow in the middle
             grown = (event.size() - event.oldSize()) / (2 * self.camera.zoom)
             sideways = self.live_scene.arrangement.horizontal

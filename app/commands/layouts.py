@@ -18,6 +18,8 @@ def _status(snapshot: Snapshot | None) -> str:
         return ""
     analysis = snapshot.analysis
     parts = [counted(len(analysis.graph.nodes), "node")]
+    if inner := sum(1 for _ in analysis.graph.walk()) - len(analysis.graph.nodes):
+        parts[0] += f" and {inner:,} in subgraphs"
     if analysis.states:
         parts.append(counted(len(snapshot.problems), "problem"))
         parts += [f"{len(analysis.invalid):,} invalid"] if analysis.invalid else []

@@ -19,6 +19,7 @@ from opscope.app.marks import Selection
 from opscope.app.running.report import Report, Step, bytes_text, seconds_text
 from opscope.app.shell.command import Command
 from opscope.app.shell.docks import Place
+from opscope.app.shell.keys import spelled
 from opscope.app.shell.panel import PanelRecord
 from opscope.app.shell.window import Window
 from opscope.app.widgets.basic import Panel, button, label, strip, tooltip
@@ -159,7 +160,9 @@ class StepsPanel(QWidget):
         parts = [f"{len(steps):,} nodes in {seconds_text(seconds)}"]
         if report.peak_flops:
             parts.append(f"measured peak {report.peak_flops / 1e9:.0f} GFLOP/s")
-        parts.append("a first run includes preparation; Ctrl+F5 times every node again")
+        parts.append(
+            f"a first run includes preparation; {spelled('Ctrl+F5')} times each node again"
+        )
         self.totals.setText("  ·  ".join(parts))
         self.body.show_content(self.table)
         self._follow_selection()

@@ -57,7 +57,8 @@ class Activities(QObject):
             button = QToolButton()
             button.setObjectName(command.id)
             button.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-            button.setDefaultAction(commands.actions[command.id])
+            button.setDefaultAction(action := commands.actions[command.id])
+            action.setToolTip(f"Arrange the panels for: {action.toolTip()}")
             row.addWidget(button)
         self.changed.connect(commands.refresh)
         return holder

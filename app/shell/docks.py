@@ -5,17 +5,29 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from PySide6.QtCore import QByteArray, QDataStream, QObject, Qt, QTimer
-from PySide6.QtWidgets import QDockWidget, QMainWindow, QTabBar, QTabWidget, QWidget
+from PySide6.QtWidgets import (
+    QAbstractButton,
+    QDockWidget,
+    QMainWindow,
+    QTabBar,
+    QTabWidget,
+    QWidget,
+)
 
 from opscope.app.settings import settings
 from opscope.app.shell.folding import Folding, lay_out
 from opscope.app.shell.holder import Holder
-from opscope.app.shell.plans import PLANS, Activity, Place
+from opscope.app.shell.plans import Activity, Place, Plan, plan_for
+from opscope.app.theme import theme
+from opscope.app.widgets.visibility import is_in_front
 
 __all__ = ["DockArrangement", "Place"]
 
 _Area = Qt.DockWidgetArea
+_DIRECT = Qt.FindChildOption.FindDirectChildrenOnly
 _STATE_VERSION = 1
+# Qt's own icons for these are dark in any theme.
+_TITLE_ICONS = {"qt_dockwidget_floatbutton": "dock-window", "qt_dockwidget_closebutton": "close"}
 
 
 class DockArrangement(QObject):
@@ -32,6 +44,11 @@ class DockArrangement(QObject):
         window.setCorner(Qt.Corner.BottomRightCorner, _Area.RightDockWidgetArea)
         self._tidy_soon = QTimer(self, singleShot=True, interval=0)
         self._tidy_soon.timeout.connect(self._tidy)
+        theme.changed.connect(self._tidy_soon.start)
+
+    @property
+    def _plan(self) -> Plan:
+        return plan_for(self._activity or Activity.EXPLORING, self._window.height())
 
     def add(self, dock: QDockWidget, widget: QWidget, place: Place, order: int) -> None:
         self._docks[dock], self.holders[dock] = (place, order), Holder(widget)
@@ -57,7 +74,7 @@ class DockArrangement(QObject):
             self._place_newcomers(state)
         else:
             self._follow_plan()
-        if {before, activity} == {Activity.EXPLORING, Activity.DEBUGGING}:
+        if {before, activity} == {Activity.EXPLORING, Activity.DEBUGGING} and not self._plan.moves:
             for dock in in_use:  # these two take turns often, which must not turn the user's tabs
                 dock.raise_()
         self._tidy()
@@ -94,26 +111,24 @@ class DockArrangement(QObject):
 
     def _in_use(self) -> list[QDockWidget]:
         """The docks in sight that show something, but for those that the activity brought up."""
-        own = PLANS[self._activity].in_front if self._activity else ()
+        own = self._plan.in_front
         return [
             dock
             for dock, holder in self.holders.items()
-            if not (holder.is_empty or dock.visibleRegion().isEmpty() or dock.objectName() in own)
+            if is_in_front(dock) and not (holder.is_empty or dock.objectName() in own)
         ]
 
     def _follow_plan(self) -> None:
-        assert self._activity is not None
-        window, plan, fronts = self._window, PLANS[self._activity], {}
+        window, plan, fronts = self._window, self._plan, {}
         self.group()
         for place, docks in self._groups():
             for dock in docks:
                 dock.show()
-            leading = (dock for dock in docks if dock.objectName() in plan.in_front)
-            fronts[place] = next(leading, docks[0])
+            fronts[place] = docks[0]
             fronts[place].raise_()
         lay_out(window)
         widths = {
-            fronts[place]: max(int(share * window.width()), self._tabs_width(fronts[place]))
+            fronts[place]: self._width_for(fronts[place], share)
             for place, share in plan.widths.items()
             if place in fronts
         }
@@ -127,15 +142,21 @@ class DockArrangement(QObject):
 
     def _groups(self) -> Iterator[tuple[Place, list[QDockWidget]]]:
         """The panels that are at home in a place come before those that were moved there."""
-        moves = PLANS[self._activity or Activity.EXPLORING].moves
+        moves, first = self._plan.moves, self._plan.in_front
         in_order = sorted(self._docks, key=lambda dock: self._docks[dock][1])
         for place in Place:
             homes = [place] * (place not in moves) + [old for old in moves if moves[old] is place]
             if docks := [d for home in homes for d in in_order if self._docks[d][0] is home]:
-                yield place, docks
+                leading = [d for title in first for d in docks if d.objectName() == title]
+                yield place, list(dict.fromkeys([*leading, *docks]))
 
     def _tab_bars(self) -> list[QTabBar]:
-        return self._window.findChildren(QTabBar, options=Qt.FindChildOption.FindDirectChildrenOnly)
+        return self._window.findChildren(QTabBar, options=_DIRECT)
+
+    def _width_for(self, dock: QDockWidget, share: float) -> int:
+        """It grows to show all of its tabs, unless that would take much of the canvas."""
+        width, tabs = int(share * self._window.width()), self._tabs_width(dock)
+        return max(width, tabs) if tabs < self._window.width() / 2 else width
 
     def _tabs_width(self, dock: QDockWidget) -> int:
         for bar in self._tab_bars():
@@ -165,7 +186,7 @@ class DockArrangement(QObject):
             dock.show()
             return
         tabs = [at_home[0], *window.tabifiedDockWidgets(at_home[0])]
-        front = next((tab for tab in tabs if not tab.visibleRegion().isEmpty()), tabs[0])
+        front = next(filter(is_in_front, tabs), tabs[0])
         window.tabifyDockWidget(tabs[0], dock)
         for other in sorted(at_home, key=lambda other: self._docks[other][1]):
             if other in tabs and self._docks[other][1] > self._docks[dock][1]:
@@ -180,6 +201,9 @@ class DockArrangement(QObject):
         for dock in self._docks:
             has_tab = any(other.isVisible() for other in self._window.tabifiedDockWidgets(dock))
             _show_title(dock, not has_tab)
+            for name, icon in _TITLE_ICONS.items():
+                if button := dock.findChild(QAbstractButton, name, _DIRECT):
+                    button.setIcon(theme.icon(icon, "muted"))
         lay_out(self._window)
         for bar in self._tab_bars():  # tabs that do not fit scroll, and keep their names whole
             if bar.elideMode() != Qt.TextElideMode.ElideNone:

@@ -8,6 +8,7 @@ from PySide6.QtCore import QObject, Qt, QTimer
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QTabBar
 
 from opscope.app.shell.holder import Holder
+from opscope.app.widgets.visibility import is_in_front
 
 _Area = Qt.DockWidgetArea
 _STRIPS = (_Area.TopDockWidgetArea, _Area.BottomDockWidgetArea)
@@ -57,9 +58,7 @@ class Folding(QObject):
     def _fronts(self) -> list[QDockWidget]:
         """The docks in sight, but for those that float."""
         return [
-            dock
-            for dock in self._holders
-            if dock.window() is self._window and not dock.visibleRegion().isEmpty()
+            dock for dock in self._holders if dock.window() is self._window and is_in_front(dock)
         ]
 
     def _neighbours(self, dock: QDockWidget) -> list[QDockWidget]:

@@ -21,3 +21,8 @@ def shortcuts(listed: str) -> list[QKeySequence]:
     """Several are separated by "; "."""
     swaps = _ON_MACOS if sys.platform == "darwin" else {}
     return [QKeySequence(swaps.get(keys, keys)) for keys in listed.split("; ") if keys]
+
+
+def spelled(keys: str) -> str:
+    """As this system writes them, for a sentence that names them."""
+    return shortcuts(keys)[0].toString(QKeySequence.SequenceFormat.NativeText)

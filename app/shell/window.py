@@ -34,6 +34,7 @@ from opscope.app.shell.welcome import WelcomePage
 from opscope.app.shell.windows import ModelWindow, Windows
 from opscope.app.theme import SPACING
 from opscope.app.widgets.basic import label
+from opscope.app.widgets.visibility import is_in_front
 
 _Shared = TypeVar("_Shared")
 _FRAME = QSize(0, 32)  # room for a title bar, whose height is unknown until the window shows
@@ -108,7 +109,7 @@ class Window(ModelWindow):
 
     def is_in_sight(self, title: str) -> bool:
         """Whether a panel is open and not behind another tab."""
-        return not self.panels[title].visibleRegion().isEmpty()
+        return is_in_front(self.docks[title])
 
     def show_panel(self, title: str, focus: bool = False) -> None:
         dock = self.docks[title]

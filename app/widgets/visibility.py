@@ -8,6 +8,11 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QDockWidget
 
 
+def is_in_front(dock: QDockWidget) -> bool:
+    """Qt moves the docks behind other tabs off the window."""
+    return dock.isVisible() and (dock.isWindow() or dock.geometry().right() >= 0)
+
+
 def follow_visibility(dock: QDockWidget, tell: Callable[[bool], object]) -> None:
     """Every tab is in front for a moment while the docks are arranged, which does not count."""
     settled, latest = QTimer(dock, singleShot=True, interval=0), [False]

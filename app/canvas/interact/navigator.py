@@ -301,13 +301,19 @@ class Navigator(QObject):
 
     def _anchor(self, scene: Scene, among: Array | None = None) -> int | None:
         """The card that the user is looking at: a selected one in view, or the most central."""
-        diagram, seen = scene.diagram, self._camera.seen
+        seen = self._camera.seen
         x, y = (scene.boxes[0] + scene.boxes[2]) / 2, scene.boxes[1]
         distance = np.hypot(x - seen.center().x(), y - seen.center().y())
-        selected = diagram.members.card[diagram.members.among(self._document.selection.nodes)]
-        distance[np.intersect1d(selected, scene.cards_in(seen))] -= 1e12
+        distance[np.intersect1d(self._selected_cards(scene), scene.cards_in(seen))] -= 1e12
         cards = np.arange(len(x)) if among is None else among
         return int(cards[distance[cards].argmin()]) if len(cards) else None
+
+    def _selected_cards(self, scene: Scene) -> Array:
+        members = scene.diagram.members
+        return members.card[members.among(self._document.selection.nodes)]
+
+    def _is_spreading(self, before: Scene) -> bool:
+        return before.diagram.arrangement.thumbnails != self._live_scene.arrangement.thumbnails
 
     def _worth_holding(self, before: Scene, cards: Array) -> Array:
         """When a run adds thumbnails, cards spread out. Those in view that ran should stay put.
@@ -316,7 +322,7 @@ class Navigator(QObject):
         """
         diagram, document = before.diagram, self._document
         cards = np.unique(cards)
-        if diagram.arrangement.thumbnails == self._live_scene.arrangement.thumbnails:
+        if not self._is_spreading(before):
             return cards
         members = diagram.members
         for preferred in (
@@ -342,13 +348,18 @@ class Navigator(QObject):
             return
         old = _counterparts(before, scene)
         known = np.flatnonzero(old >= 0)
-        if (anchor := self._anchor(before, self._worth_holding(before, old[known]))) is None:
+        held = self._worth_holding(before, old[known])
+        if (anchor := self._anchor(before, held)) is None:
             self.go_to_inputs()
             return
         self._shift = np.zeros((2, len(old)))
         self._shift[:, known] = _heads(before)[:, old[known]] - _heads(scene)[:, known]
         if scene.diagram is not before.diagram:
             offset = self._shift[:, np.flatnonzero(old == anchor)[0]].copy()
+            if self._is_spreading(before) and anchor not in self._selected_cards(before):
+                along = int(not before.diagram.arrangement.horizontal)  # they spread downstream
+                first = held[before.boxes[along][held].argmin()]
+                offset[along] = self._shift[along, np.flatnonzero(old == first)[0]]
             is_edit = scene.diagram.arrangement == before.diagram.arrangement
             in_view = known[np.isin(old[known], before.cards_in(camera.seen))]
             if is_edit and not self._shift[:, in_view].any(axis=0).all():

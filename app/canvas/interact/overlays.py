@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from PySide6.QtCore import QPointF, QRectF, Qt, QTimer, Signal
+from PySide6.QtCore import QPointF, QRectF, QSize, Qt, QTimer, Signal
 from PySide6.QtGui import QMouseEvent, QPainter, QPaintEvent, QPixmap, QTransform
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QToolButton, QWidget
 
@@ -20,6 +20,7 @@ from opscope.app.widgets.basic import label, tooltip
 
 _LONG_SIDE, _SHORT_SIDE, _INSET = 190, 76, 6
 _REDRAW_MS = 120
+_ROOMY_SIDE = 450
 _MOST_CRUMBS = 5
 
 
@@ -31,11 +32,19 @@ class Minimap(QFrame):
         self.setAccessibleName("Minimap")
         self.setCursor(Qt.CursorShape.PointingHandCursor)
         self._live_scene, self._camera = live_scene, camera
-        self._picture, self._view = QPixmap(), QTransform()
+        self._picture, self._view, self._scale = QPixmap(), QTransform(), 1.0
         self._timer = QTimer(self, singleShot=True, interval=_REDRAW_MS)
         self._timer.timeout.connect(self._redraw)
         live_scene.changed.connect(lambda: self._timer.isActive() or self._timer.start())
         live_scene.replaced.connect(self._reshape)
+
+    def fit_in(self, canvas: QSize) -> None:
+        """It shrinks with a small canvas."""
+        scale = min(max(min(canvas.toTuple()) / _ROOMY_SIDE, 0.5), 1.0)
+        if scale != self._scale:
+            self._scale = scale
+            self._reshape()
+            self._timer.start()
 
     def _reshape(self) -> None:
         self._picture = QPixmap()
@@ -43,7 +52,7 @@ class Minimap(QFrame):
             size = scene.bounds.size().scaled(
                 _LONG_SIDE, _LONG_SIDE, Qt.AspectRatioMode.KeepAspectRatio
             )
-            self.resize(*(max(round(side), _SHORT_SIDE) for side in size.toTuple()))
+            self.resize(*(round(max(side, _SHORT_SIDE) * self._scale) for side in size.toTuple()))
 
     def _redraw(self) -> None:
         scene, appearance = self._live_scene.scene, self._live_scene.appearance

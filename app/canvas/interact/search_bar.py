@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from PySide6.QtCore import Qt, QTimer
-from PySide6.QtGui import QKeyEvent
+from PySide6.QtGui import QKeyEvent, QKeySequence
 from PySide6.QtWidgets import QHBoxLayout, QLineEdit, QSizePolicy, QWidget
 
 from opscope.app.canvas.model.search import HELP, search
@@ -25,7 +25,8 @@ class SearchBar(QWidget):
         self.matches: list[Selection] = []
         self._steps_owed = 0  # asked for before the matches were in
         self._is_searching = False
-        self.field = QLineEdit(placeholderText="Search (Ctrl+F)", clearButtonEnabled=True)
+        keys = QKeySequence("Ctrl+F").toString(QKeySequence.SequenceFormat.NativeText)
+        self.field = QLineEdit(placeholderText=f"Search ({keys})", clearButtonEnabled=True)
         self.field.setAccessibleName("Search")
         self.field.setToolTip(tooltip(HELP))
         self.field.setMaximumWidth(190)

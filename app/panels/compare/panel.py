@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from opscope.engine.compare.verdict import Verdict
 
 _STRUCTURE_TAB, _RUNS_TAB = 1, 3
-_PROVENANCE_COLUMNS = 3, 14, 15
+_PROVENANCE_COLUMNS = 13, 14, 15
 _FINDING_COLOURS = {
     "cause": "error",
     "culprit": "error",
@@ -111,10 +111,9 @@ class ComparePanel(Panel):
 
         short = "{:.2e}".format
         return [
-            Column("Node", lambda d: d.node.label, 140, colour=colour),
+            Column("Node", lambda d: d.node.label, 190, colour=colour),
             Column("Operator", lambda d: d.node.type, 80),
             Column("Finding", finding, 62, colour=colour),
-            Column("Module", partial(provenance, 0), 200),
             figure("Relative", 70, lambda d: d.accumulated.relative, short),
             figure("Own", 70, lambda d: d.own.relative if d.own else None, short),
             figure("Effect", 70, lambda d: d.effect, short),
@@ -125,6 +124,7 @@ class ComparePanel(Panel):
             Column("Tensor", lambda d: d.tensor, 150),
             Column("Twin", lambda d: d.twin.name, 150),
             Column("Matched by", lambda d: d.twin.matched_by, 90),
+            Column("Module", partial(provenance, 0), 200),
             Column("Class", partial(provenance, 1), 120),
             Column("Source", partial(provenance, 2), 300),
         ]
@@ -194,7 +194,7 @@ class ComparePanel(Panel):
             self.plot = ErrorPlot()
             self.plot.picked.connect(self._choose)
             self._errors.addWidget(self.plot)
-            self._errors.setSizes([620, 380])
+            self._errors.setSizes([6600, 3400])
         verdict = self._comparer.verdict
         for column in _PROVENANCE_COLUMNS:
             self.tensors.setColumnHidden(column, not (verdict and verdict.has_modules))

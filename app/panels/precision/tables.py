@@ -37,7 +37,7 @@ class NodeTable(Table):
                 "Float", lambda _: "", 46, is_kept,
                 lambda row: "accent" if is_kept(row) else "muted", box,
             ),
-            Column("Node", lambda row: row.label),
+            Column("Node", lambda row: row.label, 150, grows=True),
             Column("Type", lambda row: row.type, 84),
             figure("Harm", 72, lambda row: row.harm, "{:.3g}".format),
             figure("Work", 56, lambda row: row.share or None, "{:.1%}".format),

@@ -45,3 +45,19 @@ def test_a_run_leaves_the_cards_in_view(ui, model):
     do.rest(ui)
     assert ui.window.runner.report.finished and canvas.camera.zoom == zoom
     assert len(before & in_view()) >= 0.7 * len(before)
+
+
+def test_a_run_leaves_the_input_where_it_was(ui):
+    ui.window.resize(1366, 740)
+    ui.open(sample_path("digits"))
+    do.rest(ui)
+    canvas = ui.window.canvas
+
+    def top():
+        return canvas.camera.transform.mapRect(canvas.live_scene.scene.bounds).top()
+
+    before, height = top(), canvas.live_scene.scene.bounds.height()
+    ui.press("F5")
+    do.rest(ui)
+    assert canvas.live_scene.scene.bounds.height() > height
+    assert top() == pytest.approx(before, abs=1)

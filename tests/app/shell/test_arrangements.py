@@ -47,6 +47,7 @@ def test_a_comparison_takes_room_for_its_table_and_gives_it_back(ui, digits, tmp
     compare(ui, tmp_path)
     table = window.panels["Compare"].tensors
     assert table.viewport().height() >= 9 * table.rowHeight(0)
+    assert table.columnViewportPosition(5) < table.viewport().width()  # the errors are in sight
     assert canvas.height() >= before[0].height() and window.is_in_sight("Tensor")
     assert canvas.rect().contains(canvas.point_of(ui.document.selection.nodes[0]))
     for bar in window.findChildren(QTabBar, options=Qt.FindChildOption.FindDirectChildrenOnly):
@@ -108,6 +109,8 @@ def test_every_panel_fits_a_1080p_screen_at_200_percent(ui, tmp_path):
     ui.open(DIGITS)
     ui.press("F5")
     compare(ui, tmp_path)
+    table = window.panels["Compare"].tensors
+    assert table.viewport().height() >= 7 * table.rowHeight(0)
     for keys in ("Alt+1", "Alt+2", "Alt+3", "Alt+4"):
         ui.press(keys)
         assert window.size().toTuple() == (960, 480)

@@ -1,6 +1,7 @@
 """The status bar and the banner say only what is true now."""
 
 import onnx
+from PySide6.QtWidgets import QLabel
 
 from opscope.resources import sample_path
 from tests.support import user as do
@@ -13,6 +14,9 @@ def test_the_nodes_of_a_loop_are_counted_once(ui, tmp_path):
     ui.press("F5")
     report = ui.window.runner.report
     assert report.computed == len(report.steps) == len(do.labels(ui))
+    outer = len(ui.document.snapshot.model.graph.nodes)
+    said = [field.text() for field in ui.window.statusBar().findChildren(QLabel)]
+    assert any(f" and {report.computed - outer} in subgraphs" in text for text in said)
 
 
 def test_an_error_goes_with_its_cause(ui):
