@@ -55,6 +55,7 @@ class Numbers(QTableView):
     def __init__(self) -> None:
         super().__init__()
         self._cells = _Cells(self)
+        self._needed = _LEAST_COLUMN_PIXELS
         self.setModel(self._cells)
         self.setAccessibleName("Tensor elements")
         self.setTabKeyNavigation(False)
@@ -70,6 +71,7 @@ class Numbers(QTableView):
         self._cells.tiling, self._cells.captions = tiling, (rows, columns)
         self._cells.endResetModel()
         header, is_text = self.horizontalHeader(), tiling.block.dtype.kind in "OU"
+        self._needed = _LEAST_COLUMN_PIXELS
         header.setStretchLastSection(is_text)
         header.setDefaultSectionSize(_TEXT_PIXELS if is_text else _LEAST_COLUMN_PIXELS)
         self._widen()
@@ -79,17 +81,20 @@ class Numbers(QTableView):
         self._widen()
 
     def _widen(self) -> None:
-        """Until every number in sight fits."""
+        """Until every number in sight fits, and the right edge falls between two columns."""
         tiling, header = self._cells.tiling, self.horizontalHeader()
         if tiling is None or tiling.block.dtype.kind in "OU":
             return
         top, left = max(0, self.rowAt(0)), max(0, self.columnAt(0))
         rows = slice(top, top + self.height() // ROW_PIXELS + 2)
-        columns = slice(left, left + self.width() // header.defaultSectionSize() + 2)
+        columns = slice(left, left + self.width() // self._needed + 2)
         texts = {*map(str, tiling.block[0, rows, columns].flat), str(tiling.width)}
         needed = _room_for(self, *texts, *self._cells.captions[1][columns])
-        if needed > header.defaultSectionSize():
-            header.setDefaultSectionSize(needed)
+        self._needed, room = max(needed, self._needed), self.viewport().width()
+        is_cut = self._needed < room < self._needed * tiling.width
+        width = room // (room // self._needed) if is_cut else self._needed
+        if width != header.defaultSectionSize():
+            header.setDefaultSectionSize(width)
 
     def mark(self, row: int, column: int) -> None:
         self.setCurrentIndex(self._cells.index(row, column))

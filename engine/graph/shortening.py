@@ -12,6 +12,7 @@ Fits: TypeAlias = Callable[[str], bool]
 _GAP = "…"
 _LONGEST = 400  # characters; no view has room for more
 _SHORTEST_NAME = 16  # a shorter word of a sentence is left as it is
+_USUAL = 0.9  # of the names
 _MOST_LETTERS = (8, 5, 3, 2)
 # A number stays with the word before it, as in layers.12, block_3 and Relu:0.
 _WORD = re.compile(r"([/;:._]*)((?:[^/;:._]|[:._](?=\d))+)")
@@ -79,7 +80,7 @@ class Shortener:
 
         *parts, last = _parts(name, kept)
         parts.sort(key=commonest_first)
-        singles = sorted(([word] for part in parts for word in part), key=commonest_first)
+        singles = sorted(([word] for part in parts for word in reversed(part)), key=commonest_first)
 
         def drop(candidates: Iterable[list[_Word]]) -> Iterator[list[_Word]]:
             nonlocal kept
@@ -97,10 +98,13 @@ class Shortener:
                 if is_shorter and len(word.text) >= shortest and is_telling(shorter):
                     yield (kept := shorter)
 
+        # What nearly all have goes at once, so that a column of names starts alike.
+        usual = [p for p in parts if -commonest_first(p)[1] > max(1, _USUAL * len(self._names))]
+        yield from list(drop(usual))[-1:]
         # What this name alone has is worth more than the end of a long word.
         yield from drop(part for part in parts if commonest_first(part)[1] < -1)
         yield from clip(_MOST_LETTERS[0], _SHORTEST_NAME)
-        yield from drop([*parts, *singles])
+        yield from drop([*singles, *parts])
         yield from drop([word] for word in reversed(last))
         for letters in _MOST_LETTERS:
             yield from clip(letters)

@@ -3,8 +3,13 @@
 import random
 import re
 
+import numpy as np
 import pytest
+from PySide6.QtCore import Qt
+from PySide6.QtTest import QTest
 
+from opscope.app.viewer.arrangement import Tiling, suited
+from opscope.app.viewer.tables import Numbers
 from opscope.app.widgets.basic import label
 from opscope.app.widgets.table import Column, Table, figure
 from opscope.engine.graph.shortening import Shortener, cut
@@ -39,6 +44,7 @@ def test_what_is_shared_goes_first():
     assert Shortener(RESNET).fit(RESNET[26], within(32)) == "…stages.1/layers.1…layer.1…Conv"
     assert Shortener(KERAS).fit(KERAS[4], within(20)) == "…block_2_depthwise…"
     assert Shortener(KERAS).fit(KERAS[4], within(100)) == KERAS[4]
+    assert Shortener(KERAS).fit(KERAS[4], within(75)) == "…block_2_depthwise_BN/FusedBatchNormV3:0"
     sentence = f"'{RESNET[26]}' expected 1024 channels"
     shown = Shortener([sentence, *RESNET]).fit(sentence, within(58))
     assert shown == "'…stages.1/layers.1…layer.1…Conv' expected 1024 channels"
@@ -77,6 +83,21 @@ def test_a_label_is_shortened_and_never_cut_by_its_edge(qtbot):
     assert line.fitted() == "off by …"
     assert words.fitted().startswith("in wide") and words.fitted().endswith("_7")
     assert len(words.fitted()) < 25
+
+
+@pytest.mark.parametrize("width", [300, 345, 470])
+def test_the_edge_of_the_numbers_view_cuts_no_number(qtbot, width):
+    array, view = np.full((40, 40), 4.0779327e-07, np.float32), Numbers()
+    qtbot.addWidget(view)
+    view.resize(width, 200)
+    view.show()
+    view.show_tiling(Tiling(array, suited(array.shape)), (), ())
+    for _ in range(3):
+        QTest.keyClick(view, Qt.Key.Key_Right)
+        qtbot.wait(10)
+        assert view.columnWidth(0) > view.fontMetrics().horizontalAdvance("4.0779327e-07")
+        assert view.viewport().width() % view.columnWidth(0) < 4
+        assert view.columnViewportPosition(view.columnAt(0)) == 0
 
 
 def test_a_table_widens_for_numbers_and_shows_no_part_of_one(qtbot):
