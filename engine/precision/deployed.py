@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib.util
 import math
 from pathlib import Path
-from statistics import median
 from typing import Any, NamedTuple
 
 from opscope.engine.analysis.infer import Analysis
@@ -96,7 +95,7 @@ def _errors(process: RuntimeProcess, path: Path, study: Study, progress: Progres
 
 def _seconds(process: RuntimeProcess, path: Path, study: Study) -> float:
     answer = process.profile(path, study.cases[0].feeds, _WARM_UP + _TIMED)
-    return median(answer.run_seconds[_WARM_UP:])
+    return min(answer.run_seconds[_WARM_UP:])  # other programs only ever add to a time
 
 
 def _size(path: Path) -> int:

@@ -98,7 +98,7 @@ class TimelinePanel(Panel):
             self.figure.clear()
             self.show_hint()
             return
-        if not started and not self._window.is_in_sight("Compare"):
+        if not started and not any(map(self._window.is_in_sight, ("Compare", "Precision"))):
             self._window.show_panel(PANEL.title)
             self._window.make_room(PANEL.title, height=0.27)
         if progress is self._drawn or not self.isVisible():

@@ -11,6 +11,7 @@ from PySide6.QtTest import QTest
 
 from opscope.engine.feeds.sources import Source
 from opscope.engine.precision.ranking import Ranking
+from tests.app.canvas.test_large_models import decoder
 from tests.engine.precision.test_precision import error_of, network, overflowing, runs_of
 from tests.support import user
 from tests.support.gestures import pick, show_tab
@@ -71,7 +72,7 @@ def test_harm_colours_the_graph_and_a_row_leads_to_its_node(ui, panel):
     shades = [colouring.values[user.node(ui, row.label).id] for row in rows]
     assert shades == sorted(shades, reverse=True) and (shades[0], shades[-1]) == (1, 0)
     assert "On the 2 of 8 runs that calibration has not seen" in panel.verdict.text()
-    assert not panel.warning.isVisible()
+    assert not panel.warning.isVisible() and ui.window.is_in_sight("Precision")
     click_cell(ui, panel.tables.nodes, lambda row: row.label == "up")
     assert user.selected(ui) == ["up"]
     user.from_menu(ui, "Edit", "Precision", "Stop measuring precision")
@@ -137,6 +138,20 @@ def test_nodes_are_kept_by_hand_and_the_outputs_follow(ui, panel):
     assert tagged(ui) == before - {"a", "b"}
     ui.type_into(panel.search, "type:Relu")
     assert "finds no node" in user.banner_text(ui)
+
+
+def test_a_closed_group_is_kept_whole(ui, tmp_path):
+    panel = measured(ui, opened(ui, tmp_path, decoder(odd=1)), "float16")
+    canvas, inside = ui.window.canvas, user.node(ui, "/layers.1/Add").id
+    canvas.setFocus()
+    ui.press("Ctrl+[")
+    user.rest(ui)
+    canvas.navigator.reveal(inside, animate=False, opening=False)
+    user.rest(ui)
+    ui.click(canvas, canvas.point_of(inside))
+    ui.press("K")
+    assert tagged(ui) == {"/layers.1/Add", "/layers.1/Concat"}
+    assert "2 nodes kept in float" in panel.verdict.text()
 
 
 def test_a_selected_output_is_shown_beside_the_float_one(ui, panel, runs):
