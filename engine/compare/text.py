@@ -17,11 +17,17 @@ _WIDEST_NAME, _WIDEST_OPERATOR = 40, 18
 def verdict_lines(verdict: Verdict, verbose: bool = False) -> list[str]:
     """They fit on a screen, unless `verbose` asks for every tensor and change."""
     lines, changes = verdict.sentences, verdict.changes
-    rows = verdict.differences if verbose else verdict.culprits
+    rows = (
+        verdict.differences
+        if verbose
+        else verdict.ranking
+        if verdict.differs()
+        else verdict.culprits
+    )
     if rows:
         lines += ["", *_table(verdict, rows if verbose else rows[:_MOST_ROWS], verbose)]
     if not verbose and len(rows) > _MOST_ROWS:
-        lines.append(f"and {len(rows) - _MOST_ROWS:,} more culprits; --verbose lists every tensor")
+        lines.append(f"and {len(rows) - _MOST_ROWS:,} more; --verbose lists every tensor")
     for side, names in (
         ("here", verdict.unmatched),
         (f"in {verdict.reference}", verdict.unmatched_in_reference),
