@@ -15,6 +15,7 @@ from opscope.app.jobs import Job
 from opscope.app.running.report import Fed, Progress, Reading, Report, Request, Step
 from opscope.app.running.stepping import last_with_card
 from opscope.app.viewer.thumbnail import thumbnail
+from opscope.engine.analysis.channel_order import channels_last_tensors
 from opscope.engine.analysis.real_values import find_quantisation
 from opscope.engine.compiler.cost import peak_flops
 from opscope.engine.errors import (
@@ -29,6 +30,7 @@ from opscope.engine.feeds.runs import Run
 from opscope.engine.feeds.series import open_runs
 from opscope.engine.feeds.sources import FeedPlan
 from opscope.engine.formats.files.weights_file import unmapped
+from opscope.engine.formats.registry import format_of
 from opscope.engine.graph.model import Model
 from opscope.engine.graph.stored import Stored
 from opscope.engine.kernels.jit import reporting_compiles
@@ -57,6 +59,7 @@ class Host:
         self._key: Any = None  # of the timeline's feeds
         self._steps: dict[int, Step] = {}  # by the token of the result
         self._computed: set[int] = set()
+        self._channels_last: tuple[Model | None, set[str]] = None, set()
         self._started, self._pausing = False, False
         self._on_step: Callable[[], None] = lambda: None
         self.progress: Progress | None = None
@@ -248,7 +251,8 @@ class Host:
             wants_picture = thumbnails and step.thumbnail is None and result.values is not None
             if step.statistics is None or wants_picture:
                 if time.monotonic() < deadline:
-                    step = _surveyed(step, result, thumbnails)
+                    is_last = thumbnails and any(map(self._is_channels_last, step.node.outputs[:1]))
+                    step = _surveyed(step, result, thumbnails, is_last)
                 else:
                     surveyed = False
             step = step if step.order == order else step._replace(order=order)
@@ -276,15 +280,29 @@ class Host:
     def read(self, name: str) -> Reading:
         """Raises `NotFoundError` for a tensor that has not been computed."""
         reading = self._read(name)
-        reading = reading._replace(value=unmapped(reading.value), fed=self._fed())
+        reading = reading._replace(
+            value=unmapped(reading.value),
+            fed=self._fed(),
+            channels_last=self._is_channels_last(name),
+        )
         shown = self._request.shown
         graphs = (graph for graph, node in shown.model.walk() if name in node.reads + node.outputs)
         graph = next(graphs, shown.model.graph)
         with suppress(OpscopeError):  # its scales have not been computed, or do not fit
             if quantisation := find_quantisation(graph, name, shown.analysis.binder):
                 real = quantisation.real_values(self._logical(name), self._logical)
-                return reading._replace(real=real)
+                scales = quantisation.own or [self._read(x).identity for x in quantisation.sources]
+                return reading._replace(real=real, identity=(reading.identity, scales))
         return reading
+
+    def _is_channels_last(self, name: str) -> bool:
+        shown = self._request.shown
+        if not format_of(shown.model).channels_last:
+            return False
+        if self._channels_last[0] is not shown.model:
+            found = channels_last_tensors(shown.model, shown.analysis.binder)
+            self._channels_last = shown.model, found
+        return name in self._channels_last[1]
 
     def _logical(self, name: str) -> Any:
         value = self._read(name).value
@@ -363,7 +381,7 @@ def _sizes(machine: Machine, steps: Iterable[Step]) -> dict[tuple[int, str], tup
     return {key: shape for key, shape in sizes.items() if shape is not None}
 
 
-def _surveyed(step: Step, result: Result, thumbnails: bool) -> Step:
+def _surveyed(step: Step, result: Result, thumbnails: bool, channels_last: bool) -> Step:
     found = result.statistics
     value = result.values[0] if result.values else None
     is_few = isinstance(value, np.ndarray) and value.size <= _FEW
@@ -372,5 +390,7 @@ def _surveyed(step: Step, result: Result, thumbnails: bool) -> Step:
         statistics=found[0] if found else None,
         nbytes=sum(each.nbytes for each in found),
         nonfinite=any(each.nonfinite for each in found),
-        thumbnail=thumbnail(result.values[0]) if thumbnails and result.values else None,
+        thumbnail=thumbnail(result.values[0], channels_last)
+        if thumbnails and result.values
+        else None,
     )

@@ -120,6 +120,7 @@ class Reading(NamedTuple):
     note: str = ""
     identity: Any = None
     fed: Fed = Fed()
+    channels_last: bool = False
 
 
 def bytes_text(count: float) -> str:

@@ -80,8 +80,10 @@ class Arrangement:
         return replace(self, **roles)
 
 
-def suited(shape: Index, numeric: bool = True, whole: bool = False) -> Arrangement:
-    """The view that a tensor of this shape most likely calls for."""
+def suited(
+    shape: Index, numeric: bool = True, whole: bool = False, channels_last: bool = False
+) -> Arrangement:
+    """The view that a tensor of this shape most likely calls for, unless its order is known."""
     numeric = numeric and not (whole and math.prod(shape) <= MOST_READ)
     long, start = [axis for axis, size in enumerate(shape) if size > 1], (0,) * len(shape)
     if len(long) < 2:
@@ -91,7 +93,11 @@ def suited(shape: Index, numeric: bool = True, whole: bool = False) -> Arrangeme
         return Arrangement("table", last, (), (), start)
     *outer, rows, columns = long
     mode, tiles = "mosaic" if outer else "plane", tuple(outer[-1:])
-    if len(shape) in (3, 4) and outer:
+    if channels_last and len(shape) == 4 and min(shape[1:]) > 1:
+        are_filters = shape[0] > 1 and shape[1] * shape[2] <= _SMALL_PLANE
+        rows, columns, tiles = 1, 2, (0, 3) if are_filters else (3,)
+        mode = "rgb" if shape[3] == 3 and min(shape[1:3]) >= 16 else mode
+    elif len(shape) in (3, 4) and outer:
         first, second, third = shape[-3:]
         square = len(shape) == 4 and first == second != third and shape[0] < first
         if square or (third in (3, 4) and min(first, second) >= 16):  # channels last

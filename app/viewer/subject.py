@@ -37,7 +37,10 @@ class Channels(NamedTuple):
 class Subject:
     """`raw` asks for a `Stored` tensor's memory, and `item` for one array of a sequence."""
 
-    def __init__(self, value: Any, raw: bool = False, item: int = 0) -> None:
+    def __init__(
+        self, value: Any, raw: bool = False, item: int = 0, channels_last: bool = False
+    ) -> None:
+        self._channels_last = channels_last
         self.padding: Array | None = None
         self.is_raw = raw and isinstance(value, Packed | Stored)
         if isinstance(value, Packed):  # a kernel's own order, which no format describes
@@ -79,7 +82,9 @@ class Subject:
     def arrangement(self) -> Arrangement:
         if self.stored:
             return in_memory_order(self.array.shape, self.stored.layout.format not in PLAIN_FORMATS)
-        return suited(self.array.shape, self.numeric, self.array.dtype.kind in "iub")
+        return suited(
+            self.array.shape, self.numeric, self.array.dtype.kind in "iub", self._channels_last
+        )
 
     def logical_index(self, index: Index) -> Index | None:
         """None for padding."""

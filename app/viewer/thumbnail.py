@@ -24,7 +24,7 @@ _TILES = 4
 _LINES, _LINE_LETTERS = 4, 9
 
 
-def thumbnail(value: Any) -> QImage:
+def thumbnail(value: Any, channels_last: bool = False) -> QImage:
     """The first few channels of the first item. It is null for what has no picture.
 
     One number, or a few whole ones, give a blank image whose `VALUES` text spells them out.
@@ -35,7 +35,7 @@ def thumbnail(value: Any) -> QImage:
     is_whole = array.dtype.kind in "iub"
     if math.prod(value.shape) <= (MOST_READ if is_whole else 1):
         return _spelled_out(array)
-    arrangement = suited(array.shape)
+    arrangement = suited(array.shape, channels_last=channels_last)
     if arrangement.mode in ("line", "table"):
         arrangement = replace(arrangement, mode="plane", rows=(), columns=tuple(range(array.ndim)))
     spread = (*arrangement.rows, *arrangement.columns)

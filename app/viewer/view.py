@@ -50,6 +50,7 @@ class TensorView(QWidget):
         self.name = self._note = ""
         self.value: Any = None
         self.real: Any = None
+        self._channels_last = False
         self.choices = Choices()
         self.shown: Composition | None = None
         self.marker: Index | None = None
@@ -68,10 +69,12 @@ class TensorView(QWidget):
         self.surroundings.changed.connect(self._compose)
         document.opened.connect(self._forget)
 
-    def show_value(self, name: str, value: Any, real: Any = None, note: str = "") -> None:
+    def show_value(
+        self, name: str, value: Any, real: Any = None, note: str = "", channels_last: bool = False
+    ) -> None:
         """An array, a `Stored` tensor or a sequence. `real` is what quantised codes stand for."""
         self.name, self.value, self.real, self._note = name, value, real, note
-        self._has_value, self._subject = True, None
+        self._has_value, self._subject, self._channels_last = True, None, channels_last
         self._compose()
 
     def show_hint(self, text: str) -> None:
@@ -210,10 +213,10 @@ class TensorView(QWidget):
         aspect = max(lead.width(), 1) / max(lead.height(), 1)
 
         name, context, latest = self.name, self.surroundings.context, self._latest
-        in_its_run = self.in_its_run
+        in_its_run, is_last = self.in_its_run, self._channels_last
 
         def work(_: object) -> tuple[Composition, Index | None, Steps | None, str]:
-            subject = known or Subject(value, choices.raw, choices.item)
+            subject = known or Subject(value, choices.raw, choices.item, is_last)
             meaning = Meaning(name, subject, in_its_run(context))
             arrangement = _arrangement(meaning, arrangements.get(_kind(subject)), latest)
             if (target := subject.find(wanted[0]) if wanted else None) is not None:

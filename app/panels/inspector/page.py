@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QApplication, QLabel, QPlainTextEdit, QWidget
 from opscope.app.marks import Marks, Selection
 from opscope.app.panels.inspector.fields import Choice, TextField
 from opscope.app.panels.inspector.provenance import listing
+from opscope.app.panels.inspector.scaling import add_scaling
 from opscope.app.panels.inspector.subject import Subject
 from opscope.app.panels.inspector.values import in_columns, is_listed, listed, spread
 from opscope.app.shell.window import Window
@@ -76,9 +77,12 @@ class Page(Form):
         if self.graph.topology.producer.get(name) in self.scope.invalid:
             return f"{text} (invalid)"
         if fact and fact.content is not None and is_listed(fact.content):
-            return f"{text} = {listed(fact.content)}"
+            scaling = self.graph.quantisation.get(name)
+            return f"{text} = {listed(fact.content)}\n{scaling or ''}".strip()
         if size := self.size_in_run(name):
             lines.append(f"{size} in this run")
+        if scaling := self.graph.quantisation.get(name):
+            lines.append(str(scaling))
         return "\n".join(filter(None, (text, *lines, self.values_of(name))))
 
     def size_in_run(self, name: str) -> str:
@@ -249,6 +253,7 @@ class TensorPage(Page):
                 every.wide(listing("values", in_columns(content)))
         if is_constant and self.editable:
             self.row("", button("Edit values…", window.commands.actions["edit.constant"].trigger))
+        add_scaling(self, name, self._opened)
         self.list_nodes("Producer", [producer] if producer else [])
         self.list_nodes("Users", graph.readers(name))
         self.add_description()

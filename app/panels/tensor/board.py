@@ -38,7 +38,9 @@ class LiveView(TensorView):
         def adopt(reading: Reading) -> None:
             if (name, reading.identity) != self._identity:
                 self._identity = name, reading.identity
-                self.show_value(name, reading.value, reading.real, reading.note)
+                self.show_value(
+                    name, reading.value, reading.real, reading.note, reading.channels_last
+                )
             if self._jumping:
                 self._jumping = False
                 self.jump("nonfinite", cells=0)
