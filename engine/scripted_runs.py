@@ -40,10 +40,13 @@ def run_for(
 
 def read(
     session: Session,
-    feeds: Mapping[str, Any],
+    feeds: Any,
     options: Mapping[str, Any],
     reader: Callable[[FeedPlan], Reader],
 ) -> Readout:
+    inputs = list(session.model.graph.required_inputs)
+    if len(inputs) == 1 and not isinstance(feeds, Mapping):
+        feeds = {inputs[0]: feeds}
     plan = plan_of(session.model, session.opened_from or session.path, feeds, options)
     if plan.is_many:
         raise FeedError("read takes one run: call it for each file, or use run_each or generate")

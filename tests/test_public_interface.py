@@ -103,7 +103,7 @@ _FLAGS = {
     "run": "--shape --inputs --input --save --all --stop-on --ignore --optimize "
     "--no-fallback --resize --channels --normalise --json --time-limit --value --mean "
     "--std --text --tokenizer --steps --chunk --hop --rate --carry --signature "
-    "--top --labels --boxes --threshold --show --draw",
+    "--top --labels --boxes --threshold --show --merge --draw",
     "compare": "--shape --inputs --input --against --other-inputs --other-input --pair --rtol "
     "--atol --json --value --mean --std --text --tokenizer --steps --chunk --hop "
     "--rate --carry --provider --level --outputs-only --verbose --report --resize "

@@ -98,6 +98,9 @@ def command(
     shown: Annotated[
         str, _option("--show", "Rank or draw this tensor, or a place in it.", "NAME[0,-1]")
     ] = "",
+    merge: Annotated[
+        str, _option("--merge", "Draw channels as their mean, magnitude or winning class.", "HOW")
+    ] = "mean",
     draw: Annotated[
         Path | None,
         _option(
@@ -118,7 +121,7 @@ def command(
     runs = feed.runs(session)
     count = 0 if shown else TOP_COUNT if top is None else top
     reader = Reader(session.snapshot.analysis, runs.plan, labels, count, boxes, threshold)
-    summary = RunsSummary(runs, reader, Wishes(top or 0, shown, draw), as_json)
+    summary = RunsSummary(runs, reader, Wishes(top or 0, shown, merge, draw), as_json)
     if optimize and (everything or conditions or shown):
         optimize = False
         summary.notes.append("not optimising: --all, --show and --stop-on need every tensor")

@@ -20,10 +20,11 @@ if TYPE_CHECKING:
 
 
 class Wishes(NamedTuple):
-    """The values of `--top`, `--show` and `--draw`."""
+    """The values of `--top`, `--show`, `--merge` and `--draw`."""
 
     top: int
     shown: str
+    merge: str
     draw: Path | None
 
 
@@ -56,15 +57,16 @@ class RunsSummary:
     def _read(self, run: Run, read: Callable[[str], Any]) -> Readout:
         from opscope.engine.outputs.readout import TOP_COUNT
 
-        count, shown, path = self._wishes
+        count, shown, merge, path = self._wishes
         found = self._reader.read(run.feeding, read, self._runs.carry)
         part = self._reader.tensor(shown, read) if shown else None
         if part is not None and (count or not path):
             found = replace(found, top={shown: found.rank(part, count or TOP_COUNT)})
         if path:
             with catch_warnings(record=True, action="always") as doubts:
-                _write(path, found.draw(part), run, self._runs.plan.is_many)
-            self._drawing_notes |= {f"{doubt.message} with --rate": None for doubt in doubts}
+                _write(path, found.draw(part, merge), run, self._runs.plan.is_many)
+            guesses = (doubt.message for doubt in doubts if doubt.category is UserWarning)
+            self._drawing_notes |= {f"{guess} with --rate": None for guess in guesses}
         return found
 
     @property

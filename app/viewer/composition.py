@@ -16,7 +16,7 @@ from opscope.app.viewer.subject import Subject
 from opscope.engine.errors import OpscopeError
 from opscope.engine.graph.stored import Array
 from opscope.engine.outputs.boxes import detect
-from opscope.engine.outputs.maps import patch_grid
+from opscope.engine.outputs.maps import merged_channels, patch_grid
 from opscope.engine.outputs.ranking import are_probabilities, top
 from opscope.engine.outputs.sound import channels_of, rulers, spectrogram
 
@@ -156,23 +156,13 @@ def _overlay(
     assert meaning.picture is not None
     grid = patch_grid(tiling.width, meaning.picture.size) if tiling.height == 1 else None
     if merge or grid:
-        plane = _merged(block, merge) if merge else block[0]
+        plane = merged_channels(block, merge) if merge else block[0]
         plane = plane[0, -grid[0] * grid[1] :].reshape(grid) if grid else plane
         found, picture = _derived(found, plane, choices)
     else:
         picture = Picture(tiling, _shading(found.subject, choices))
     picture.lay_over(meaning.picture.rgb, meaning.picture.frame)
     return _drawn(found, picture, pixels)
-
-
-def _merged(block: Array, merge: str) -> Array:
-    with np.errstate(all="ignore"):
-        if merge == "class":
-            damaged = np.isnan(block).any(0)
-            return np.where(damaged, np.nan, block.argmax(0)) if damaged.any() else block.argmax(0)
-        if merge == "mean":
-            return block.mean(0)
-        return np.maximum(block.max(0), -1.0 * block.min(0))
 
 
 def _spectrogram(

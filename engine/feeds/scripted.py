@@ -14,7 +14,7 @@ import numpy as np
 from opscope.engine.errors import FeedError
 from opscope.engine.feeds.conform import conform, input_layout
 from opscope.engine.feeds.files import kind_within
-from opscope.engine.feeds.picture_options import ImageOptions, options_beside
+from opscope.engine.feeds.picture_options import options_beside
 from opscope.engine.feeds.sources import FeedPlan, Source
 from opscope.engine.graph.model import Model
 
@@ -62,6 +62,12 @@ def picture_choices(options: Mapping[str, Any]) -> dict[str, Any]:
     """The fields of `ImageOptions` among them."""
     changes: dict[str, Any] = {"mean": (), "std": ()} if "normalise" in options else {}
     for name in options.keys() & _PICTURE_OPTIONS:
-        is_numbers = isinstance(getattr(ImageOptions, name), tuple)
-        changes[name] = tuple(map(float, np.ravel(options[name]))) if is_numbers else options[name]
+        changes[name] = _numbers(name, options[name]) if name in ("mean", "std") else options[name]
     return changes
+
+
+def _numbers(name: str, given: Any) -> tuple[float, ...]:
+    try:
+        return tuple(map(float, np.ravel(given)))
+    except (TypeError, ValueError):
+        raise FeedError(f"{name} takes a number, or one for each channel, not {given!r}") from None

@@ -4,6 +4,11 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
+from opscope.engine.errors import OpscopeError
+from opscope.engine.graph.stored import Array
+
 Axes = tuple[int, ...]
 _LEAST_PATCHES = 7  # along a side
 _LEADING_TOKENS = (0, 1, 2, 5)  # for the class, distillation and registers, before the patches
@@ -40,3 +45,16 @@ def map_axes(shape: Axes, size: tuple[int, int], usual: Axes) -> tuple[Axes, Axe
     pairs = [(a, a + 1) for a in range(len(shape) - 1) if min(shape[a : a + 2]) > 1]
     best = min(pairs, key=misfit, default=None)
     return None if best is None else ((best[0],), (best[1],))
+
+
+def merged_channels(channels: Array, merge: str) -> Array:
+    """Along the first axis: their "mean", their largest "magnitude", or the winning "class"."""
+    with np.errstate(all="ignore"):
+        if merge == "class":
+            damaged, winners = np.isnan(channels).any(0), channels.argmax(0)
+            return np.where(damaged, np.nan, winners) if damaged.any() else winners
+        if merge == "mean":
+            return channels.mean(0)
+        if merge == "magnitude":
+            return np.maximum(channels.max(0), -1.0 * channels.min(0))
+    raise OpscopeError(f"channels are merged by mean, magnitude or class, not by '{merge}'")

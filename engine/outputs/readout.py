@@ -30,7 +30,7 @@ from opscope.engine.outputs.labels import (
     read_labels,
     token_caption,
 )
-from opscope.engine.outputs.maps import map_axes, patch_grid
+from opscope.engine.outputs.maps import map_axes, merged_channels, patch_grid
 from opscope.engine.outputs.places import part_at, split_place
 from opscope.engine.outputs.ranking import Ranked, top
 
@@ -95,10 +95,11 @@ class Readout:
         labels = text if scores.size == text.count else fitting(self._findings.labels, scores.size)
         return top(scores, count, labels)
 
-    def draw(self, tensor: str | Array | None = None) -> Image.Image:
+    def draw(self, tensor: str | Array | None = None, merge: str = "mean") -> Image.Image:
         """The input picture with the boxes on it, or a tensor in the terms of what was fed.
 
         Attention has its tokens, a map lies over the picture, and sound is a spectrogram.
+        A map's channels are merged by their "mean", largest "magnitude" or winning "class".
         """
         picture = self._findings.picture
         if tensor is None:
@@ -111,7 +112,7 @@ class Readout:
         array = real_numbers(part)
         if self.tokens and (image := self._with_tokens(array)):
             return image
-        if picture and (plane := _as_map(array, picture)) is not None:
+        if picture and (plane := _as_map(array, picture, merge)) is not None:
             return drawing.overlaid(picture, plane)
         if sound.is_sound(part.shape, part.dtype) and part.size >= sound.LEAST_SAMPLES:
             levels, hop = sound.spectrogram(sound.channels_of(part)[0])
@@ -241,8 +242,8 @@ class Reader:
         return part_at(name, real_outputs(self._analysis, read, [name]).get(name, value), place)
 
 
-def _as_map(array: Array, picture: FedPicture) -> Array | None:
-    """The mean of its channels, in the batch's first item."""
+def _as_map(array: Array, picture: FedPicture, merge: str) -> Array | None:
+    """Of the batch's first item."""
     usual = (
         (1, 2)
         if picture.axes.endswith("c") and array.ndim == 4
@@ -252,8 +253,9 @@ def _as_map(array: Array, picture: FedPicture) -> Array | None:
         return None
     kept = (*axes[0], *axes[1])
     array = array[:1] if array.ndim == 4 and 0 not in kept else array
-    with np.errstate(all="ignore"):
-        plane = array.mean(tuple(a for a in range(array.ndim) if a not in kept), np.float64)
+    sizes = [array.shape[axis] for axis in kept]
+    channels = np.moveaxis(array, kept, range(-len(kept), 0)).reshape(-1, *sizes)
+    plane = merged_channels(channels, merge)
     grid = None if axes[0] else patch_grid(plane.size, picture.size)
     return plane[-grid[0] * grid[1] :].reshape(grid) if grid else plane
 

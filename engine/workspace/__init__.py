@@ -265,7 +265,7 @@ class Workspace(Edits):
 
     def read(
         self,
-        feeds: Mapping[str, Any] | None = None,
+        feeds: Mapping[str, Any] | PathLike | Array | None = None,
         *,
         labels: PathLike | None = None,
         boxes: str = "",
@@ -278,7 +278,7 @@ class Workspace(Edits):
         """
         analysis, names = self._session.snapshot.analysis, None if labels is None else Path(labels)
         reader = partial(Reader, analysis, labels=names, head=boxes, threshold=threshold)
-        return scripted_runs.read(self._session, feeds or {}, options, reader)
+        return scripted_runs.read(self._session, {} if feeds is None else feeds, options, reader)
 
     def compare(
         self,

@@ -15,7 +15,7 @@ _FILLED = np.pad(np.delete(YOLOV5, 4, 2), ((0, 0), (0, 200), (0, 0)))
 def read(tmp_path):
     def call(outputs, **options):
         ws = Workspace.open(write_detector(tmp_path, **outputs))
-        return ws.read({"image": tmp_path / "picture.png"}, **options)
+        return ws.read(tmp_path / "picture.png", **options)
 
     return call
 
@@ -72,6 +72,7 @@ def test_rows_with_a_nan_are_counted(read):
         ({"boxes": "boxes=y,score_column=9"}, "has no column 9"),
         ({"boxes": "boxes=y,score_column=four"}, "takes a number"),
         ({"boxes": "boxes=y"}, "choose the column of the score"),
+        ({"mean": "grey"}, "mean takes a number"),
         ({"threshold": 50}, "from 0 to 1"),
         ({"normalize": "0..1"}, "not one of resize, channels, normalise"),
     ],

@@ -71,6 +71,15 @@ def test_a_map_lies_on_what_it_was_computed_from(detector, tmp_path, resize):
     np.testing.assert_allclose(found, (100, 150, 200, 250), atol=26)
 
 
+def test_the_winning_class_of_each_place(detector, tmp_path):
+    seen = Workspace.open(detector).read(tmp_path / "picture.png")
+    scores = np.random.default_rng(0).normal(size=(1, 5, 16, 32))
+    assert seen.draw(scores, "class") == seen.draw(scores[0].argmax(0)) != seen.draw(scores)
+    assert seen.draw(scores, "magnitude") == seen.draw(abs(scores[0]).max(0))
+    run = "run", detector, "--input", tmp_path / "picture.png", "--show", "pooled"
+    assert "not by 'sum'" in opscope(*run, "--merge", "sum", "--draw", tmp_path / "a.png").err
+
+
 @pytest.mark.parametrize(
     ("shape", "axes"),
     [
