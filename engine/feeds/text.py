@@ -77,11 +77,9 @@ class Vocabulary:
             listed = named if isinstance(named, list) else [named]
             if ends := frozenset(token for token in listed if isinstance(token, int)):
                 return ends
-        ends = frozenset(
-            token
-            for token, added in self._tokenizer.get_added_tokens_decoder().items()
-            if _END_TOKEN.fullmatch(added.content)
-        )
+        # From the file, since tokenizers has no way to list them that all its versions share.
+        added = read_config(self.path).get("added_tokens") or ()
+        ends = frozenset(token["id"] for token in added if _END_TOKEN.fullmatch(token["content"]))
         plain = map(self._tokenizer.token_to_id, ("<|endoftext|>", "</s>", "<eos>"))
         return ends or frozenset(token for token in plain if token is not None)
 
