@@ -228,7 +228,7 @@ class Host:
         if (timeline := self._timeline) is None:
             return Fed()
         plan, feeding = timeline.runs.plan, timeline.run.feeding
-        sources = {n: plan.sources[n]._replace(path=path) for n, path in feeding.files.items()}
+        sources = feeding.sources(plan)
         tokenizer = plan.tokenizer or find_beside(plan.model_path, "tokenizer.json")
         return Fed(sources, feeding.rate or plan.rate, feeding.tokens, feeding.past, tokenizer)
 

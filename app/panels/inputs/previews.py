@@ -65,7 +65,7 @@ def previews_of(model: Model, plan: FeedPlan) -> Previews:
         if source and source.path.is_dir():
             text = f"{source.path.name}/, from {text} on"
         if shape is not None and shape != model.graph.inputs[name].shape and 0 not in shape:
-            text += f", {format_shape(shape)}"
+            text += f", {'size ' * (len(shape) == 1)}{format_shape(shape)}"
         is_small = shape is not None and value.size <= MOST_TYPED
         picture = thumbnail(value) if (source or is_default) and not is_small else None
         inputs[name] = Preview(text, picture, ", ".join(map(str, value.flat)) if is_small else "")
