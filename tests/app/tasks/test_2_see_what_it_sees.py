@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 from PIL import Image
+from PySide6.QtCore import QPoint
 from PySide6.QtTest import QTest
 
 from tests.support.corpus import corpus_file
@@ -46,6 +47,8 @@ def test_text_regions_emerge_and_the_pointer_reads_a_value(ui, tmp_path, real):
     np.testing.assert_allclose(view.shown.subject.array, want, atol=1e-3)
     assert 0.02 < (want > 0.5).mean() < 0.6
 
+    # The pointer may be at the centre already, and then Qt would send no event.
+    QTest.mouseMove(view.heatmap.viewport(), QPoint(1, 1))
     QTest.mouseMove(view.heatmap.viewport(), view.heatmap.viewport().rect().center())
     index, value = view.readout.text().split(" = ")
     place = tuple(map(int, index.strip("[]").split(",")))
