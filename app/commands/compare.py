@@ -72,15 +72,15 @@ def install(window: Window) -> None:
         ("input", "With another input…", "",
          partial(ask, "The other input", FEED_FILES, other_input)),
     ]  # fmt: skip
+    for order, (key, title, keys, run) in enumerate(references):
+        window.commands.add(
+            Command(f"compare.{key}", title, run, "Compare", order, keys, enabled=is_open)
+        )
     add_window_menu(
         window, "Compare/With an open model", 0,
         lambda other: is_open() and other is not window and other.document.snapshot is not None,
         lambda other: comparer.start(OpenModel(other)),
     )  # fmt: skip
-    for order, (key, title, keys, run) in enumerate(references):
-        window.commands.add(
-            Command(f"compare.{key}", title, run, "Compare", order, keys, enabled=is_open)
-        )
     window.commands.add(
         Command(
             "compare.saved", "With the saved version", with_saved, "Compare", 0,

@@ -18,6 +18,7 @@ from opscope.app.settings import settings
 from opscope.app.shell.folding import Folding, lay_out
 from opscope.app.shell.holder import Holder
 from opscope.app.shell.plans import Activity, Place, Plan, plan_for
+from opscope.app.shell.proportions import Proportions, Widths
 from opscope.app.theme import theme
 from opscope.app.widgets.visibility import is_in_front
 
@@ -39,6 +40,8 @@ class DockArrangement(QObject):
         self.folding = Folding(window, self.holders)
         self._activity: Activity | None = None  # None while the docks are hidden
         self._states: dict[Activity, QByteArray] = {}  # of those that this window has been in
+        self._widths: dict[Activity, Widths] = {}
+        self._proportions = Proportions(window, self._docks, self._tabs_width)
         window.setDockOptions(window.dockOptions() | QMainWindow.DockOption.GroupedDragging)
         window.setTabPosition(_Area.AllDockWidgetAreas, QTabWidget.TabPosition.North)
         window.setCorner(Qt.Corner.BottomRightCorner, _Area.RightDockWidgetArea)
@@ -72,6 +75,8 @@ class DockArrangement(QObject):
         state = self._states.get(activity) or settings().value(activity.setting)
         if isinstance(state, QByteArray) and self._window.restoreState(state, _STATE_VERSION):
             self._place_newcomers(state)
+            stored = Widths.read(settings().value(f"{activity.setting}_widths"))
+            self._proportions.follow(self._widths.get(activity, stored))
         else:
             self._follow_plan()
         if {before, activity} == {Activity.EXPLORING, Activity.DEBUGGING} and not self._plan.moves:
@@ -91,6 +96,7 @@ class DockArrangement(QObject):
         self._keep_state()
         for activity, state in self._states.items():
             settings().setValue(activity.setting, state)
+            settings().setValue(f"{activity.setting}_widths", self._widths[activity].stored())
 
     def group(self) -> None:
         """It leaves the docks hidden: Qt lays the window out for each visible one that moves."""
@@ -108,6 +114,7 @@ class DockArrangement(QObject):
         if self._activity:
             self.folding.unfold_all()
             self._states[self._activity] = self._window.saveState(_STATE_VERSION)
+            self._widths[self._activity] = self._proportions.chosen()
 
     def _in_use(self) -> list[QDockWidget]:
         """The docks in sight that show something, but for those that the activity brought up."""
@@ -139,6 +146,7 @@ class DockArrangement(QObject):
         }
         window.resizeDocks(list(widths), list(widths.values()), Qt.Orientation.Horizontal)
         window.resizeDocks(list(heights), list(heights.values()), Qt.Orientation.Vertical)
+        self._proportions.follow(None)
 
     def _groups(self) -> Iterator[tuple[Place, list[QDockWidget]]]:
         """The panels that are at home in a place come before those that were moved there."""

@@ -104,6 +104,9 @@ class RandomUser:
                 QTest.keySequence(self._window, QKeySequence("Shift+F5"))
         for report in self._window.findChildren(CrashReport):
             report.hide()
+        for other in self._window.windows:
+            if other is not self._window:
+                other.close_unasked()
         if QApplication.activeWindow() is not self._window:  # there is no window manager
             self._window.activateWindow()
             QApplication.processEvents()
@@ -163,9 +166,10 @@ class RandomUser:
 
     def _command(self, key=None):
         commands = self._window.commands
-        enabled = [k for k, a in commands.actions.items() if a.isEnabled() and k != "file.quit"]
+        ending = ("file.quit", "window.close")
+        enabled = [k for k, a in commands.actions.items() if a.isEnabled() and k not in ending]
         # Those that replace the model would leave no time to work on one.
-        rare = ("sample.", "file.new", "file.open", "file.close", "theme.", "panel.")
+        rare = ("sample.", "file.new", "file.open", "file.close", "theme.", "panel.", "window.")
         weights = [
             0.2 if k.startswith(rare) else 1 if k in self.commands_run else 4 for k in enabled
         ]

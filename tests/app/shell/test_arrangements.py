@@ -89,6 +89,23 @@ def test_each_arrangement_is_remembered_and_can_be_reset(ui, digits):
         assert not second.window.docks["History"].isHidden()
 
 
+def test_the_docks_keep_their_shares_in_a_window_of_another_width(ui, digits):
+    window, tensor = ui.window, ui.window.docks["Tensor"]
+    ui.press("Alt+2")
+    drag_right_edge(ui, -90)
+    debugging = tensor.width()
+    ui.press("Alt+1")
+    exploring = tensor.width()
+    window.resize(1000, 740)
+    ui.wait()
+    assert tensor.width() == exploring * 1000 // 1366
+    ui.press("Alt+2")
+    assert tensor.width() == debugging * 1000 // 1366
+    window.resize(1366, 740)
+    ui.wait()
+    assert tensor.width() == debugging
+
+
 def test_an_empty_panel_is_one_line_until_it_fills(ui, digits):
     window = ui.window
     problems, tensor = window.docks["Problems"], window.docks["Tensor"]
