@@ -27,6 +27,7 @@ __all__ = ["DockArrangement", "Place"]
 _Area = Qt.DockWidgetArea
 _DIRECT = Qt.FindChildOption.FindDirectChildrenOnly
 _STATE_VERSION = 1
+_USABLE_WIDTH = 240  # version 0.1.0 stored no widths, and let a panel's contents widen it
 # Qt's own icons for these are dark in any theme.
 _TITLE_ICONS = {"qt_dockwidget_floatbutton": "dock-window", "qt_dockwidget_closebutton": "close"}
 
@@ -76,7 +77,7 @@ class DockArrangement(QObject):
         if isinstance(state, QByteArray) and self._window.restoreState(state, _STATE_VERSION):
             self._place_newcomers(state)
             stored = Widths.read(settings().value(f"{activity.setting}_widths"))
-            self._proportions.follow(self._widths.get(activity, stored))
+            self._proportions.follow(self._widths.get(activity, stored), _USABLE_WIDTH)
         else:
             self._follow_plan()
         if {before, activity} == {Activity.EXPLORING, Activity.DEBUGGING} and not self._plan.moves:

@@ -44,8 +44,8 @@ class Proportions(QObject):
         self._chosen = self._scaled = Widths(1, 0, 0)  # by the user or a plan; and from those
         self._soon = QTimer(self, singleShot=True, interval=0)
         self._soon.timeout.connect(self.chosen)
-        window.installEventFilter(self)
-        window.centralWidget().installEventFilter(self)
+        for watched in filter(None, (window, window.centralWidget())):
+            watched.installEventFilter(self)
 
     def chosen(self) -> Widths:
         """As they were last set other than by scaling, so that no rounding adds up."""
@@ -53,11 +53,13 @@ class Proportions(QObject):
             self._chosen = self._scaled = now
         return self._chosen
 
-    def follow(self, widths: Widths | None) -> None:
-        """With None, the docks keep the widths that they have."""
+    def follow(self, widths: Widths | None, least: int = 0) -> None:
+        """With None, the docks keep the widths that they have, if those reach `least`."""
         window = self._window
         lay_out(window)
-        self._chosen = widths = widths or self._measure()
+        if widths is None:
+            widths = Widths(window.width(), *(w and max(w, least) for w in self._measure()[1:]))
+        self._chosen = widths
         if widths != self._measure():
             wanted = {
                 dock: max(had * window.width() // widths.window, min(had, self._tabs_width(dock)))

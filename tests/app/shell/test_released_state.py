@@ -38,6 +38,7 @@ def test_the_settings_come_back(ui, stored):
         assert (window.runner.budget, window.runner.thumbnails) == (123_000_000, False)
         assert not window.canvas.shows_minimap
         assert window.dockWidgetArea(window.docks["Steps"]) == Qt.DockWidgetArea.LeftDockWidgetArea
+        assert window.docks["Inspector"].width() >= 240
         assert window.docks["History"].isHidden() and not window.docks["Inspector"].isHidden()
 
 
