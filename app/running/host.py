@@ -325,6 +325,8 @@ class Host:
                 tensor = binding.op.tensor
             if tensor is not None:
                 return Reading(tensor.array, identity=(tensor.token, 0))
+        if self._started and self.debugger.current is None and not self.debugger.stale:
+            raise NotFoundError(f"'{name}' has no value: the run did not go through its node.")
         raise NotFoundError(f"'{name}' has not been computed yet. Press F5 to run, or F10 to step.")
 
     def _remark(self, result: Result) -> str:

@@ -209,5 +209,6 @@ def _spelled(name: str, words: list[_Word]) -> str:
         text += pieces[word.place][0] if word.place == place else _GAP
         text += _clipped(word.text, word.letters)
         place = word.place + 1
-    text += _GAP if place < len(pieces) else ""
+    if place < len(pieces):  # "layer_1…" could be the start of layer_12
+        text += pieces[place][0] * text[-1].isdigit() + _GAP
     return re.sub(f"{_GAP}[{_GAP}/._]*", _GAP, text)

@@ -7,6 +7,7 @@ from onnx import TensorProto, numpy_helper
 from onnx.helper import make_node
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QLabel
 
 from opscope.app.canvas.model.arrangement import Arrangement
 from opscope.app.canvas.model.compose import Composer
@@ -170,3 +171,18 @@ def test_sizes_of_a_run_go_when_an_edit_outdates_them(opened):
     opened.type_into(opened.find("shape:x"), "5, 4")
     do.rest(opened)
     assert size("x") is None and size("h0") is None
+
+
+def test_a_branch_that_was_not_taken_asks_for_no_run(ui, tmp_path):
+    def branch(name):
+        result = onnx.helper.make_tensor_value_info(name, TensorProto.FLOAT, [2])
+        return onnx.helper.make_graph([make_node("Neg", ["x"], [name], name)], name, [], [result])
+
+    node = make_node("If", ["c"], ["y"], then_branch=branch("a"), else_branch=branch("b"))
+    onnx.save(make_model([node], {"x": [2]}, ["y"], {"c": np.array(True)}), tmp_path / "m.onnx")
+    ui.open(tmp_path / "m.onnx")
+    ui.press("F5")
+    ui.wait(lambda: ui.window.runner.report.finished)
+    ui.click_node("b")
+    labels = ui.window.panels["Tensor"].findChildren(QLabel)
+    ui.wait(lambda: any("did not go through" in label.text() for label in labels))

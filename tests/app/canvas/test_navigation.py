@@ -190,6 +190,7 @@ def test_a_dragged_card_takes_its_edges_along_and_keeps_its_place_under_a_new_na
     press(ui, "F2")
     do.type_text(ui, "/a/renamed")
     do.rest(ui)
+    start += point_at(ui, "/a/dense") - other  # the view moves to show all of a card at its edge
     assert (point_at(ui, "/a/renamed") - start - by).manhattanLength() <= 2
     do.from_menu(ui, "View", "Placement", "Layered (undo all dragging)")
     assert point_at(ui, "/a/renamed") == start

@@ -69,6 +69,11 @@ def test_a_number_is_whole_or_absent(keep_end):
         assert set(re.findall(number, shown)) <= set(re.findall(number, text))
 
 
+def test_a_number_in_a_name_is_seen_to_end():
+    names = [f"net/LAYER_{i}/FusedBatchNormV3" for i in range(20)]
+    assert Shortener(names).fit(names[1], within(12)) == "…LAYER_1/…"
+
+
 def test_a_list_loses_whole_items():
     assert cut("= [-10309, 33272, 39818, 49862]", within(24)) == "= [-10309, 33272, …]"
 
