@@ -187,7 +187,9 @@ class Outcome:
         use = "calibration" if self.to == INT8 else "the ranking"
         if unseen:
             error = f"{self.unseen_error:.3g}"
-            return f"On the {unseen} of {runs} runs that {use} has not seen, the error is {error}."
+            text = f"On the {unseen} of {runs} runs that {use} has not seen, the error is {error}."
+            faint = " An output is far smaller in those than in the rest, so that says little."
+            return text + faint * self.errors.are_unseen_faint
         return (
             f"That is on the {'one run' if runs == 1 else f'{runs} runs'} that {use} has seen, so "
             f"other inputs may do worse. From {ENOUGH_RUNS} runs on, some are set aside to judge."

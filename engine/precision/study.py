@@ -32,10 +32,14 @@ from opscope.engine.runtime.store import Store
 from opscope.engine.session import Session
 
 ENOUGH_RUNS = 8  # to set a quarter of them aside
+_FAINT = 0.1  # of an output's usual norm
 
 
 class Errors:
-    """Of each output over all runs, and the worst over those that were set aside."""
+    """Of each output over all runs, and the worst over those that were set aside.
+
+    `worst` is what a bound is held against.
+    """
 
     def __init__(self, study: Study, found: Sequence[Any]) -> None:
         size, unseen = study.sizes[: len(found)], [i for i in study.unseen if i < len(found)]
@@ -43,12 +47,14 @@ class Errors:
         self.outputs = dict(zip(study.cases[0].outputs, by_output, strict=True))
         self.error = max(self.outputs.values())
         self.unseen: float | None = None
+        self.worst, self.are_unseen_faint = self.error, False
         if unseen:
-            self.unseen = float(relative(np.array(found)[unseen].sum(0), size[unseen].sum(0)).max())
-
-    @property
-    def worst(self) -> float:
-        return max(self.error, self.unseen or 0)
+            distance, own = np.array(found)[unseen].sum(0), size[unseen].sum(0)
+            self.unseen = float(relative(distance, own).max())
+            # Where a detector finds nothing, any difference is large beside its output.
+            least = _FAINT**2 * len(unseen) * size.mean(0)
+            fair = float(relative(distance, np.maximum(own, least)).max())
+            self.worst, self.are_unseen_faint = max(self.error, fair), bool((own < least).any())
 
 
 class Study:

@@ -38,6 +38,7 @@ class Subject(NamedTuple):
 
 _MOBILENET = Subject("mobilenetv2", "mobilenetv2_keras_tf2onnx", "-1..1")
 _RESNET = Subject("resnet50", "resnet50", "imagenet")
+_OCR = Subject("ocr_det", "ocr_det", "imagenet")
 _INT8 = (
     _MOBILENET,
     Subject("fastestdet", "fastestdet", "0..1"),
@@ -76,7 +77,8 @@ def _command(model: Path, *arguments: object) -> dict[str, Any]:
 
 def _error(got: Sequence[Sequence[Any]], expected: Sequence[Sequence[Any]]) -> float:
     """Both are by run, then by output."""
-    pairs = zip(zip(*got, strict=True), zip(*expected, strict=True), strict=True)
+    sides = ([np.concatenate(x, None) for x in zip(*runs, strict=True)] for runs in (got, expected))
+    pairs = zip(*sides, strict=True)
     return max(float(np.linalg.norm(np.float64(a) - b) / np.linalg.norm(b)) for a, b in pairs)
 
 
@@ -143,21 +145,22 @@ def _int8(subject: Subject, scratch: Path) -> Iterator[Figure]:
 
 
 def _ocr(scratch: Path) -> Iterator[Figure]:
-    """The photographs have next to no text, so it gets the corpus's page."""
-    model, saved = model_path("ocr_det"), scratch / "ocr_det.onnx"
+    """On the corpus's page, and on the photographs, which have next to no text."""
+    model, saved = model_path(_OCR.file), scratch / "ocr_det.onnx"
     page = model.with_suffix(".inputs.npz")
-    bound = "--max-error", 0.02
-    found = _command(model, "--to", "float16", *bound, "--save", saved, "--inputs", page)
-    feeds = dict(np.load(page))
-    expected = _outputs(model, [feeds])
-    ours = _error([list(Workspace.open(saved).run(feeds).values())], expected)
-    (plain := Workspace.open(model)).set_precision("float16")
-    all_narrow = _error([list(plain.run(feeds).values())], expected)
-    detail = f"{all_narrow:.3g} simplified, with nothing in float"
-    yield Figure("ocr_det in float16: share", found["share"], "of the work", at_least=0.8)
-    yield Figure("ocr_det in float16: error in Opscope", ours, "", 0.02, None, detail)
-    there = _error(_outputs(saved, [feeds]), expected)
-    yield Figure("ocr_det in float16: error in ONNX Runtime", there, "", 0.02)
+    pictures = "--input", scratch / "seen", "--normalise", _OCR.normalise
+    for title, feeding, runs in (
+        ("a page", ("--inputs", page), [dict(np.load(page))]),
+        ("pictures", pictures, _feeds(_OCR, scratch / "unseen")),
+    ):
+        found = _command(model, "--to", "float16", "--max-error", 0.02, "--save", saved, *feeding)
+        name, narrow = f"ocr_det in float16, {title}", Workspace.open(saved)
+        expected = _outputs(model, runs)
+        ours = _error([list(narrow.run(feeds).values()) for feeds in runs], expected)
+        there = _error(_outputs(saved, runs), expected)
+        yield Figure(f"{name}: share", found["share"], "of the work", at_least=0.8)
+        yield Figure(f"{name}: error in Opscope", ours, "", 0.02)
+        yield Figure(f"{name}: error in ONNX Runtime", there, "", 0.02)
 
 
 def _language() -> Iterator[Figure]:

@@ -192,6 +192,30 @@ def test_no_point_keeps_a_node_whose_values_its_neighbours_round_anyway():
     assert curve(study, {"lone"})[0].kept == {"lone"}
 
 
+@pytest.mark.parametrize(("loudness", "share"), [(1, 0.5), (1000, 1)])
+def test_runs_set_aside_bind_the_error_unless_their_output_is_faint(loudness, share):
+    """Two products cancel. Only the runs that are seen get a part that does not."""
+    nodes = [
+        named("MatMul", "a", "x", "w"),
+        named("MatMul", "b", "x", "near"),
+        named("Sub", "rest", "a", "b"),
+        named("Add", "y", "rest", "z"),
+    ]
+    weights = normal(0, 32, 32)
+    constants = {"w": weights, "near": weights + normal(1, 32, 32, scale=0.01)}
+    ws = workspace_of(make_model(nodes, {"x": [8, 32], "z": [1]}, ["y"], constants))
+    runs = [feeds | {"z": np.float32([0])} for feeds in runs_of(8, 32)]
+    plain = ws.precision("int8", runs, min_share=1)
+    for index in set(range(len(runs))) - set(plain.study.unseen):
+        runs[index]["z"] += 0.2 * loudness
+    all_narrow = ws.precision("int8", runs, min_share=1)
+    bound = 0.9 * all_narrow.unseen_error
+    assert all_narrow.error < bound
+    result = ws.precision("int8", runs, max_error=bound)
+    assert result.met and result.share == share
+    assert ("says little" in repr(result)) == (share == 1)
+
+
 def test_bounds_are_kept_and_trade_share_for_error():
     ws, runs = workspace_of(network()), runs_of(1, 3, 6, 6)
     whole = ws.precision("int8", runs, min_share=1)
