@@ -175,7 +175,10 @@ class Comparer(QObject):
                 own = own_pictures(model, target.model, plan, run.feeding, pictures)
                 target.feeds = surveyed.feeds if surveyed and is_worst else own
             chosen = {*plan.sources, *plan.values, *(run.feeds if plan.text else ())}
-            given = run.feeds | target.inputs(model, model.graph.inputs.keys() - chosen)
+            wanted = model.graph.inputs.keys() - chosen
+            if isinstance(target, OtherModel):  # it only has better sample data
+                wanted &= set(() if surveyed else run.feeding.sampled)
+            given = run.feeds | target.inputs(model, wanted)
             pairs = {name: twin for name, twin in by_hand.items() if model.graph.defines(name)}
             comparison = compare(analysis, given, session.store, target, pairs, job.report)
             feeding = run.feeding._replace(feeds=given)

@@ -13,6 +13,7 @@ from opscope.engine.compare.sides import as_operand
 from opscope.engine.compare.tolerance import ROUNDING, Tolerance, is_above_rounding
 from opscope.engine.errors import InternalError, RunError
 from opscope.engine.graph.node import Node
+from opscope.engine.graph.scaling import Scaling
 from opscope.engine.ops.core.values import NARROW_FLOATS, is_float
 
 _MOST_NODES = 500
@@ -61,7 +62,24 @@ def redone(pairs: Pairs, name: str, span: Span, constants: Mapping[str, Any] | N
 
 def own_errors(pairs: Pairs, name: str, span: Span) -> Errors | None:
     value = redone(pairs, name, span)
-    return None if value is None else measure(value, pairs.values(name)[1])
+    if value is None:
+        return None
+    twin = pairs.values(name)[1]
+    if (scaling := _kept_scaling(pairs, name, span)) and twin.shape == value.shape:
+        twin = scaling.real_values(scaling.codes(logical(twin)))
+    return measure(value, twin)
+
+
+def _kept_scaling(pairs: Pairs, name: str, span: Span) -> Scaling | None:
+    """If the nodes only hand on codes. What those cannot hold was lost before them."""
+    index = pairs.run.graph_index
+    own, *others = (index.graph.quantisation.get(each) for each in (name, *span.sources))
+    if own is None or not own.is_per_tensor or not others:
+        return None
+    bindings = map(index.analysis.binder.try_bind, span.nodes)
+    is_moved = all(binding and binding.op.keeps_scale for binding in bindings)
+    is_same = all(x and (x.scale, x.zero_point) == (own.scale, own.zero_point) for x in others)
+    return own if is_moved and is_same else None
 
 
 def stands_out(pairs: Pairs, name: str, span: Span, own: Errors | None) -> bool:

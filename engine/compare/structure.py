@@ -11,6 +11,7 @@ from opscope.engine.analysis.real_values import find_quantisation
 from opscope.engine.compare.graph_index import GraphIndex
 from opscope.engine.compare.metrics import Errors, measure
 from opscope.engine.compare.node_matching import NodeMatch, pair_names
+from opscope.engine.compare.weight_prints import takes_channels_last, usual_order
 from opscope.engine.compare.weights_budget import release
 from opscope.engine.errors import OpscopeError
 from opscope.engine.graph.layout import type_name
@@ -90,14 +91,29 @@ def _differences(
         kind == "quantiser" and match.first.is_static(node)
     ):
         weights, others = _static_operands(match.first, node), _static_operands(match.second, twin)
+        is_last = takes_channels_last(match.first)
+        is_turned = is_last != takes_channels_last(match.second)
+        if is_turned:
+            weights.pop("setting", None)  # sizes and axes, which each side has in its own order
+        if is_turned and match.first.is_static(node):
+            weights = {}  # only the layer that reads them knows their order
         for role, names in weights.items():
             for name, other in zip(names, others.get(role, ()), strict=False):
-                yield from _weight_change(
-                    name, _weight(match.first, name), _weight(match.second, other)
-                )
+                now, was = _weight(match.first, name), _weight(match.second, other)
+                if is_turned and now is not None and was is not None:
+                    now, was = _turned(kind, now, was) if is_last else _turned(kind, was, now)[::-1]
+                yield from _weight_change(name, now, was)
         for index, each in ((match.first, node), (match.second, twin)):
             if (tensor := index.weights(each)) is not None and tensor.size > _LARGE:
                 release([tensor])
+
+
+def _turned(kind: str, last: Array, first: Array) -> tuple[Array, Array]:
+    """Weights with their channels last, in the order of the others. A matrix may lie either way."""
+    last = last.transpose(usual_order(kind, last.shape))
+    if kind == "matmul" and last.ndim == 2 and last.shape == first.shape == last.T.shape:
+        last = min(last, last.T, key=lambda each: measure(each, first).overall)
+    return last, first
 
 
 def _static_operands(graph_index: GraphIndex, node: Node) -> dict[str, list[str]]:

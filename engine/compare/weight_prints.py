@@ -36,21 +36,26 @@ def _prints(tensor: Tensor, order: tuple[int, ...] | None) -> Array | None:
     return np.stack([_signs(array), _signs(array.T if array.ndim == 2 else array)])
 
 
-def _usual_order(kind: str, tensor: Tensor) -> tuple[int, ...] | None:
-    """From filters with their channels last. A depthwise one has its outputs there."""
-    if kind == "matmul" or len(tensor.shape) != 4:
-        return None
-    return (3, 0, 1, 2) if kind == "deconv" or tensor.shape[0] == 1 else (0, 3, 1, 2)
+def takes_channels_last(graph_index: GraphIndex) -> bool:
+    return format_of(graph_index.analysis.model).channels_last
+
+
+def usual_order(kind: str, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """The axes of weights with their channels last, as ONNX has them."""
+    if kind == "matmul" or len(shape) != 4:
+        return tuple(range(len(shape)))
+    is_depthwise = kind == "conv" and shape[0] == 1  # it has its outputs last
+    return (3, 0, 1, 2) if kind == "deconv" or is_depthwise else (0, 3, 1, 2)
 
 
 def _buckets(graph_index: GraphIndex) -> dict[Any, list[tuple[Node, Array]]]:
     buckets: dict[Any, list[tuple[Node, Array]]] = {}
-    is_last = format_of(graph_index.analysis.model).channels_last
+    is_last = takes_channels_last(graph_index)
     for node in graph_index.nodes:
         kind = graph_index.kind(node)
         if kind in WEIGHTED and (tensor := graph_index.weights(node)) is not None:
             with np.errstate(all="ignore"):
-                prints = _prints(tensor, _usual_order(kind, tensor) if is_last else None)
+                prints = _prints(tensor, usual_order(kind, tensor.shape) if is_last else None)
             if prints is not None:
                 buckets.setdefault((kind, tensor.size), []).append((node, prints))
     return buckets

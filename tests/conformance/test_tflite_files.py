@@ -86,7 +86,7 @@ def test_an_lstm_against_one_that_is_spelled_out():
 def test_float_against_int8_ranks_the_layers(names):
     ours, theirs = map(model, names)
     verdict = Workspace.open(ours).compare(theirs, arrays_beside(ours, "inputs"))
-    assert verdict.outputs_agree and len(verdict.ranking) == 16
+    assert verdict.outputs_agree and len(verdict.ranking) == 15  # RESHAPE adds no error
     own = [found.own.overall for found in verdict.ranking]
     assert own == sorted(own, reverse=True) and own[0] < 0.05
     assert verdict.ranking[0].node.type == "FULLY_CONNECTED"

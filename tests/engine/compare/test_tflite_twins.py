@@ -64,9 +64,11 @@ def test_an_export_agrees_until_it_is_harmed(dtype, tmp_path):
     workspace = Workspace.open(file.save(tmp_path))
     workspace.save(tmp_path / "model.onnx")
     export = Workspace.open(tmp_path / "model.onnx")
-    assert not workspace.compare(export, file.feeds).differs()
+    verdict = workspace.compare(export, file.feeds)
+    assert not verdict.differs() and "weight" not in {change.kind for change in verdict.changes}
     export.set_tensor("b.weights", export.constant("b.weights")[:, :, ::-1])
-    assert workspace.compare(export, file.feeds).cause == ["CONV_2D#1"]
+    verdict = workspace.compare(export, file.feeds)
+    assert verdict.cause == [x.node for x in verdict.changes if x.kind == "weight"] == ["CONV_2D#1"]
 
 
 def test_bare_codes_stand_for_what_their_twins_do(tmp_path):
@@ -92,3 +94,19 @@ def test_unlike_graphs_are_paired_by_values():
     verdict = short.compare(chain("Sin", "Asin", "Sinh", "Asinh", "Neg", "Abs", "Sqrt"), feeds)
     twins = {d.tensor: d.twin.name for d in verdict.differences if d.twin.matched_by == "values"}
     assert twins == {"Log1_5": "Asin1_7", "Atanh3_5": "Asinh3_7"} and not verdict.differs()
+
+
+@pytest.mark.parametrize(("order", "culprits"), [([1, 0, 2], ["a"]), ([2, 1, 0], ["a", "y"])])
+def test_clipping_is_blamed_where_it_happens(order, culprits, tmp_path):
+    def model(folder, order, **coding):
+        x = fed(np.arange(-32, 32).reshape(4, 4, 4), "i1", scale=1.0) if coding else fed(real)
+        a, y = (T(**coding, fields={"name": name}) for name in "ay")
+        file = File()
+        file.subgraph([("ADD", [x, x], [a], {}), ("TRANSPOSE", [a, constant(order)], [y], {})], [y])
+        folder.mkdir()
+        return Workspace.open(file.save(folder)), file.feeds
+
+    real = np.arange(-32, 32).reshape(4, 4, 4)
+    coded, feeds = model(tmp_path / "coded", order, dtype="i1", scale=0.1)
+    verdict = coded.compare(model(tmp_path / "floats", [1, 0, 2])[0], feeds)
+    assert sorted(found.tensor for found in verdict.culprits) == culprits
