@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from opscope.app.canvas.model.appearance import Findings
-from opscope.engine.graph.scaling import Scaling
+
+if TYPE_CHECKING:
+    from opscope.engine.graph.scaling import Scaling
 
 
 def scaling_of(findings: Findings, card: int, tensor: str) -> Scaling | None:

@@ -71,7 +71,8 @@ class Inspector(Panel):
 
     def _show(self, subject: Subject, selection: Selection) -> None:
         from opscope.app.panels.inspector.node_page import NodePage
-        from opscope.app.panels.inspector.page import ModelPage, TensorPage
+        from opscope.app.panels.inspector.page import ModelPage
+        from opscope.app.panels.inspector.tensor_page import TensorPage
 
         # A step must not rebuild the page, which is slow and would lose what is being typed.
         on_show = self._page

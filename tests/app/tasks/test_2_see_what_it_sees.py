@@ -49,6 +49,7 @@ def test_text_regions_emerge_and_the_pointer_reads_a_value(ui, tmp_path, real):
 
     # The pointer may be at the centre already, and then Qt would send no event.
     QTest.mouseMove(view.heatmap.viewport(), QPoint(1, 1))
+    QTest.mouseMove(view.readout)  # an earlier test may have left the pointer at the next place
     QTest.mouseMove(view.heatmap.viewport(), view.heatmap.viewport().rect().center())
     index, value = view.readout.text().split(" = ")
     place = tuple(map(int, index.strip("[]").split(",")))
