@@ -203,6 +203,9 @@ class Table(QTableView):
         super().resizeEvent(event)
         if event.size().width() != event.oldSize().width():
             self._share_room()
+        top = self.rowViewportPosition(self.currentIndex().row())
+        if self.current is not None and 0 <= top < event.oldSize().height():
+            self.scrollTo(self.currentIndex().siblingAtColumn(max(0, self.columnAt(0))))
 
     def _widen(self) -> None:
         needed, self._needed = self._needed, {}

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from opscope.engine.compare.verdict import Verdict
 
 _STRUCTURE_TAB, _RUNS_TAB = 1, 3
-_PROVENANCE_COLUMNS = 13, 14, 15
+_PROVENANCE_COLUMNS = 6, 14, 15
 _FINDING_COLOURS = {
     "cause": "error",
     "culprit": "error",
@@ -117,6 +117,7 @@ class ComparePanel(Panel):
             figure("Relative", 70, lambda d: d.accumulated.relative, short),
             figure("Own", 70, lambda d: d.own.relative if d.own else None, short),
             figure("Effect", 70, lambda d: d.effect, short),
+            Column("Module", partial(provenance, 0), 200),
             figure("Absolute", 70, lambda d: d.accumulated.absolute, short),
             figure("Cosine", 72, lambda d: d.accumulated.cosine, "{:.6f}".format),
             figure("SNR dB", 60, lambda d: d.accumulated.snr, "{:.1f}".format),
@@ -124,7 +125,6 @@ class ComparePanel(Panel):
             Column("Tensor", lambda d: d.tensor, 150),
             Column("Twin", lambda d: d.twin.name, 150),
             Column("Matched by", lambda d: d.twin.matched_by, 90),
-            Column("Module", partial(provenance, 0), 200),
             Column("Class", partial(provenance, 1), 120),
             Column("Source", partial(provenance, 2), 300),
         ]
