@@ -15,6 +15,7 @@ from opscope.engine.compare.own_error import Span, span_of
 from opscope.engine.compare.pairs import Pairs
 from opscope.engine.compare.tolerance import EXACT, QUANTISED, RELATIVE, ROUNDING, Tolerance
 from opscope.engine.compare.verdict import Finding
+from opscope.engine.feeds.samples import complete_feeds
 from opscope.engine.graph.node import Node
 
 # Each try costs a part of a run.
@@ -105,6 +106,15 @@ class Inquiry:
         """Whether an input differs by more than its conversion to the other side's type."""
         return Tolerance().exceeded(self._pairs.errors(name), self._pairs.precision(name))
 
+    def _is_guessed(self, name: str) -> bool:
+        """Whether it is an input that holds sample data, while the reference's is not known."""
+        if name not in self._pairs.reference.unrecorded:
+            return False
+        feeds = self._run.feeds
+        others = {other: value for other, value in feeds.items() if other != name}
+        sample = complete_feeds(self._run.analysis.model, others)[0][name]
+        return isinstance(sample, np.ndarray) and np.array_equal(sample, feeds[name])
+
     def _try(self, found: Difference) -> Effect:
         if found.tensor not in self.effects:
             self.effects[found.tensor] = effect_of(self._pairs, found, self._goals)
@@ -166,6 +176,11 @@ class Inquiry:
             text = f"The cause is {_listed([node])}, which overflows."
             return Finding(text, (node,), origin if origin in self._rows else found.tensor)
         span, index = span_of(self._pairs, found.tensor), self._run.graph_index
+        if guessed := next(filter(self._is_guessed, span.sources), None):
+            return Finding(
+                f"The cause cannot be located: '{guessed}' is not in {self._pairs.reference.title}"
+                ", and the difference starts at the sample data for it. Give that input."
+            )
         ids = {node.id for node in span.nodes}
         inner = [d for d in self._beside_loops if d.stands_out and self._loop_of(d.tensor) in ids]
         if inner:

@@ -53,6 +53,7 @@ class Reference:
     deployed_precision: str = EXACT  # the narrowest type that those runs compute in
     arrays: Mapping[str, Any] | None = None  # with the feeds, if it consists of arrays by name
     covered: Collection[str] = ()  # of its names, those that need no twin of their own
+    unrecorded: Collection[str] = ()  # inputs of which it does not say what they were
     # The outputs of `deployed` that rounding has been shown to move, each with the words for it.
     rounded: Mapping[str, str] = field(default_factory=dict)
 
@@ -126,6 +127,7 @@ def saved_tensors(
     return Reference(
         title, Dump(arrays, run), list(results), match.twins, run.graph_index, notes=match.notes,
         arrays={**arrays, **run.feeds}, covered=match.covered,
+        unrecorded=run.analysis.graph.required_inputs.keys() - arrays.keys(),
     )  # fmt: skip
 
 

@@ -85,6 +85,15 @@ def test_a_scale_that_an_exporter_has_moved_to_the_next_module_is_no_difference(
     assert (verdict.differs(), verdict.cause) == (False, [])
 
 
+def test_no_node_is_blamed_for_inputs_that_were_not_saved(arrays, tmp_path):
+    ws, x = Workspace.open(EXPORTED / "good.onnx"), arrays.pop("x")
+    np.savez(tmp_path / "outputs.npz", **arrays)
+    outcome = opscope("compare", EXPORTED / "good.onnx", tmp_path / "outputs.npz", "--json")
+    assert (outcome.status, outcome.json["cause"]) == (1, [])
+    assert "'x' is not in outputs.npz" in outcome.out
+    assert ws.compare(arrays, {"x": x * 1.05}).cause == ws.find("type:Conv")
+
+
 def test_a_fault_between_modules_is_not_laid_on_the_next_one():
     ws = Workspace.open(EXPORTED / "traced.onnx")
     ws.change_type("/Mul_1", "Add")
