@@ -11,7 +11,7 @@ from opscope.engine.compare.effects import Effect, effect_of, makes_up_for_other
 from opscope.engine.compare.graph_index import WEIGHTED
 from opscope.engine.compare.guilty_constant import readers_of_guilty_constant
 from opscope.engine.compare.metrics import holds
-from opscope.engine.compare.own_error import Span, span_of
+from opscope.engine.compare.own_error import Span, flips_few_codes, span_of
 from opscope.engine.compare.pairs import Pairs
 from opscope.engine.compare.tolerance import EXACT, QUANTISED, RELATIVE, ROUNDING, Tolerance
 from opscope.engine.compare.verdict import Finding
@@ -29,6 +29,10 @@ _FLIPPED_CODES = (
     "bit makes a quantised value round the other way, which spreads through later layers."
 )
 _FEW_CODES = 1e-3  # an own error that is far below what quantising itself adds
+_ONLY_ROUNDED = (
+    "No node is the cause: the difference is rounding. Given the same inputs, each node is off by "
+    "at most one code in a few places, and later layers spread that."
+)
 
 
 class Inquiry:
@@ -74,6 +78,8 @@ class Inquiry:
 
     def _conclude(self) -> Finding:
         suspects = [found for found in self._main if found.stands_out]
+        if self._is_wrong and not suspects and self._is_only_rounded():
+            return Finding(_ONLY_ROUNDED)
         if found := self._first_breakdown(suspects) or self._weightiest(suspects):
             return self._name(found)
         if inner := [found for found in self._beside_loops if found.stands_out]:
@@ -91,6 +97,12 @@ class Inquiry:
         if self.effects and (most := max(each.moved for each in self.effects.values())):
             text += f" The weightiest that was tried moves an output by {_share(most)}."
         return Finding(text)
+
+    def _is_only_rounded(self) -> bool:
+        slips = [d for d in self._rows.values() if d.own is None or _own_size(d) > _SUBTLE]
+        is_fed_alike = self._pairs.tainted.isdisjoint(self._run.analysis.graph.inputs)
+        each = (found.own and flips_few_codes(self._pairs, found.tensor) for found in slips)
+        return bool(slips) and is_fed_alike and all(each)
 
     def _are_codes_flipped(self) -> bool:
         over = {found.precision for found in self._main if found.is_over(Tolerance())}

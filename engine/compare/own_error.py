@@ -7,16 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opscope.engine.compare.metrics import Errors, line_up, logical, measure
+from opscope.engine.compare.metrics import Errors, line_up, logical, measure, subtracted
 from opscope.engine.compare.pairs import Pairs
 from opscope.engine.compare.sides import as_operand
-from opscope.engine.compare.tolerance import ROUNDING, Tolerance, is_above_rounding
+from opscope.engine.compare.tolerance import QUANTISED, ROUNDING, Tolerance, is_above_rounding
 from opscope.engine.errors import InternalError, RunError
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.scaling import Scaling
 from opscope.engine.ops.core.values import NARROW_FLOATS, is_float
 
 _MOST_NODES = 500
+_FEW_FLIPPED = 0.1
 
 
 class Span(NamedTuple):
@@ -80,6 +81,21 @@ def _kept_scaling(pairs: Pairs, name: str, span: Span) -> Scaling | None:
     is_moved = all(binding and binding.op.keeps_scale for binding in bindings)
     is_same = all(x and (x.scale, x.zero_point) == (own.scale, own.zero_point) for x in others)
     return own if is_moved and is_same else None
+
+
+def flips_few_codes(pairs: Pairs, name: str) -> bool:
+    """Whether both sides hold it as codes, and its own error is one step in a few of them."""
+    index, reference, twin = pairs.run.graph_index, pairs.reference, pairs.twin_name(name)
+    scaling = index.graph.quantisation.get(name) or reference.graph_index.graph.quantisation.get(
+        twin
+    )
+    if scaling is None or {index.precision[name], reference.precision(twin)} != {QUANTISED}:
+        return False
+    value = logical(redone(pairs, name, span_of(pairs, name)))
+    if (difference := subtracted(value, logical(pairs.values(name)[1]))) is None:
+        return False
+    steps = np.abs(difference) / scaling.scales.min()
+    return bool(steps.max() < 1.5 and (steps > 0.75).sum() <= max(1, _FEW_FLIPPED * steps.size))
 
 
 def stands_out(pairs: Pairs, name: str, span: Span, own: Errors | None) -> bool:

@@ -125,3 +125,14 @@ def test_litert_agrees_on_floats(name):
         workspace.use_signature(signature)
     verdict = workspace.compare("litert")
     assert not verdict.differs() and len(verdict.differences) > 20
+
+
+def test_an_export_that_only_rounds_otherwise(tmp_path):
+    workspace = Workspace.open(path := model("mobilenet_v1_uint8"))
+    workspace.save(tmp_path / "model.onnx")
+    export, feeds = Workspace.open(tmp_path / "model.onnx"), arrays_beside(path, "inputs")
+    for verdict in (workspace.compare(export, feeds), export.compare(workspace, feeds)):
+        assert not verdict.cause and "the difference is rounding" in str(verdict)
+    node = workspace._session.model.locate("CONV_2D#10")[1]
+    workspace.set_tensor(node.inputs[2], workspace.constant(node.inputs[2]) * 9 // 10)
+    assert workspace.compare(export, feeds).cause == [node.label]
