@@ -104,7 +104,7 @@ class _Rebinder(Binder):
 
 
 class Prober:
-    """`start` makes a float run, and each `outputs_with` repeats what some nodes affect of it."""
+    """`start` begins a float run, and each `outputs_with` repeats what some nodes affect of it."""
 
     def __init__(self, conversion: Conversion) -> None:
         self._conversion, self._prepared = conversion, conversion.prepared
@@ -119,16 +119,21 @@ class Prober:
         self._store.forget_runs()
         return machine_for(self._prepared.model, self._binder, self._store, feeds)
 
-    def start(self, feeds: Mapping[str, Any]) -> Machine:
-        """The finished float run, which holds until the next call of any method."""
+    def float_run(self, feeds: Mapping[str, Any]) -> Machine:
+        """It is finished, and holds until the next call of any method."""
+        self.start(feeds)
+        if self._replay:
+            self._replayed(self._replay.restore)
+        return self._float
+
+    def start(self, feeds: Mapping[str, Any]) -> None:
         self._feeds = feeds
         if self._replay and self._replay.suits(feeds):
-            self._replayed(partial(self._replay.feed, feeds))
+            self._replay.feed(feeds)
         else:
             self._float = self.machine(feeds)
             self._float.finish()
             self._replay = Replay.of(self._float) if self._may_replay else None
-        return self._float
 
     def outputs_with(self, labels: Iterable[str]) -> dict[str, Any] | None:
         """None if the run then fails, as when a rounded value is used as a size."""

@@ -60,11 +60,10 @@ class Replay:
         return fed.keys() == feeds.keys() and all(_alike(fed[n], x) for n, x in feeds.items())
 
     def feed(self, feeds: Mapping[str, Any]) -> None:
-        """Make it the float run on these feeds."""
+        """It computes nothing, so every node is then stale."""
         for name, memory in self._machine.fed.items():
             np.copyto(memory, feeds[name])
         self._stale = set(self._steps)
-        self.restore()
 
     def run(self, changed: Mapping[int, Binding]) -> None:
         """Computes those nodes, all that follows from them, and what earlier changes left stale.

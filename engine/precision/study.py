@@ -170,7 +170,7 @@ class Study:
             progress(index / len(runs), "Running in float")
             key = index if has_subgraphs else tuple(getattr(x, "shape", 0) for x in feeds.values())
             is_stepped = (is_new := key not in by_sizes) or watch is not None
-            machine = prober.machine(feeds) if is_stepped else prober.start(feeds)
+            machine = prober.machine(feeds) if is_stepped else prober.float_run(feeds)
             counts = by_sizes.setdefault(key, Counter())
             if watch:
                 watch.watch_feeds(feeds)

@@ -11,6 +11,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from statistics import median
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -171,16 +172,19 @@ def _language() -> Iterator[Figure]:
     yield Figure("SmolLM2 in float16: share", found["share"], "of the work", None, 0.95, detail)
 
 
-def _cost(subject: Subject, scratch: Path, target: float | None) -> Iterator[Figure]:
-    """All that `precision` does, in processor time, once the kernels are loaded."""
+def _cost(subject: Subject, scratch: Path, rounds: int, target: float | None) -> Iterator[Figure]:
+    """All that `precision` does, in processor time, against `run` when that is at its fastest."""
     workspace, runs = Workspace.open(model_path(subject.file)), _feeds(subject, scratch / "seen")
-    workspace.precision("int8", runs[:1], min_share=0.7)
-    began = time.process_time()
-    layers = len(workspace.precision("int8", runs, min_share=0.7).nodes)
-    seconds = time.process_time() - began
+    layers = len(workspace.precision("int8", runs[:1], min_share=0.7).nodes)
     whole = {"run": lambda index: workspace.run(runs[index % len(runs)])}
-    run = race(whole, clock=time.process_time)["run"]
-    detail = f"{seconds:.1f} s against {layers} layers x {len(runs)} pictures x {1e3 * run:.1f} ms"
+    searches, single_runs = [], []
+    for _ in range(rounds):
+        began = time.process_time()
+        workspace.precision("int8", runs, min_share=0.7)
+        searches.append(time.process_time() - began)
+        single_runs.append(race(whole, clock=time.process_time)["run"])
+    seconds, run = median(searches), median(single_runs)
+    detail = f"{seconds:.2f} s against {layers} layers x {len(runs)} pictures x {1e3 * run:.2f} ms"
     ratio = seconds / (layers * len(runs) * run)
     name = f"{subject.title}: ranking and choosing"
     yield Figure(name, ratio, "x a run for each", target, None, detail)
@@ -192,8 +196,8 @@ def measure() -> Iterator[Figure]:
         _write_pictures(scratch / "seen", 0)
         _write_pictures(scratch / "unseen", 1)
         yield from _ocr(scratch)
-        yield from _cost(_MOBILENET, scratch, 0.5)
+        yield from _cost(_MOBILENET, scratch, 9, 0.5)
         for subject in _INT8:
             yield from _int8(subject, scratch)
-        yield from _cost(_RESNET, scratch, None)
+        yield from _cost(_RESNET, scratch, 1, None)
         yield from _language()
