@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
@@ -10,6 +11,8 @@ import numpy as np
 
 from opscope.engine.errors import EditError
 from opscope.engine.graph.stored import Array, Stored
+from opscope.engine.ops.core.channel_blocks import lanes_of
+from opscope.engine.ops.core.context import Context
 from opscope.engine.ops.core.values import plain
 from opscope.engine.precision.layers import Layer, bias_name, joined_parts
 from opscope.engine.precision.preparing import Prepared
@@ -87,12 +90,11 @@ class Calibrator:
             self._reaches[name] = max(reach, found)
         for label, layer in self._layers.items():
             if layer.bias:
-                x = plain(machine.store.context, machine.value(machine.slot(layer.inputs[0])))
-                axis = layer.input_axis % x.ndim
-                if x.size:
-                    rows = x.reshape(int(np.prod(x.shape[:axis])), x.shape[axis], -1)
-                    self._sums[label] += np.einsum("ijk->j", rows).astype(np.float64)
-                    self._counts[label] += x.size // x.shape[axis]
+                x = machine.value(machine.slot(layer.inputs[0]))
+                axis, size = layer.input_axis % x.ndim, math.prod(x.shape)
+                if size:
+                    self._sums[label] += _channel_sums(machine.store.context, x, axis)
+                    self._counts[label] += size // x.shape[axis]
 
     def calibration(self) -> Calibration:
         ranges = {name: x.best() for name, x in self._spreads.items() if x.is_finite}
@@ -115,3 +117,12 @@ class Calibrator:
             if layer.weights is not None and not np.isfinite(layer.weights.array).all():
                 found[label] = "its weights hold NaN or infinity"
         return found
+
+
+def _channel_sums(ctx: Context, x: Array | Stored, axis: int) -> Array:
+    if isinstance(x, Stored) and axis == 1 and (lanes := lanes_of(x)):
+        blocks = x.buffer.reshape(x.shape[0], -(-x.shape[1] // lanes), -1, lanes)
+        sums = np.ones(blocks.shape[2], np.float32) @ blocks
+        return sums.sum(0, np.float64).reshape(-1)[: x.shape[1]]
+    rows = plain(ctx, x).reshape(math.prod(x.shape[:axis]), x.shape[axis], -1)
+    return np.einsum("ijk->j", rows).astype(np.float64)
