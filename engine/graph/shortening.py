@@ -45,7 +45,7 @@ class Shortener:
     def fit(self, text: str, fits: Fits, keep_end: bool = True) -> str:
         """On one line. Without `keep_end`, a sentence that is still too long loses its end."""
         text = one_line(text)
-        if fits(text):
+        if not text or fits(text):
             return text
         names = _names_in(text)
         forms = {name: self.forms(name) for name in names}

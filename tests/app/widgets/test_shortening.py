@@ -74,6 +74,10 @@ def test_a_number_in_a_name_is_seen_to_end():
     assert Shortener(names).fit(names[1], within(12)) == "…LAYER_1/…"
 
 
+def test_a_cell_with_only_an_icon_gets_no_ellipsis():
+    assert Shortener([]).fit("", within(-1)) == ""
+
+
 def test_a_list_loses_whole_items():
     assert cut("= [-10309, 33272, 39818, 49862]", within(24)) == "= [-10309, 33272, …]"
 
