@@ -47,6 +47,7 @@ class ComparePanel(Panel):
         super().__init__("Choose a reference in the Compare menu to find what differs.")
         self._document, self._comparer = document, comparer
         self._listed: Any = None
+        self._refused = ""  # the kind of tolerance that the banner is about
         self.plot: ErrorPlot | None = None
         self.tabs, pages = QTabBar(drawBase=False), QStackedWidget()
         self.tensors = Table(self._columns(), sortable=True)
@@ -159,7 +160,11 @@ class ComparePanel(Panel):
         if value is not None and not value >= 0:
             refusal = f"'{text}' is not a tolerance. Write one such as 0.001, 1e-3 or 5%."
             self._document.message.emit(Message("error", refusal))
+            self._refused = kind
         elif self._comparer.tolerance:
+            if self._refused == kind:
+                self._refused = ""
+                self._document.message.emit(None)
             self._comparer.set_tolerance(**{kind: value})
 
     def _pair(self) -> None:

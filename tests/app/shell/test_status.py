@@ -5,6 +5,7 @@ from PySide6.QtWidgets import QLabel
 
 from opscope.resources import sample_path
 from tests.support import user as do
+from tests.support.gestures import choose
 from tests.support.models import doubling_loop
 
 
@@ -38,4 +39,14 @@ def test_the_notice_of_a_stop_goes_when_the_run_starts_again(ui):
     ui.press("F5")
     assert do.banner_text(ui).startswith("Stopped")
     ui.press("Ctrl+Shift+F5")
+    assert not do.banner_text(ui)
+
+
+def test_a_refused_tolerance_is_forgotten_once_it_is_put_right(ui):
+    ui.open(sample_path("digits"))
+    choose(ui, "Compare", "With the saved version")
+    field = ui.window.panels["Compare"].fields["relative"]
+    ui.type_into(field, "tight")
+    assert "not a tolerance" in do.banner_text(ui)
+    ui.type_into(field, "1%")
     assert not do.banner_text(ui)
