@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Qt, QTimer
-from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
+from PySide6.QtWidgets import QFileDialog, QLineEdit, QMessageBox, QWidget
 
 from opscope import resources
 from opscope.app.document import Message
@@ -59,6 +59,8 @@ class Saver(QObject):
         window.confirm_leaving = self.confirm_leaving
 
     def save(self, then: _Then = None) -> None:
+        if isinstance(field := self._window.focusWidget(), QLineEdit) and field.isModified():
+            field.editingFinished.emit()  # what is being typed is saved, with no need for Enter
         path = self._document.snapshot.path if self._document.snapshot else None
         if path is None or _is_sample(path):
             self.save_as(then)

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from PySide6.QtCore import Qt
-from PySide6.QtGui import QKeyEvent, QWheelEvent
+from PySide6.QtCore import QEvent, Qt
+from PySide6.QtGui import QKeyEvent, QKeySequence, QWheelEvent
 from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QSizePolicy, QWidget
 
 from opscope.app.widgets.form import paragraph
@@ -19,6 +19,7 @@ from opscope.engine.graph.tensor import Tensor
 
 _MOST_EDITED = 256  # a longer list, such as a tree ensemble's, is shown by its length
 _FLAG_CHOICES = ({0, 1}, {"true", "false"})
+_HISTORY_KEYS = QKeySequence.StandardKey.Undo, QKeySequence.StandardKey.Redo
 
 
 class TextField(QLineEdit):
@@ -31,6 +32,15 @@ class TextField(QLineEdit):
         self.setMinimumWidth(40)
         self.setCursorPosition(len(text) if name == "name" else 0)  # names differ at their ends
         self.editingFinished.connect(self._finish)
+
+    def event(self, event: QEvent) -> bool:
+        """With nothing half typed, undo and redo are the model's."""
+        if isinstance(event, QKeyEvent) and event.type() == QEvent.Type.ShortcutOverride:
+            is_ctrl_y = event.keyCombination() == Qt.Modifier.CTRL | Qt.Key.Key_Y
+            is_history = is_ctrl_y or any(map(event.matches, _HISTORY_KEYS))
+            if is_history and self.text() == self._committed:
+                return False
+        return super().event(event)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.key() == Qt.Key.Key_Escape:

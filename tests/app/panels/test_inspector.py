@@ -185,3 +185,32 @@ def test_the_result_lists_a_few_values_of_the_run(ui, tmp_path):
     ui.click_node("shape")
     ui.press("F5")
     ui.wait(lambda: ui.find("live:Result").text() == "2 int64\n[1, 7]")
+
+
+@pytest.mark.parametrize("redo", ["Ctrl+Y", "Ctrl+Shift+Z"])
+def test_undo_and_redo_work_from_the_field_that_made_the_edit(sample, redo):
+    sample.click_node("features")
+    sample.type_into(sample.find("attribute:strides"), "1, 1")
+    QTest.keyClicks(QApplication.focusWidget(), "7")
+    sample.press("Ctrl+Z")  # only takes back what was typed
+    assert sample.find("attribute:strides").text() == "1, 1"
+    assert sample.document.snapshot.position == 1
+    sample.press("Ctrl+Z")
+    assert sample.find("attribute:strides").text() == "2, 2"
+    assert QApplication.focusWidget() is sample.find("attribute:strides")
+    sample.press(redo)
+    assert dims(sample, "mix") == (1, 8, 62, 94)
+
+
+def test_a_save_takes_what_is_being_typed(ui, tmp_path):
+    leaky = helper.make_node("LeakyRelu", ["x"], ["y"], "leaky", alpha=0.5)
+    onnx.save(make_model([leaky], {"x": [2]}, ["y"]), tmp_path / "m.onnx")
+    ui.open(tmp_path / "m.onnx")
+    ui.click_node("leaky")
+    field = ui.find("attribute:alpha")
+    ui.click(field)
+    field.selectAll()
+    QTest.keyClicks(field, "0.25")
+    ui.press("Ctrl+S")
+    assert onnx.load(tmp_path / "m.onnx").graph.node[0].attribute[0].f == 0.25
+    assert not ui.document.snapshot.modified
