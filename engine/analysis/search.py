@@ -74,7 +74,12 @@ def _test(field: str, text: str, analysis: Analysis, states: States) -> _Test:
         return lambda node, *_: node is not None and matches((node.type,))
     if field == "name":
         return lambda node, tensors, _: matches((node.label, *tensors) if node else tensors)
-    return lambda node, tensors, _: matches((node.label, node.type, *tensors) if node else tensors)
+    in_module = _in_module("module", text, analysis)
+    return lambda node, tensors, _: (
+        node.id in in_module or matches((node.label, node.type, *tensors))
+        if node
+        else matches(tensors)
+    )
 
 
 def _in_module(field: str, text: str, analysis: Analysis) -> Set[int | None]:

@@ -131,7 +131,7 @@ def test_quantisation_pairs_fold_away(ui, tmp_path, real, pairs):
         ("attr:alpha=0.5", 2),
         ("size:4x2", 1),
         ("size:>10", 1),
-        ("<b>&", 1),
+        ("<b>&last</", 1),
         ("state:error", 0),
         ("(", 0),
     ],

@@ -27,6 +27,7 @@ def test_the_default_exporter_gives_module_class_and_the_users_own_line():
     node = ws.node(name)
     assert (node.type, node.module) == ("Gelu", "layers.1.act")
     assert (node.source.file, node.source.line, node.source.text) == ("tiny_net.py", 9, TANH)
+    assert ws.find("layers.1.act") == [name] and "layers" not in name
     (product,) = ws.find("module:layers.2 class:Linear type:MatMul")
     assert "self.dense(x)" in ws.node(product).source.text  # not the line in torch.nn.Linear
     listed = {
