@@ -48,7 +48,7 @@ from opscope.app.canvas.paint.backdrop import Backdrop
 from opscope.app.canvas.paint.cards import colour, pen
 from opscope.app.canvas.paint.drawing import READABLE_ZOOM
 from opscope.app.document import Document
-from opscope.app.theme import SPACING, theme
+from opscope.app.theme import LABEL_BAND, SPACING, theme
 from opscope.app.widgets.basic import tooltip
 
 OPERATOR_MIME_TYPE = "application/x-opscope-operator"
@@ -74,7 +74,7 @@ class GraphView(Viewport):
         self.shows_minimap = True
         self._gesture: Gesture | None = None
         self._hover = Hit()
-        self._is_dropping = False
+        self._is_dropping = self._had_replay_bar = False
         self.setAccessibleName("Graph")
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
@@ -135,6 +135,9 @@ class GraphView(Viewport):
         self.breadcrumb.move(SPACING, SPACING)
         bar.resize(min(right - minimap.width() - 2 * SPACING, 540), bar.sizeHint().height())
         bar.move(SPACING, bottom - bar.height())
+        had_bar, self._had_replay_bar = self._had_replay_bar, bar.isVisible()
+        if bar.isVisible() and not had_bar and not self.camera.glide.is_running:
+            self._keep_selection_in_view(self.rect())
         if not (minimap.underMouse() and QApplication.mouseButtons()):  # it is being dragged in
             self._place_overlays()
         self.update()
@@ -158,9 +161,11 @@ class GraphView(Viewport):
             overlay.setVisible(place is not None)
 
     def _keep_selection_in_view(self, before: QRect) -> None:
-        """A panel that opens must not cover what the user has just chosen."""
+        """A panel or bar that opens must not cover what the user has just chosen."""
         areas = [area for area in selected_areas(self) if before.intersects(area)]
-        room = self.rect()
+        room, bar = self.rect(), self.replay_bar
+        if bar.isVisible():  # the card's new size is written below it
+            room.setBottom(room.bottom() - SPACING - bar.height() - LABEL_BAND[False])
         if areas and not any(room.contains(area) for area in areas):
             area = areas[0].adjusted(-SPACING, -SPACING, SPACING, SPACING)
             x = min(area.left(), max(area.right() - room.right(), 0))

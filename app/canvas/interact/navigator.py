@@ -16,6 +16,7 @@ from opscope.app.canvas.model.cards import Kind
 from opscope.app.canvas.model.groups import Group, GroupKind, GroupPath
 from opscope.app.canvas.model.scene import Scene, bounds_of
 from opscope.app.canvas.paint.drawing import READABLE_ZOOM
+from opscope.app.canvas.paint.wires import label_bounds
 from opscope.app.marks import Selection
 from opscope.app.placement.network import Array
 
@@ -127,7 +128,18 @@ class Navigator(QObject):
             self._live_scene.arrange(
                 aspect=round(camera.seen.width() / camera.seen.height(), 1) or 0.1
             )
-        self._live_scene.when_ready(lambda: camera.fit(camera.bounds, animate=True))
+        self._live_scene.when_ready(lambda: camera.fit(self._whole(), animate=True))
+
+    def _whole(self) -> QRectF:
+        """With the edges' labels, if they would be drawn."""
+        scene, appearance, area = (
+            self._live_scene.scene,
+            self._live_scene.appearance,
+            self._camera.bounds,
+        )
+        if scene and appearance and self._camera.zoom_for(area) >= READABLE_ZOOM:
+            return area | label_bounds(scene, appearance)
+        return area
 
     def actual_size(self) -> None:
         """100 %, unwrapped, on the selected card or else the one nearest to the middle."""
@@ -143,7 +155,7 @@ class Navigator(QObject):
         if scene is None or not scene.diagram.cards:
             return
         if camera.zoom_for(scene.bounds) >= 0.75:
-            camera.fit(scene.bounds)
+            camera.fit(self._whole())
             return
         near, start, far, _ = scene.flow_boxes
         breadth, length = (camera.seen.size() * camera.zoom).toTuple()[

@@ -117,6 +117,15 @@ def paint_labels(painter: QPainter, scene: Scene, appearance: Appearance, cards:
             )
 
 
+def label_bounds(scene: Scene, appearance: Appearance) -> QRectF:
+    """Around all the labels, which can be wider than their cards."""
+    area = QRectF()
+    for wire in range(len(scene.diagram.wire_names)):
+        if label := _label(scene, appearance, wire):
+            area |= label.backing.translated(scene.wire_point(wire))
+    return area
+
+
 def _label(scene: Scene, appearance: Appearance, wire: int) -> _Label | None:
     diagram, colours = scene.diagram, appearance.colours
     flags = int(appearance.flags[card := diagram.wire_card[wire]])

@@ -1,11 +1,15 @@
 """What the user is looking at stays in sight."""
 
+import onnx
 import pytest
 from PySide6.QtCore import QPoint
 
+from opscope.app.canvas.interact.corners import selected_areas
+from opscope.app.canvas.paint.wires import label_bounds
 from opscope.resources import sample_path
 from tests.support import user as do
 from tests.support.corpus import corpus_file
+from tests.support.models import make_model, named
 
 
 @pytest.mark.parametrize("name", ["legend", "minimap"])
@@ -61,3 +65,34 @@ def test_a_run_leaves_the_input_where_it_was(ui):
     do.rest(ui)
     assert canvas.live_scene.scene.bounds.height() > height
     assert top() == pytest.approx(before, abs=1)
+
+
+def test_the_waves_bar_does_not_cover_the_edited_card(ui):
+    ui.window.resize(1366, 740)
+    ui.open(sample_path("digits"))
+    ui.click_node("conv2")
+    do.rest(ui)
+    canvas, chosen = ui.window.canvas, do.node(ui, "conv2").id
+    start = QPoint(30, canvas.height() // 2)
+    do.drag(ui, start, start + QPoint(0, canvas.height() - 70 - canvas.point_of(chosen).y()))
+    ui.type_into(ui.find("attribute:strides"), "2, 2")
+    do.rest(ui)
+    (card,) = selected_areas(canvas)
+    assert canvas.replay_bar.isVisible()
+    assert 0 < card.top() < card.bottom() < canvas.replay_bar.y()
+
+
+def test_fit_leaves_room_for_the_outermost_labels(ui, tmp_path):
+    sizes = ["batch_size", "sequence_length", 64]
+    nodes = [named("Relu", f"y{i}", name) for i, name in enumerate("abcde")]
+    model = make_model(nodes, dict.fromkeys("abcde", sizes), [f"y{i}" for i in range(5)])
+    onnx.save(model, tmp_path / "wide.onnx")
+    ui.window.resize(1100, 740)
+    ui.open(tmp_path / "wide.onnx")
+    canvas = ui.window.canvas
+    canvas.navigator.fit()
+    do.rest(ui)
+    scene = canvas.live_scene.scene
+    labels = label_bounds(scene, canvas.live_scene.appearance)
+    assert labels.left() < scene.bounds.left() - 40
+    assert canvas.camera.seen.contains(labels)
