@@ -151,13 +151,15 @@ class StepsPanel(QWidget):
         ):
             return
         self._listed, steps = report, list(report.steps.values())
-        self.table.set_rows(steps)
+        self.table.set_rows([step for step in steps if step.has_card or step.nonfinite])
         if not steps:
             self.body.show_hint(_HINT)
             self.totals.clear()
             return
         seconds = sum(step.seconds for step in steps if not step.depth)
         parts = [f"{len(steps):,} nodes in {seconds_text(seconds)}"]
+        if unlisted := len(steps) - len(self.table.rows):
+            parts[0] += f", of which {unlisted:,} only give a constant"
         if report.peak_flops:
             parts.append(f"measured peak {report.peak_flops / 1e9:.0f} GFLOP/s")
         parts.append(

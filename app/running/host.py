@@ -13,7 +13,7 @@ import numpy as np
 
 from opscope.app.jobs import Job
 from opscope.app.running.report import Fed, Progress, Reading, Report, Request, Step
-from opscope.app.running.stepping import last_with_card
+from opscope.app.running.stepping import all_without_cards, last_with_card
 from opscope.app.viewer.thumbnail import thumbnail
 from opscope.engine.analysis.channel_order import channels_last_tensors
 from opscope.engine.analysis.real_values import find_quantisation
@@ -246,6 +246,7 @@ class Host:
         deadline = time.monotonic() + _SURVEY_SECONDS * survey
         results = [(depth, r) for depth, r in debugger.results() if r.node is not None]
         known, self._steps, steps, surveyed = self._steps, {}, {}, True
+        hidden = all_without_cards(self._running.shown.analysis)
         for order, (depth, result) in enumerate(results):
             step = known.get(result.token) or _step(result, depth)
             wants_picture = thumbnails and step.thumbnail is None and result.values is not None
@@ -255,7 +256,8 @@ class Host:
                     step = _surveyed(step, result, thumbnails, is_last)
                 else:
                     surveyed = False
-            step = step if step.order == order else step._replace(order=order)
+            if (step.order, step.has_card) != (order, has_card := step.node.id not in hidden):
+                step = step._replace(order=order, has_card=has_card)
             steps[step.node.id] = self._steps[result.token] = step
         stale = debugger.stale
         return replace(

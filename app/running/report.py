@@ -76,6 +76,7 @@ class Step(NamedTuple):
     statistics: Statistics | None = None
     nbytes: int = 0
     nonfinite: bool = False
+    has_card: bool = True
     thumbnail: QImage | None = None
     shapes: tuple[tuple[int, ...] | None, ...] = ()  # of its outputs
     few: Array | None = None  # its first output, if that has only a few elements

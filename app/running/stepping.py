@@ -22,6 +22,12 @@ def without_cards(graph: Graph, analysis: Analysis) -> Set[int]:
     return _KNOWN[graph]
 
 
+def all_without_cards(analysis: Analysis) -> Set[int]:
+    """In subgraphs and functions too."""
+    graphs = {graph for graph, _ in analysis.model.walk()}
+    return set().union(*(without_cards(graph, analysis) for graph in graphs))
+
+
 def last_with_card(frame: Frame, analysis: Analysis) -> Node | None:
     """The latest that has run, in this frame or else before the call of it."""
     for each in frame.stack():

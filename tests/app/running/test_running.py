@@ -76,3 +76,17 @@ def test_a_file_that_does_not_fit_is_refused_with_the_cause(ui, tmp_path):
     ui.open(sample_path("digits"))
     drop_file(ui, ui.window.panels["Inputs"], QPoint(30, 30), tmp_path / "wrong.npy")
     assert "1x1x28x28" in ui.window.banner.text.text() and not ui.window.runner.sources
+
+
+def test_the_steps_list_a_constant_only_if_it_is_not_finite(ui, tmp_path):
+    nodes = [
+        make_node("Constant", [], ["one"], "one", value_float=1.0),
+        make_node("Constant", [], ["mask"], "mask", value_float=-np.inf),
+        make_node("Sum", ["x", "one", "mask"], ["y"], "sum"),
+    ]
+    onnx.save(make_model(nodes, {"x": [2]}, ["y"]), tmp_path / "m.onnx")
+    ui.open(tmp_path / "m.onnx")
+    ui.press("F5")
+    steps = show_tab(ui, "Steps")
+    assert [step.node.label for step in steps.table.rows] == ["mask", "sum"]
+    assert steps.totals.text().startswith("3 nodes")
