@@ -196,6 +196,10 @@ class Comparer(QObject):
             self.was_modified = snapshot.modified
             self.tolerance = self.tolerance or Tolerance()
             self._changed()
+            report = self._runner.report
+            is_elsewhere = known is None and self.survey and self._runner.run_index != run.index
+            if is_elsewhere and report.finished and not report.patches:
+                self._runner.go_to_run(run.index)  # so that the cards show the run that is told of
             self.finished.emit()
             if self.comparison.failure:
                 self._document.report(self.comparison.failure)

@@ -16,12 +16,14 @@ from opscope.app.widgets.basic import label, tooltip
 from opscope.engine.compare.comparison import Comparison
 from opscope.engine.compare.difference import Difference
 from opscope.engine.errors import OpscopeError
+from opscope.engine.runtime.statistics import statistics_of
 
 if TYPE_CHECKING:
     from opscope.app.comparing.compared_feeds import ComparedFeeds
     from opscope.app.document import Document
 
 _TITLES = ("Model", "Reference", "Difference")
+_LEAST_SHARE = 0.25  # of a common range of colours, that each side must use
 
 
 class SidesView(QSplitter):
@@ -41,6 +43,8 @@ class SidesView(QSplitter):
             view.link(self.views[0])
             view.header.removeWidget(view.modes)  # the first chooses for all
             view.modes.setFixedSize(0, 0)
+        # So that no difference is the colour of nothing, even if all errors have one sign.
+        self.views[-1].choose(colour_map="diverging")
         self.setSizes([1000] * len(self.views))
 
     def show_sides(self, comparison: Comparison, found: Difference, fed: ComparedFeeds) -> None:
@@ -65,7 +69,12 @@ class SidesView(QSplitter):
             return
         self._shown = key
 
-        def show(values: Sequence[Any]) -> None:
+        def work(_: object) -> tuple[Sequence[Any], tuple[float, float] | None]:
+            values = read()
+            return values, _common_span(values[:2])
+
+        def show(outcome: tuple[Sequence[Any], tuple[float, float] | None]) -> None:
+            values, span = outcome
             for view, caption, title, name, value in zip(
                 self.views, self._titles, titles, names, values, strict=True
             ):
@@ -73,6 +82,7 @@ class SidesView(QSplitter):
                 caption.setToolTip(tooltip(name))
                 side = self.views.index(view)
                 view.in_its_run = partial(_context_of, side, {name: value}, fed)
+                view.choices = replace(view.choices, span=span if side < 2 else None)
                 if value is None:
                     view.show_hint(mismatch or "These cannot be subtracted.")
                 else:
@@ -85,12 +95,25 @@ class SidesView(QSplitter):
                 self._document.report(error)
 
         worker = self._document.run_worker
-        worker.submit(lambda _: read(), show, refuse, key=f"{id(self)} sides")
+        worker.submit(work, show, refuse, key=f"{id(self)} sides")
 
     def clear(self) -> None:
         self._shown = None
         for view in self.views:
             view.show_hint("")
+
+
+def _common_span(values: Sequence[Any]) -> tuple[float, float] | None:
+    """Equal numbers get equal colours, unless that would leave one side without contrast."""
+    ends = []
+    for value in values:
+        found = statistics_of(value) if isinstance(value, np.ndarray) else None
+        if found is None or found.minimum is None or found.maximum is None:
+            return None
+        ends.append((float(found.minimum), float(found.maximum)))
+    low, high = min(low for low, _ in ends), max(high for _, high in ends)
+    is_alike = all(top - bottom >= _LEAST_SHARE * (high - low) for bottom, top in ends)
+    return (low, high) if is_alike else None
 
 
 def _context_of(

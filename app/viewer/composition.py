@@ -32,6 +32,7 @@ class Choices:
     real: bool = True
     item: int = 0
     roles: bool = False  # the choosers of rows, columns and tiles are shown
+    span: tuple[float, float] | None = None  # what the colours cover, if not the tensor's own range
 
 
 class Composition(NamedTuple):
@@ -98,7 +99,10 @@ def compose(
 
 
 def _shading(subject: Subject, choices: Choices) -> Shading:
-    return shading_for(subject.numbers, subject.statistics, choices.colour_map, choices.extent)
+    found = subject.statistics
+    if choices.span:
+        found = replace(found, minimum=choices.span[0], maximum=choices.span[1])
+    return shading_for(subject.numbers, found, choices.colour_map, choices.extent)
 
 
 def _top(found: Composition, tiling: Tiling) -> Composition:
@@ -135,7 +139,7 @@ def _boxes(found: Composition) -> Composition:
 
 
 def _derived(found: Composition, plane: Array, choices: Choices) -> tuple[Composition, Picture]:
-    derived = Subject(plane)
+    derived, choices = Subject(plane), replace(choices, span=None)
     picture = Picture(Tiling(derived.numbers, _PLANE), _shading(derived, choices))
     return found._replace(derived=derived), picture
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import QLabel
@@ -21,7 +23,8 @@ class Readout(QLabel):
     @property
     def drawn(self) -> str:
         first = self.text().partition("   ")[0]
-        forms = self.text(), self.text().partition(" = ")[2], first, first.rpartition(" = ")[2]
+        forms = [self.text(), self.text().partition(" = ")[2], first, first.rpartition(" = ")[2]]
+        forms.append(re.sub(r"(?<=\d) [a-z]\w*$", "", first))  # a size without its type
         width_of = self.fontMetrics().horizontalAdvance
         fitting = (form for form in forms if form and width_of(form) <= self.width())
         return next(fitting, "…" * bool(first))

@@ -39,9 +39,10 @@ class ErrorPlot(ThemedPlot):
         if not differences:
             return
         by_depth = sorted(differences, key=lambda found: found.depth)
-        allowed = _decades([tolerance.relative_for(found.precision) for found in by_depth])
+        # Whole numbers, such as sizes, must be exact: the line would dive to 0 at each of them.
+        limits = [(d.depth, x) for d in by_depth if (x := tolerance.relative_for(d.precision))]
         dashes = pg.mkPen(colours.muted, style=Qt.PenStyle.DashLine)
-        self.plot([found.depth for found in by_depth], allowed, pen=dashes)
+        self.plot([depth for depth, _ in limits], _decades([x for _, x in limits]), pen=dashes)
         own = [(found, found.own.relative) for found in by_depth if found.own]
         self._scatter(own, symbol="x", size=6, brush=colours.muted)
         for over, colour in ((False, colours.accent), (True, colours.error)):

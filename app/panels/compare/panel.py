@@ -110,7 +110,9 @@ class ComparePanel(Panel):
             verdict = self._comparer.verdict
             return str(verdict.provenance(found.node)[part] or "") if verdict else ""
 
-        short = "{:.2e}".format
+        def short(error: float) -> str:
+            return f"{error:.2e}" if error else "0"
+
         return [
             Column("Node", lambda d: d.node.label, 190, colour=colour),
             Column("Operator", lambda d: d.node.type, 80),
@@ -213,6 +215,8 @@ class ComparePanel(Panel):
             "Unmatched": len(comparison.unmatched) + len(comparison.unmatched_in_reference),
         }
         counts["Runs"] = self.runs.list_runs()
+        if self.tabs.currentIndex() == _RUNS_TAB and not counts["Runs"]:
+            self.tabs.setCurrentIndex(0)
         self.tabs.setTabVisible(_RUNS_TAB, counts["Runs"] > 0)
         for index, (title, count) in enumerate(counts.items()):
             self.tabs.setTabText(index, f"{title} ({count:,})")

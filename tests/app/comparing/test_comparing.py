@@ -9,6 +9,7 @@ from PySide6.QtCore import QPoint
 
 from opscope.resources import sample_path
 from tests.support.gestures import choose, selected_labels
+from tests.support.models import make_model, named
 from tests.support.twins import with_scaled_weight
 
 DIGITS = sample_path("digits")
@@ -134,3 +135,29 @@ def test_the_report_and_the_spreadsheets(ui, altered, tmp_path):
     rows = exported("Export the steps as CSV…")
     assert altered.name in [row["Node"] for row in rows]
     assert all(0 < float(row["Time"]) < 60 for row in rows)
+
+
+@pytest.mark.parametrize(("factor", "is_shared"), [(1.5, True), (1000, False)])
+def test_the_sides_share_their_colours_and_no_difference_is_neutral(
+    ui, tmp_path, factor, is_shared
+):
+    model = onnx.load(DIGITS)
+    onnx.save(with_scaled_weight(model, "conv2.weight", factor), tmp_path / "copy.onnx")
+    ui.open(DIGITS)
+    choose(ui, "Compare", "With another model…", file=tmp_path / "copy.onnx")
+    ui.click_node("relu2")
+    views = ui.window.panels["Tensor"].currentWidget().views
+    ours, theirs, difference = (view.shown.shading for view in views)
+    assert (ours.high == theirs.high) == is_shared
+    assert difference.low == -difference.high
+
+
+def test_the_tolerance_line_passes_over_whole_numbers(ui, tmp_path):
+    nodes = [named("Shape", "size", "x"), named("Reshape", "y", "x", "size")]
+    path = tmp_path / "m.onnx"
+    onnx.save(make_model(nodes, {"x": ["n"]}, ["y"]), path)
+    ui.open(path)
+    choose(ui, "Compare", "With the saved version")
+    panel = ui.window.panels["Compare"]
+    assert len(panel.tensors.rows) == 2
+    assert list(panel.plot.plotItem.listDataItems()[0].yData) == pytest.approx([-3])

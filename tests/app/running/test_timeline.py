@@ -164,3 +164,18 @@ def test_many_runs_show_their_progress_and_can_be_paused(ui):
     ui.qtbot.waitUntil(lambda: runner.run_index > 1, timeout=60_000)
     ui.press("Shift+F5")
     assert not runner.busy and len(runner.progress.records) >= runner.run_index > 1
+
+
+def test_a_comparison_takes_a_finished_debugger_to_the_run_that_it_tells_of(ui, tmp_path):
+    onnx.save(make_model([named("Relu", "y", "x")], {"x": [1]}, ["y"]), tmp_path / "other.onnx")
+    drop_folder(ui, tmp_path, make_model([named("Abs", "y", "x")], {"x": [1]}, ["y"]), [1, -2, 3])
+    ui.press("F5")
+    ui.window.shared(Comparer).start(choices.file(tmp_path / "other.onnx"))
+    ui.wait()
+    assert ui.window.runner.progress.label == "001.npy" and ui.window.is_in_sight("Compare")
+    panel = ui.window.panels["Compare"]
+    ui.click(panel.tabs, panel.tabs.tabRect(3).center())
+    ui.open(sample_path("digits"))
+    ui.window.shared(Comparer).start(choices.file(sample_path("digits")))
+    ui.wait()
+    assert panel.tensors.isVisible()
