@@ -200,6 +200,8 @@ class InputsPanel(Panel):
             "limit:batch", runner.batch_limit, 2**20, "all items", runner.set_batch_limit
         )
         form.row("Batch", batch, tip="Power processes only the first items of a batch.")
+        if not runner.report.budget:  # the engine is still loading
+            return
         megabytes = runner.report.budget // _MEGABYTE
         budget = spin_box("limit:memory", megabytes, 10**7, "", self._set_budget)
         budget.setSuffix(" MB")
