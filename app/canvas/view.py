@@ -165,7 +165,7 @@ class GraphView(Viewport):
         areas = [area for area in selected_areas(self) if before.intersects(area)]
         room, bar = self.rect(), self.replay_bar
         if bar.isVisible():  # the card's new size is written below it
-            room.setBottom(room.bottom() - SPACING - bar.height() - LABEL_BAND[False])
+            room.setBottom(room.bottom() - SPACING - bar.height() - round(LABEL_BAND[False]))
         if areas and not any(room.contains(area) for area in areas):
             area = areas[0].adjusted(-SPACING, -SPACING, SPACING, SPACING)
             x = min(area.left(), max(area.right() - room.right(), 0))
