@@ -79,7 +79,10 @@ class Marking(QObject):
 
     def _colouring(self, key: str) -> Colouring | None:
         comparison = self._comparer.comparison
-        return colouring(key, comparison.differences if comparison else ())
+        found = colouring(key, comparison.differences if comparison else ())
+        if found and self._comparer.is_outdated:
+            return found._replace(title=f"{found.title} (outdated)")
+        return found
 
     def _sides(self) -> QWidget | None:
         comparer = self._comparer

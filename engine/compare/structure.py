@@ -194,7 +194,7 @@ def _attribute_change(was: Any, now: Any) -> str:
     """Of two long lists, the first items that differ."""
     if isinstance(was, tuple) and isinstance(now, tuple) and len(was) == len(now) > _MOST_ITEMS:
         places = [i for i in range(len(was)) if not _same(was[i], now[i])]
-        listed = ", ".join(f"[{i}] {was[i]} → {now[i]}" for i in places[:_FEW])
+        listed = ", ".join(f"[{i}] {_shown(was[i])} → {_shown(now[i])}" for i in places[:_FEW])
         return listed + f" and {len(places) - _FEW:,} more" * (len(places) > _FEW)
     return f"{_shown(was)} → {_shown(now)}"
 
@@ -205,7 +205,11 @@ def _listed(texts: Iterable[str]) -> str:
 
 def _shown(value: Any) -> str:
     if isinstance(value, tuple):
-        return f"{len(value):,} values" if len(value) > _MOST_ITEMS else str(list(value))
+        return f"{len(value):,} values" if len(value) > _MOST_ITEMS else _listed(map(_shown, value))
+    if isinstance(value, float):
+        with np.errstate(over="ignore"):
+            single = np.float32(value)  # files hold float32, and 0.1 should read as 0.1
+        return str(single if float(single) == value else value)
     return "unset" if value is None else str(value)[:80]
 
 

@@ -19,6 +19,7 @@ from opscope.engine.provenance.scopes import Lineage
 from opscope.engine.runtime.export import save_arrays
 
 _MOST_NAMED = 4
+_FEW_CHANGES = 8  # more come from a conversion, and most of those are harmless
 
 
 class Finding(NamedTuple):
@@ -176,6 +177,24 @@ class Verdict:
         return text
 
     @property
+    def changed_at_cause(self) -> str:
+        """What the structural diff has there. A missing node's error shows at the next one."""
+        nodes = self.blamed.nodes
+        if not nodes or len(self.changes) > _FEW_CHANGES:
+            return ""
+        ids, read = {node.id for node in nodes}, {name for node in nodes for name in node.inputs}
+        near: set[int | None] = {d.node.id for d in self.differences if d.tensor in read}
+        near = ids | (near or {None})  # None is the model's input
+        told = [
+            f"'{change.node}', {change.detail}"
+            if change.kind in ("added", "removed") or len(ids) > 1
+            else change.detail
+            for change in self.changes
+            if change.node_id in (near if change.kind == "removed" else ids)
+        ]
+        return f"Changed there: {'; '.join(told)}." if told else ""
+
+    @property
     def sentences(self) -> list[str]:
         """The whole verdict in words."""
         interface = [f"Interface: {change}." for change in self.interface[:_MOST_NAMED]]
@@ -186,6 +205,7 @@ class Verdict:
             *interface,
             *(found.text for found in self.findings),
             self.located.text if self.blamed is self.located else "",
+            self.changed_at_cause,
             *provenance_sentences(self.blamed.nodes or self.blamed.among, self.lineages),
             self.stopped and f"The comparison stopped at {self.stopped}.",
             self.coverage,

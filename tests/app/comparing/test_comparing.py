@@ -69,7 +69,9 @@ def test_an_edit_against_the_saved_version(ui):
     ui.click_node(softmax.label)
     ui.type_into(ui.find("attribute:axis"), "0")
     assert "changed since" in panel.verdict.text()
+    assert ui.document.marks.colouring.title == "Error (outdated)"
     choose(ui, "Compare", "Compare again")
+    assert ui.document.marks.colouring.title == "Error"
     assert "The first is 'probabilities'" in panel.details.text()
     assert f"The cause is Softmax '{softmax.label}'" in panel.verdict.text()
 

@@ -305,3 +305,19 @@ def test_the_report_stands_alone_and_names_stay_text(build, tmp_path):
     assert "<b>" not in page and "The cause is Mul &#39;&lt;b&gt;gain" in page
     assert page.count("<img") == 3 and "<svg" in page and "linear-gradient" in page
     assert all(link.startswith(("data:", "#")) for link in re.findall('(?:src|href)="(.*?)"', page))
+
+
+@pytest.mark.parametrize(
+    ("ours", "told"),
+    [
+        ("a = Neg(x) b = LeakyRelu<alpha=0.2>(a) y = MatMul(b, w)", "alpha: 0.1 → 0.2"),
+        ("a = Neg(x) y = MatMul(a, w)", "'b', LeakyRelu, which only the reference has"),
+        ("b = LeakyRelu<alpha=0.1>(x) y = MatMul(b, w)", "'a', Neg, which only the reference has"),
+        ("a = Neg(x) b = LeakyRelu<alpha=0.1>(a) c = MatMul(b, w) y = Identity(c)", ""),
+    ],
+)
+def test_the_verdict_tells_what_changed_at_the_cause(build, ours, told):
+    theirs = "a = Neg(x) b = LeakyRelu<alpha=0.1>(a) y = MatMul(b, w)"
+    verdict = compare(*(build(f"{ENDS} {{ {nodes} }}", w=W) for nodes in (ours, theirs)), x=X)
+    said = [text for text in verdict.sentences if text.startswith("Changed there")]
+    assert said == ([f"Changed there: {told}."] if told else [])
