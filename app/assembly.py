@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from importlib import import_module
 
+from opscope.app.collecting import collect_on_gui_thread
 from opscope.app.commands import (
     compare,
     compiled,
@@ -60,5 +61,6 @@ _COMMANDS = (
 
 def build_window() -> Window:
     """Each has a document, workers and panels of its own."""
+    collect_on_gui_thread()
     panels = [import_module(f"opscope.app.panels.{name}").PANEL for name in _PANELS]
     return Window([*(panel.install for panel in panels), *(area.install for area in _COMMANDS)])

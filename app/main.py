@@ -15,6 +15,7 @@ from PySide6.QtGui import QIcon
 from PySide6.QtWidgets import QApplication
 
 from opscope.app.assembly import build_window
+from opscope.app.collecting import collect_on_gui_thread, pause_collecting
 from opscope.app.settings import THEMES, chosen_theme
 from opscope.app.shell.window import Window
 from opscope.app.shell.windows import Windows
@@ -56,6 +57,7 @@ def show_window(
             window.document.load(partial(read, path), f"Opening {path.name}")
         else:
             window.open_file(path)
+    pause_collecting()
     window.document.after_drawing(_resume_collecting)
     window.document.after_drawing(warm_up_in_background)
     del window  # it may be closed long before the others, and its model must go with it
@@ -77,4 +79,4 @@ def _report(
 def _resume_collecting() -> None:
     gc.freeze()
     gc.unfreeze()  # everything is now in the oldest generation, without having been gone over
-    gc.enable()
+    collect_on_gui_thread()

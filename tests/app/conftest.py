@@ -1,3 +1,4 @@
+import gc
 import threading
 
 import pytest
@@ -5,8 +6,18 @@ from PySide6.QtCore import QCoreApplication, QEvent
 from shiboken6 import isValid
 
 from opscope.app.assembly import build_window
+from opscope.app.collecting import pause_collecting
 from opscope.app.theme import theme
 from tests.support.window import Driver
+
+
+@pytest.fixture(autouse=True)
+def _collector_given_back():
+    """A window takes it over, and the engine's tests have no event loop to run it."""
+    yield
+    if not gc.isenabled():
+        pause_collecting()
+        gc.enable()
 
 
 @pytest.fixture

@@ -1,4 +1,5 @@
 import gc
+import threading
 import weakref
 
 import numpy as np
@@ -7,6 +8,7 @@ from onnx.helper import make_node
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 
+from opscope.app.collecting import pause_collecting
 from opscope.resources import sample_path
 from tests.engine.runtime.test_debugger import doubling_loop
 from tests.support.gestures import answer_file_dialog, drop_file, pick, show_tab, tensor_view
@@ -28,15 +30,28 @@ def test_the_steps_sort_and_the_graph_takes_their_colours(ui):
 
 def test_closing_frees_the_tensors_without_the_collector(ui):
     ui.open(sample_path("digits"))
-    gc.disable()
-    try:
-        ui.press("F5")
-        store = weakref.ref(ui.document.session.store)
-        assert store().nbytes
-        ui.press("Ctrl+W")
-        assert ui.document.session is None and store() is None
-    finally:
-        gc.enable()
+    pause_collecting()
+    ui.press("F5")
+    store = weakref.ref(ui.document.session.store)
+    assert store().nbytes
+    ui.press("Ctrl+W")
+    assert ui.document.session is None and store() is None
+
+
+def test_cycles_that_a_worker_drops_are_freed_on_the_gui_thread(ui):
+    freed_on = []
+
+    class Cycle:
+        def __init__(self):
+            self.itself = self
+
+        def __del__(self):
+            freed_on.append(threading.current_thread())
+
+    count = 3 * gc.get_threshold()[0]
+    ui.document.run_worker.submit(lambda _: all(Cycle() for _ in range(count)))
+    ui.qtbot.waitUntil(lambda: len(freed_on) >= count // 2)
+    assert set(freed_on) == {threading.main_thread()}
 
 
 def test_an_endless_loop_can_be_paused(ui, tmp_path):
