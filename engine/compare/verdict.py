@@ -167,7 +167,7 @@ class Verdict:
             text = f"{over:,} of {compared} differ. The first is '{self.first_difference}'."
         elif not self.differences:
             text = "No tensor was compared."
-        elif self.differs() or self.cause:
+        elif self.differs() or self.cause or self.tolerated_change:
             text = f"None of the {compared} is over tolerance."
         else:
             text = f"No difference in {compared}."
@@ -195,6 +195,25 @@ class Verdict:
         return f"Changed there: {'; '.join(told)}." if told else ""
 
     @property
+    def tolerated_change(self) -> str:
+        """Coarse numbers allow so much that an edited weight can pass for their rounding."""
+        if self.blamed.nodes or len(self.changes) > _FEW_CHANGES:
+            return ""
+        edited = {c.node_id: c for c in self.changes if c.kind in ("weight", "attribute", "type")}
+        felt = [
+            (found.own.relative, found.node)
+            for found in self.differences
+            if found.node.id in edited and found.own and is_above_rounding(found.own, "float32")
+        ]
+        if not felt:
+            return ""
+        error, node = max(felt, key=lambda each: each[0])
+        return (
+            f"{node.type} '{node.label}' has changed ({edited[node.id].detail}), which moves its "
+            f"result by up to {100 * error:.2g}% of its largest value."
+        )
+
+    @property
     def sentences(self) -> list[str]:
         """The whole verdict in words."""
         interface = [f"Interface: {change}." for change in self.interface[:_MOST_NAMED]]
@@ -205,7 +224,7 @@ class Verdict:
             *interface,
             *(found.text for found in self.findings),
             self.located.text if self.blamed is self.located else "",
-            self.changed_at_cause,
+            self.changed_at_cause or self.tolerated_change,
             *provenance_sentences(self.blamed.nodes or self.blamed.among, self.lineages),
             self.stopped and f"The comparison stopped at {self.stopped}.",
             self.coverage,

@@ -321,3 +321,14 @@ def test_the_verdict_tells_what_changed_at_the_cause(build, ours, told):
     verdict = compare(*(build(f"{ENDS} {{ {nodes} }}", w=W) for nodes in (ours, theirs)), x=X)
     said = [text for text in verdict.sentences if text.startswith("Changed there")]
     assert said == ([f"Changed there: {told}."] if told else [])
+
+
+def test_an_edit_within_a_quantised_tolerance_is_not_called_no_difference(build):
+    text = ENDS + "{ q = QuantizeLinear(x, s) d = DequantizeLinear(q, s) y = MatMul(d, w) }"
+    edited = W.copy()
+    edited[0, 0] += 0.1
+    first, second = (build(text, s=np.float32(0.02), w=w) for w in (edited, W))
+    verdict = compare(first, second, x=X)
+    assert verdict.outputs_agree and not verdict.cause
+    assert "MatMul 'y' has changed (w: by up to 0.1" in repr(verdict)
+    assert "No difference" not in repr(verdict) and "No difference" in repr(compare(first, first))
