@@ -41,6 +41,7 @@ class ErrorPlot(ThemedPlot):
         by_depth = sorted(differences, key=lambda found: found.depth)
         # Whole numbers, such as sizes, must be exact: the line would dive to 0 at each of them.
         limits = [(d.depth, x) for d in by_depth if (x := tolerance.relative_for(d.precision))]
+        limits += [(by_depth[-1].depth + 1, x) for _, x in limits[-1:]]  # one point is no line
         dashes = pg.mkPen(colours.muted, style=Qt.PenStyle.DashLine)
         self.plot([depth for depth, _ in limits], _decades([x for _, x in limits]), pen=dashes)
         own = [(found, found.own.relative) for found in by_depth if found.own]

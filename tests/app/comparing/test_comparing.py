@@ -162,4 +162,4 @@ def test_the_tolerance_line_passes_over_whole_numbers(ui, tmp_path):
     choose(ui, "Compare", "With the saved version")
     panel = ui.window.panels["Compare"]
     assert len(panel.tensors.rows) == 2
-    assert list(panel.plot.plotItem.listDataItems()[0].yData) == pytest.approx([-3])
+    assert list(panel.plot.plotItem.listDataItems()[0].yData) == pytest.approx([-3, -3])
