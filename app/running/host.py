@@ -329,6 +329,11 @@ class Host:
                 return Reading(tensor.array, identity=(tensor.token, 0))
         if self._started and self.debugger.current is None and not self.debugger.stale:
             raise NotFoundError(f"'{name}' has no value: the run did not go through its node.")
+        producer = shown.model.graph.producer(name)
+        state = shown.analysis.states.get(producer.id) if producer else None
+        if state and (state.error or state.blocked_by is not None):
+            where = "its node" if state.error else "a node before it"
+            raise NotFoundError(f"'{name}' has no value: {where} has an error. See Problems.")
         raise NotFoundError(f"'{name}' has not been computed yet. Press F5 to run, or F10 to step.")
 
     def _remark(self, result: Result) -> str:

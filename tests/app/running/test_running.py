@@ -7,6 +7,7 @@ import onnx
 from onnx.helper import make_node
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QSpinBox
 
 from opscope.app.collecting import pause_collecting
 from opscope.resources import sample_path
@@ -105,3 +106,29 @@ def test_the_steps_list_a_constant_only_if_it_is_not_finite(ui, tmp_path):
     steps = show_tab(ui, "Steps")
     assert [step.node.label for step in steps.table.rows] == ["mask", "sum"]
     assert steps.totals.text().startswith("3 nodes")
+
+
+def test_a_tensor_that_no_run_can_reach_does_not_ask_for_one(ui, tmp_path):
+    nodes = [
+        make_node("Relu", ["x"], ["a"], "fine"),
+        make_node("Add", ["a", "other"], ["b"], "failed"),
+        make_node("Relu", ["b"], ["y"], "blocked"),
+    ]
+    onnx.save(make_model(nodes, {"x": [2], "other": [3]}, ["y"]), tmp_path / "m.onnx")
+    ui.open(tmp_path / "m.onnx")
+    hints = {"fine": "Press F5", "failed": "its node has an error", "blocked": "a node before it"}
+    for node, hint in hints.items():
+        ui.click_node(node)
+        assert hint in ui.window.panels["Tensor"].board.main.hint.text()
+
+
+def test_the_memory_budget_never_reads_zero(ui):
+    seen = set()
+
+    def look():
+        seen.update(box.value() for box in ui.window.findChildren(QSpinBox, "limit:memory"))
+
+    ui.document.changed.connect(look)
+    ui.open(sample_path("digits"))
+    look()
+    assert seen and 0 not in seen

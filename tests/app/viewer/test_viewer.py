@@ -7,6 +7,7 @@ from PIL import Image
 
 from opscope.app.theme import ELEMENT_COLOURS
 from opscope.app.viewer.arrangement import MODES
+from opscope.app.viewer.legend import Readout
 from opscope.app.viewer.view import TensorView
 from tests.support.gestures import choose, pick, tensor_view
 
@@ -107,3 +108,10 @@ def test_a_pinned_tensor_stays_beside_the_selected_one(ui):
     ui.click_node(relu.label)
     after, before = (view.shown.subject.array for view in board.views)
     assert np.array_equal(after, np.maximum(before, 0)) and before.min() < 0
+
+
+def test_a_narrow_readout_keeps_the_size_and_drops_the_type(qtbot):
+    qtbot.addWidget(readout := Readout())
+    readout.setText("1x8x15x20 float32")
+    readout.resize(readout.fontMetrics().horizontalAdvance("1x8x15x20 f"), 20)
+    assert readout.drawn == "1x8x15x20"
