@@ -31,11 +31,13 @@ def bytes_of(tensor: Tensor) -> int:
 
 
 def _with_metadata(node: Node, removed: Sequence[Node]) -> Node:
-    """A new node gets that of the one whose result it gives, or else of the last that has any."""
+    """A new node gets that of the one whose name or else result it has, or else of the last."""
     givers = [old for old in removed if old.metadata]
     if not givers or node.metadata:
         return node
-    giver = next((old for old in givers if old.outputs == node.outputs), givers[-1])
+    giver = max(
+        reversed(givers), key=lambda old: (old.label == node.label, old.outputs == node.outputs)
+    )
     return dataclasses.replace(node, metadata=giver.metadata)
 
 

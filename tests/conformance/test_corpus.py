@@ -73,7 +73,9 @@ def _single_nodes():
 def test_single_nodes_at_the_edges_of_their_definitions(name, optimize):
     path = corpus_file(f"operators/{name}")
     ws, expected = Workspace.open(path), arrays_beside(path, "expected")
-    assert not ws.problems
+    # That file leaves open the length of an offset, which has to be 1.
+    pinned = ["RotaryEmbedding 'node' works only if n is 1"] * (name == "rotary_open_offset.onnx")
+    assert [problem.message for problem in ws.problems] == pinned
     outputs = ws.run(arrays_beside(path, "inputs"), optimize=optimize, fallback=False)
     for tensor, want in expected.items():
         np.testing.assert_allclose(outputs[tensor], want, 5e-3, 5e-3, strict=True)

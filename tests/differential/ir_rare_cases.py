@@ -97,4 +97,6 @@ def recurrent(d):
     weights = [d.values([ways, gates * hidden, *last]) for last in ([width], [hidden], [])]
     operands = *states, d.indices([batch], 1, steps + 1, "i4"), *weights
     x = d.values([batch, steps, width])
-    return layer(5, f"{op_type}Sequence", x, *operands, hidden_size=hidden, direction=direction)
+    activations = ["sigmoid", "tanh", "tanh"][: gates - 1]  # OpenVINO's factory gives no default
+    attributes = {"hidden_size": hidden, "direction": direction, "activations": activations}
+    return layer(5, f"{op_type}Sequence", x, *operands, **attributes)

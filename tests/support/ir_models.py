@@ -78,10 +78,11 @@ def assert_sizes_match_ports(path):
                 assert size == written or written is None or isinstance(size, str), name
 
 
-def assert_runs_and_exports(path, feeds, expected, exports=True, tolerance=1e-4):
+def assert_runs_and_exports(path, feeds, expected, exports=True, tolerance=1e-4, warning=None):
     """On both pipelines, and as ONNX in ONNX Runtime."""
     ws = Workspace.open(path)
-    assert [problem.message for problem in ws.problems] == []
+    found = [problem.message for problem in ws.problems]
+    assert [warning in text for text in found] == [True] if warning else not found, found
     results = [ws.run(feeds), ws.run(feeds, optimize=True)]
     if exports:
         ws.save(exported := path.with_suffix(".onnx"))

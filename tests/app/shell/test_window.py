@@ -104,11 +104,11 @@ def test_the_desktop_entry_starts_this_installation(ui, tmp_path, monkeypatch):
 def test_the_collector_is_back_on_after_the_start(tmp_path, name):
     script = """
 import gc, os, sys
-from opscope.app import main
+from opscope.app import collecting, main
 
 def resume(resume=main._resume_collecting):
     resume()
-    print(gc.isenabled(), gc.get_freeze_count(), flush=True)
+    print(collecting._timer().isActive(), gc.get_freeze_count(), flush=True)
     os._exit(0)
 
 main._resume_collecting = resume

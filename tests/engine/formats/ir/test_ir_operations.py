@@ -426,12 +426,20 @@ for condition in (False, True):
     case(f"if {condition}", branch, X, np.bool_(condition))
 
 
+_MIXING_THE_BATCH = {"reshape by sizes": "scrambles the batch"} | {
+    f"strided slice {name}{suffix}": "cuts the batch down"
+    for name in ("plain", "open", "shrunk")
+    for suffix in ("", ", dynamic")
+}
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_operation(name, tmp_path):
     build, arrays, dynamic, exports = CASES[name]
     model, feeds = openvino_model(build, arrays, dynamic)
     ov.save_model(model, path := tmp_path / "model.xml", compress_to_fp16=False)
-    assert_runs_and_exports(path, feeds, run_openvino(path, feeds), exports)
+    warning = _MIXING_THE_BATCH.get(name)
+    assert_runs_and_exports(path, feeds, run_openvino(path, feeds), exports, warning=warning)
     assert_sizes_match_ports(path)
 
 
