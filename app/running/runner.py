@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from opscope.engine.runtime.debugger import Debugger
 
 Action = Callable[["Debugger"], object]
+_SHARE_FOR_PROGRESS = 0.25  # of the GUI thread's time
 
 
 class Runner(QObject):
@@ -39,10 +41,11 @@ class Runner(QObject):
         self._document = document
         self.budget = int(settings().value("run/budget", 0, int)) or None  # type: ignore[call-overload]
         self.thumbnails = bool(settings().value("run/thumbnails", True, bool))
+        self._resting_until = 0.0
         self._forget()
         document.opened.connect(self._forget)
         document.shown_changed.connect(self._refresh)
-        document.run_worker.progressed.connect(self._follow_progress)
+        document.run_worker.progressed.connect(self._job_progressed)
         document.run_worker.finished.connect(self._job_finished)
 
     def _forget(self) -> None:
@@ -216,6 +219,12 @@ class Runner(QObject):
     def _breakpoints_in(self, run: int) -> Breakpoints:
         points = self.breakpoints
         return replace(points, check=None) if points.check and run != self._checked_run else points
+
+    def _job_progressed(self) -> None:
+        """Showing many runs takes ever longer, and must leave time for a click on Pause."""
+        if (began := time.monotonic()) >= self._resting_until:
+            self._follow_progress()
+            self._resting_until = began + (time.monotonic() - began) / _SHARE_FOR_PROGRESS
 
     def _follow_progress(self) -> None:
         if (progress := self._hosts[0].progress if self._hosts else None) is not self.progress:

@@ -135,7 +135,8 @@ class TimelinePanel(Panel):
             self.plot.picked.connect(self._runner.go_to_run)
             self._halves.addWidget(self.plot)
             self._halves.setSizes([self.width() * 2 // 5, self.width() * 3 // 5])
-        found = [record.figures.get(self.tensor.currentText()) for record in progress.records]
+        tensor = self.tensor.currentText()
+        found = [record.figures.get(tensor) for record in progress.records]
         width = max((len(each.values) for each in found if each), default=0)
         if any(found):
             _offer(self.figure, [_VALUES] * bool(width) + list(_FIGURES))

@@ -1,5 +1,7 @@
 """Many runs in the window."""
 
+import time
+
 import numpy as np
 import onnx
 import pytest
@@ -164,6 +166,24 @@ def test_many_runs_show_their_progress_and_can_be_paused(ui):
     ui.qtbot.waitUntil(lambda: runner.run_index > 1, timeout=60_000)
     ui.press("Shift+F5")
     assert not runner.busy and len(runner.progress.records) >= runner.run_index > 1
+
+
+def test_progress_that_is_slow_to_show_leaves_time_for_keys(ui):
+    ui.open(sample_path("digits"))
+    runner, shown = ui.window.runner, []
+
+    def show_slowly():
+        if runner.busy and len(shown) < 6:
+            began = time.monotonic()
+            time.sleep(0.25)
+            shown.append((began, time.monotonic()))
+
+    runner.change_plan(steps=10**7)
+    runner.progressed.connect(show_slowly)
+    runner.run()
+    ui.qtbot.waitUntil(lambda: len(shown) >= 3, timeout=60_000)
+    ui.press("Shift+F5")
+    assert not runner.busy and shown[2][0] - shown[1][1] > 0.5
 
 
 def test_a_comparison_takes_a_finished_debugger_to_the_run_that_it_tells_of(ui, tmp_path):
