@@ -3,7 +3,6 @@ import threading
 
 import pytest
 from PySide6.QtCore import QCoreApplication, QEvent
-from PySide6.QtWidgets import QApplication
 from shiboken6 import isValid
 
 from opscope.app.assembly import build_window
@@ -37,9 +36,6 @@ def ui(qtbot, tmp_path, monkeypatch):
             each.close_unasked()
             each.document.shut_down(wait_seconds=60)
             each.deleteLater()
-    # Contents that no panel has shown have no parent, and would slow every later change of theme.
-    for each in QApplication.topLevelWidgets():
-        each.deleteLater()
     QCoreApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
     assert not [t.name for t in threading.enumerate() if t.name.startswith("opscope-")]
     if driver.crashes:
