@@ -60,7 +60,7 @@ def model_times(path: Path, threads: int) -> dict[str, float]:
     start = time.perf_counter()
     race(contestants, 1)
     rounds = int(np.clip(4 * _SECONDS / (time.perf_counter() - start), 9, 301))
-    return race(contestants, rounds) if threads == 1 else race(contestants, 9, rest=0.03)
+    return race(contestants, rounds) if threads == 1 else race(contestants, 9, rest=0.1)
 
 
 def _figures(paths: list[Path], threads: int) -> Iterator[Figure]:

@@ -173,16 +173,16 @@ def _language() -> Iterator[Figure]:
 
 
 def _cost(subject: Subject, scratch: Path, rounds: int, target: float | None) -> Iterator[Figure]:
-    """All that `precision` does, in processor time, against `run` when that is at its fastest."""
+    """All that `precision` does, against `run` when that is at its fastest."""
     workspace, runs = Workspace.open(model_path(subject.file)), _feeds(subject, scratch / "seen")
     layers = len(workspace.precision("int8", runs[:1], min_share=0.7).nodes)
     whole = {"run": lambda index: workspace.run(runs[index % len(runs)])}
     searches, single_runs = [], []
     for _ in range(rounds):
-        began = time.process_time()
+        began = time.perf_counter()
         workspace.precision("int8", runs, min_share=0.7)
-        searches.append(time.process_time() - began)
-        single_runs.append(race(whole, clock=time.process_time)["run"])
+        searches.append(time.perf_counter() - began)
+        single_runs.append(race(whole)["run"])
     seconds, run = median(searches), median(single_runs)
     detail = f"{seconds:.2f} s against {layers} layers x {len(runs)} pictures x {1e3 * run:.2f} ms"
     ratio = seconds / (layers * len(runs) * run)
