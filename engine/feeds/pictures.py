@@ -20,6 +20,7 @@ from opscope.engine.ops.core.values import is_float
 
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_MOST_ENLARGED = 1 << 24  # pixels; beyond that, the fixed side is rather the length of a sound
 _STRIDES = (1, 32, 64)  # networks that halve and double their maps need sizes that divide
 
 
@@ -125,6 +126,11 @@ def image_feed(pixels: Array, model: Model, name: str, options: ImageOptions) ->
         shape = candidates[0]
     check_fits(shape, np.float32, f"the input '{name}'")
     size = shape[axes.index("w")], shape[axes.index("h")]
+    if len(fixed.keys() & {"h", "w"}) == 1 and size[0] * size[1] > max(pixels.size, _MOST_ENLARGED):
+        raise FeedError(
+            f"the input '{name}' is {format_shape(layout.shape or ())}, which is not an image's "
+            f"shape: the picture would have to grow to {size[0]:,} by {size[1]:,}"
+        )
     planes = [_resized(plane, size, options.resize) for plane in _planes(pixels, channels)]
     image = np.stack(planes, axis=-1)
     scaling = model.graph.quantisation.get(name)
