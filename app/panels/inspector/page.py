@@ -47,6 +47,9 @@ class Page(Form):
         self.editable = window.document.is_editable
         self._opened = window.shared(_Folds).opened
         self._live: list[tuple[Callable[[], str], list[QLabel]]] = []
+        # Its functions refer to this page, and that cycle would keep a closed model's weights.
+        live = self._live
+        self.destroyed.connect(lambda: live.clear())
 
     def edit(self, make: Callable[[], Edit], then: Callable[[], object] | None = None) -> None:
         """The edit is made on the worker, so that text that does not parse becomes a message."""

@@ -5,11 +5,12 @@ import weakref
 import numpy as np
 import onnx
 from onnx.helper import make_node
-from PySide6.QtCore import QPoint, Qt
+from PySide6.QtCore import QCoreApplication, QEvent, QPoint, Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QSpinBox
 
 from opscope.app.collecting import pause_collecting
+from opscope.app.marks import Selection
 from opscope.resources import sample_path
 from tests.engine.runtime.test_debugger import doubling_loop
 from tests.support.gestures import answer_file_dialog, drop_file, pick, show_tab, tensor_view
@@ -37,6 +38,18 @@ def test_closing_frees_the_tensors_without_the_collector(ui):
     assert store().nbytes
     ui.press("Ctrl+W")
     assert ui.document.session is None and store() is None
+
+
+def test_the_next_model_frees_an_inspected_one_without_the_collector(ui):
+    ui.open(sample_path("digits"))
+    pause_collecting()
+    ui.press("F5")
+    model = weakref.ref(ui.document.session.model)
+    ui.document.select(Selection((next(iter(model().graph.nodes)),)))
+    ui.wait()
+    ui.open(sample_path("image_filter"))
+    QCoreApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+    assert model() is None
 
 
 def test_cycles_that_a_worker_drops_are_freed_on_the_gui_thread(ui):
