@@ -16,7 +16,7 @@ _LEFT, _TOP, _UNIT, _BAR, _ROW = 150, 44, 200, 16, 46
 def _ratios() -> list[tuple[str, ...]]:
     section = (_DOCS / "performance.md").read_text(encoding="utf-8").split("## Inference")[1]
     table = next(part for part in section.split("\n\n") if part.startswith("|"))
-    return re.findall(r"^\| ([^|]+) \| \**([\d.]+)[^|]*\|[^|]*\| \**([\d.]+)", table, re.MULTILINE)
+    return re.findall(r"^\| ([^|]+) \| ([\d.]+) \| ([\d.]+)", table, re.MULTILINE)
 
 
 def _box(x: float, y: float, width: float, height: float, fill: str) -> str:
