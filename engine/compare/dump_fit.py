@@ -10,7 +10,7 @@ import numpy as np
 
 from opscope.engine.compare.metrics import line_up, logical, measure
 from opscope.engine.compare.sides import Run, as_operand
-from opscope.engine.errors import InternalError, RunError
+from opscope.engine.errors import RunError
 from opscope.engine.graph.node import Node
 
 SAME = 1e-3  # a relative error in the L2 norm, as all are here
@@ -56,15 +56,7 @@ class DumpFit:
         nodes, sources = self._makers(name, without)
         spoiled = [x for x in sources if self.accumulated(self.paired[x], x) > SAME / 10]
         given = {x: operand for x in spoiled if (operand := self._operand(x)) is not None}
-        try:
-            for node, read in self._run.run_part(nodes, given) if given else ():
-                if name in node.outputs:
-                    return self._run.real(name, read(name), read)
-        except InternalError:
-            raise
-        except RunError:
-            pass
-        return None
+        return self._run.recomputed(name, nodes, given) if given else None
 
     def _makers(self, name: str, without: str) -> tuple[list[Node], list[str]]:
         """The nodes that make a tensor of the nearest paired ones, and those."""

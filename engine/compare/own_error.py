@@ -11,7 +11,6 @@ from opscope.engine.compare.metrics import Errors, line_up, logical, measure, su
 from opscope.engine.compare.pairs import Pairs
 from opscope.engine.compare.sides import as_operand
 from opscope.engine.compare.tolerance import QUANTISED, ROUNDING, Tolerance, is_above_rounding
-from opscope.engine.errors import InternalError, RunError
 from opscope.engine.graph.node import Node
 from opscope.engine.graph.scaling import Scaling
 from opscope.engine.ops.core.values import NARROW_FLOATS, is_float
@@ -133,15 +132,7 @@ def _computed(pairs: Pairs, name: str, span: Span, given: Mapping[str, Any]) -> 
     made = {output for node in span.nodes for output in node.outputs}
     scales = [x for x in pairs.differing_scales(name) if x not in made]
     given = {**(_reference_operands(pairs, scales) or {}), **given}
-    try:
-        for node, read in pairs.run.run_part(span.nodes, given):
-            if name in node.outputs:
-                return pairs.run.real(name, read(name), read)
-    except InternalError:
-        raise
-    except RunError:
-        pass
-    return None
+    return pairs.run.recomputed(name, span.nodes, given)
 
 
 def _codes_of_twin(pairs: Pairs, name: str, stored: Any) -> Any:

@@ -14,7 +14,7 @@ from opscope.engine.compare.graph_index import GraphIndex
 from opscope.engine.compare.metrics import logical
 from opscope.engine.compare.unfolding import Unfolding
 from opscope.engine.compare.weights_budget import WeightsBudget
-from opscope.engine.errors import GraphError, RunError
+from opscope.engine.errors import GraphError, InternalError, RunError
 from opscope.engine.feeds.conform import conform_feeds
 from opscope.engine.graph.graph import Graph, by_id
 from opscope.engine.graph.node import Node
@@ -87,6 +87,18 @@ class Run:
     def real(self, name: str, value: Any, read: Callable[[str], Any] | None = None) -> Any:
         """What the tensor's codes stand for. `read` gives the scales, if they are not its own."""
         return _decoded(self.graph_index, read or self.stored, name, value)
+
+    def recomputed(self, name: str, nodes: Sequence[Node], given: Mapping[str, Any]) -> Any:
+        """A tensor's real values from `run_part`, or None if those nodes fail on these operands."""
+        try:
+            for node, read in self.run_part(nodes, given):
+                if name in node.outputs:
+                    return self.real(name, read(name), read)
+        except InternalError:
+            raise
+        except RunError:
+            pass
+        return None
 
     def run_part(
         self, nodes: Sequence[Node], given: Mapping[str, Any]

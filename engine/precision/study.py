@@ -103,7 +103,6 @@ class Study:
         seen = [case for index, case in enumerate(self.cases) if index not in self.unseen]
         ranking.measure(seen, [label for label in labels if label in self.risks])
         self.harms = dict(sorted(ranking.harms.items(), key=lambda entry: -entry[1].error))
-        self.ranked_on = ranking.runs
         self.forecast = Forecast(ranking.sources(), self.shares)
 
     def written(self, kept: Set[str]) -> Written:
